@@ -1,0 +1,1 @@
+//! Devices, threads, and Burn tensors handed to tuned kernels.

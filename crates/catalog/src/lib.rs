@@ -1,0 +1,1 @@
+//! Light-curve files in, embedding tables out.

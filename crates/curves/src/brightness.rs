@@ -1,0 +1,50 @@
+/// What a curve's values measure.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Brightness {
+    /// Magnitudes.
+    #[default]
+    Magnitude,
+    /// Fluxes. A flux of 1 has the magnitude `zero_point`: 31.4 for nJy, 27.5 for SNANA's FLUXCAL.
+    Flux { zero_point: Option<f64> },
+}
+
+/// The magnitude error per unit of relative flux error: 2.5 / ln 10.
+const MAGNITUDES_PER_RELATIVE_FLUX: f64 = 2.5 / std::f64::consts::LN_10;
+
+/// A change of unit for a value and its uncertainty.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Conversion {
+    Scale(f64),
+    ToMagnitude { zero_point: f64 },
+    ToFlux { zero_point: f64 },
+}
+
+impl Conversion {
+    /// `None` when the change needs a zero point that is not known.
+    pub(crate) fn between(from: Brightness, to: Brightness) -> Option<Self> {
+        use Brightness::{Flux, Magnitude};
+        Some(match (from, to) {
+            (Magnitude, Magnitude) | (Flux { .. }, Flux { zero_point: None }) => Self::Scale(1.0),
+            (Flux { zero_point }, Magnitude) => Self::ToMagnitude { zero_point: zero_point? },
+            (Magnitude, Flux { zero_point }) => Self::ToFlux { zero_point: zero_point? },
+            (Flux { zero_point: from }, Flux { zero_point: Some(to) }) => {
+                let shift = from? - to;
+                Self::Scale(if shift.abs() < 1e-4 { 1.0 } else { 10f64.powf(-0.4 * shift) })
+            }
+        })
+    }
+
+    pub(crate) fn apply(self, value: f64, error: f64) -> (f64, f64) {
+        match self {
+            Self::Scale(factor) => (value * factor, error * factor),
+            Self::ToMagnitude { zero_point } => {
+                (zero_point - 2.5 * value.log10(), MAGNITUDES_PER_RELATIVE_FLUX * error / value)
+            }
+            Self::ToFlux { zero_point } => {
+                let flux = 10f64.powf(-0.4 * (value - zero_point));
+                (flux, flux * error / MAGNITUDES_PER_RELATIVE_FLUX)
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Ragged batches of light curves, their cleaning and their reductions.
+
+mod batch;
+mod brightness;
+mod cleaning;
+mod curve;
+mod random;
+mod reduction;
+mod status;
+
+pub use batch::Curves;
+pub use brightness::Brightness;
+pub use cleaning::{Cleaning, DropReason, Dropped};
+pub use curve::{Curve, CurveBuf, ShapeError};
+pub use random::SplitMix64;
+pub use reduction::{Reduction, UnknownReduction, Window};
+pub use status::Status;

@@ -1,0 +1,1 @@
+//! A run-time executor for ONNX files, on Burn tensors.
