@@ -1,0 +1,35 @@
+//! What reaches standard error. Summaries are `info`, `-v` adds `debug`, and `-vv` adds `trace`.
+
+use std::io::Write;
+
+use log::{Level, LevelFilter};
+
+pub fn start(quiet: bool, verbose: u8) {
+    let ours = match (quiet, verbose) {
+        (true, _) => LevelFilter::Error,
+        (false, 0) => LevelFilter::Info,
+        (false, 1) => LevelFilter::Debug,
+        (false, _) => LevelFilter::Trace,
+    };
+    // Other crates stay silent unless RUST_LOG names them: users cannot act on a backend's chatter.
+    let mut logger = env_logger::Builder::new();
+    logger.filter_level(LevelFilter::Off).filter_module("lcembed", ours);
+    if !quiet {
+        logger.parse_env("RUST_LOG");
+    }
+    logger.format(|out, record| match record.level() {
+        level if !record.target().starts_with("lcembed") => {
+            writeln!(out, "[{level} {}] {}", record.target(), record.args())
+        }
+        Level::Error => writeln!(out, "error: {}", record.args()),
+        Level::Warn => writeln!(out, "warning: {}", record.args()),
+        _ => writeln!(out, "{}", record.args()),
+    });
+    // A host process that runs the command twice keeps the first logger.
+    let _ = logger.try_init();
+}
+
+/// Prints a failure whatever the log filter says.
+pub fn report(error: &dyn std::error::Error) {
+    let _ = writeln!(std::io::stderr(), "error: {error}");
+}
