@@ -1,0 +1,21 @@
+"""Give a graph to ONNX Runtime's transformer optimiser: python -m compare.fuse IN OUT KIND OUTPUT_NAME"""
+
+import sys
+
+import onnx
+import onnx.inliner
+from onnxruntime.transformers.optimizer import optimize_by_fusion
+
+
+def main(source: str, destination: str, kind: str, output: str) -> None:
+    model = onnx.load(source)
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    optimised = optimize_by_fusion(model, kind)
+    # The runtime computes every output of a graph, asked for or not.
+    optimised.prune_graph([output])
+    optimised.save_model_to_file(destination)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
