@@ -1,1 +1,38 @@
 //! Tuned CPU kernels on slices.
+//!
+//! Each kernel has one body, generic over an instruction set that is chosen at run time. On one instruction set, a
+//! row's result is the same to the bit whatever rows it is computed with, and whether the work is split or not.
+//!
+//! Shapes are the caller's responsibility: a mismatch is a bug, and panics.
+#![allow(unsafe_code)]
+// Loops over fixed-size arrays of vectors are indexed, since closures do not inherit target features.
+#![allow(clippy::needless_range_loop)]
+
+mod attention;
+mod buffer;
+mod elementwise;
+mod math;
+mod matrix;
+mod norm;
+mod packed;
+mod peak;
+mod product;
+mod simd;
+mod softmax;
+mod sparse;
+mod strip;
+mod waves;
+mod work;
+
+pub use attention::{Attention, ScoreBias};
+pub use buffer::Scratch;
+pub use elementwise::{Function, apply, gate};
+pub use matrix::{Matrix, MatrixMut};
+pub use norm::{Norm, NormKind};
+pub use packed::{Order, PackedMatrix};
+pub use peak::spin_multiply_adds;
+pub use product::Finish;
+pub use simd::Isa;
+pub use softmax::softmax;
+pub use waves::{add_waves, rotate_pairs};
+pub use work::{Split, executed_flops};

@@ -1,0 +1,85 @@
+//! Functions of each value of a slice.
+
+use crate::math;
+use crate::simd::{Isa, Kernel, Simd};
+
+/// A function of one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Function {
+    Relu,
+    Tanh,
+    Sigmoid,
+    /// With the error function.
+    Gelu,
+    /// The tanh approximation of GELU.
+    GeluTanh,
+    Erf,
+    /// Results below 3e-38 become 0.
+    Exp,
+    Sin,
+    Cos,
+}
+
+/// Replaces each value by `function` of it.
+pub fn apply(isa: Isa, function: Function, values: &mut [f32]) {
+    isa.run(Apply { function, values });
+}
+
+/// Multiplies the first half of each row of `2 * width` values by the second half, after `function` of the first.
+pub fn gate(isa: Isa, function: Function, rows: &mut [f32], width: usize) {
+    assert!(rows.len().is_multiple_of(2 * width));
+    isa.run(Gate { function, rows, width });
+}
+
+pub(crate) struct Apply<'a> {
+    pub(crate) function: Function,
+    pub(crate) values: &'a mut [f32],
+}
+
+impl Kernel for Apply<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        macro_rules! each {
+            ($x:ident => $result:expr) => {
+                for chunk in self.values.chunks_mut(S::LANES) {
+                    let $x = simd.load(chunk);
+                    simd.store(chunk, $result);
+                }
+            };
+        }
+        match self.function {
+            Function::Relu => each!(x => simd.max(simd.splat(0.0), x)),
+            Function::Tanh => each!(x => math::tanh(simd, x)),
+            Function::Sigmoid => each!(x => math::sigmoid(simd, x)),
+            Function::Gelu => each!(x => math::gelu(simd, x)),
+            Function::GeluTanh => each!(x => math::gelu_tanh(simd, x)),
+            Function::Erf => each!(x => math::erf(simd, x)),
+            Function::Exp => each!(x => math::exp_above(simd, x, math::EXP_FLOOR)),
+            Function::Sin => each!(x => math::wave(simd, x, simd.splat(0.0))),
+            Function::Cos => each!(x => math::wave(simd, x, simd.splat(0.5))),
+        }
+    }
+}
+
+struct Gate<'a> {
+    function: Function,
+    rows: &'a mut [f32],
+    width: usize,
+}
+
+impl Kernel for Gate<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        for row in self.rows.chunks_exact_mut(2 * self.width) {
+            let (values, factors) = row.split_at_mut(self.width);
+            simd.run(Apply { function: self.function, values });
+            for (value, factor) in values.iter_mut().zip(factors) {
+                *value *= *factor;
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Layer norm and RMS norm of rows.
+
+use crate::simd::{Isa, Kernel, Simd};
+
+/// Whether the mean is removed before scaling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NormKind {
+    Layer,
+    Rms,
+}
+
+/// Scales each row of `width` values to unit variance (biased), then applies `gain` and `bias` if given.
+#[derive(Clone, Copy)]
+pub struct Norm<'a> {
+    pub kind: NormKind,
+    pub width: usize,
+    pub epsilon: f32,
+    pub gain: Option<&'a [f32]>,
+    pub bias: Option<&'a [f32]>,
+}
+
+impl Norm<'_> {
+    /// Writes the normalised rows of `input` to `output`.
+    pub fn apply(self, isa: Isa, input: &[f32], output: &mut [f32]) {
+        assert_eq!(input.len(), output.len());
+        isa.run(Rows { norm: self, input: Some(input), output });
+    }
+
+    /// Normalises `rows` where they are.
+    pub fn apply_in_place(self, isa: Isa, rows: &mut [f32]) {
+        isa.run(Rows { norm: self, input: None, output: rows });
+    }
+}
+
+struct Rows<'a> {
+    norm: Norm<'a>,
+    input: Option<&'a [f32]>,
+    output: &'a mut [f32],
+}
+
+impl Kernel for Rows<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Norm { kind, width, epsilon, gain, bias } = self.norm;
+        assert!(self.output.len().is_multiple_of(width));
+        assert!([gain, bias].iter().flatten().all(|vector| vector.len() == width));
+        for (index, output) in self.output.chunks_exact_mut(width).enumerate() {
+            let input = self.input.map(|input| &input[index * width..][..width]);
+            let row = input.unwrap_or(output);
+            let mut mean = 0.0;
+            if kind == NormKind::Layer {
+                let mut sum = simd.splat(0.0);
+                for chunk in row.chunks(S::LANES) {
+                    sum = simd.add(sum, simd.load(chunk));
+                }
+                mean = simd.sum_lanes(sum) / width as f32;
+            }
+            let mut squares = simd.splat(0.0);
+            for chunk in row.chunks(S::LANES) {
+                let centred = simd.sub(simd.load_or(chunk, mean), simd.splat(mean));
+                squares = simd.mul_add(centred, centred, squares);
+            }
+            let scale = 1.0 / (simd.sum_lanes(squares) / width as f32 + epsilon).sqrt();
+            match input {
+                Some(input) => output.iter_mut().zip(input).for_each(|(to, from)| *to = (from - mean) * scale),
+                None => output.iter_mut().for_each(|value| *value = (*value - mean) * scale),
+            }
+            output.iter_mut().zip(gain.unwrap_or_default()).for_each(|(value, gain)| *value *= gain);
+            output.iter_mut().zip(bias.unwrap_or_default()).for_each(|(value, bias)| *value += bias);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Weights laid out in the order in which a product reads them.
+
+use std::ops::Range;
+
+use crate::buffer::Aligned;
+use crate::matrix::Matrix;
+use crate::simd::{Isa, Kernel, Simd};
+
+/// The most inputs per block: a block of rows and two panels then fit the L2 cache.
+const BLOCK_DEPTH: usize = 512;
+
+/// How a weight matrix is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// `[inputs, outputs]`, as Keras and ONNX's MatMul have it.
+    InputMajor,
+    /// `[outputs, inputs]`, as PyTorch has it.
+    OutputMajor,
+}
+
+/// The weights and bias of a linear layer, packed for one instruction set.
+///
+/// The inputs are cut into blocks and the outputs into panels. Each block holds its panels one after the other.
+pub struct PackedMatrix {
+    pub(crate) isa: Isa,
+    pub(crate) inputs: usize,
+    pub(crate) outputs: usize,
+    pub(crate) panel: usize,
+    pub(crate) weights: Aligned,
+    /// Padded to whole panels.
+    pub(crate) bias: Aligned,
+}
+
+impl PackedMatrix {
+    /// Packs `weights`, which must have at least one input and one output.
+    pub fn new(isa: Isa, weights: Matrix<'_>, order: Order, bias: Option<&[f32]>) -> Self {
+        let (inputs, outputs) = match order {
+            Order::InputMajor => (weights.rows, weights.columns),
+            Order::OutputMajor => (weights.columns, weights.rows),
+        };
+        assert!(inputs > 0 && outputs > 0, "an empty matrix cannot be packed");
+        let panel = isa.panel_width();
+        let padded = outputs.next_multiple_of(panel);
+        let (packed_weights, padded_bias) = (Aligned::zeros(inputs * padded), Aligned::zeros(padded));
+        let mut packed = Self { isa, inputs, outputs, panel, weights: packed_weights, bias: padded_bias };
+        if let Some(bias) = bias {
+            packed.bias[..outputs].copy_from_slice(bias);
+        }
+        isa.run(Pack { packed: &mut packed, weights, order });
+        packed
+    }
+
+    /// The width of the rows that go in.
+    pub fn inputs(&self) -> usize {
+        self.inputs
+    }
+
+    /// The width of the rows that come out.
+    pub fn outputs(&self) -> usize {
+        self.outputs
+    }
+
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let inputs = self.inputs;
+        let depth = inputs.div_ceil(inputs.div_ceil(BLOCK_DEPTH));
+        (0..inputs).step_by(depth).map(move |start| start..inputs.min(start + depth))
+    }
+
+    /// Where the panel that starts at output `column` lies in `weights`.
+    #[inline(always)]
+    pub(crate) fn panel_range(&self, block: &Range<usize>, column: usize) -> Range<usize> {
+        let start = block.start * self.bias.len() + column * block.len();
+        start..start + block.len() * self.panel
+    }
+}
+
+struct Pack<'a> {
+    packed: &'a mut PackedMatrix,
+    weights: Matrix<'a>,
+    order: Order,
+}
+
+impl Kernel for Pack<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self { packed, weights, order } = self;
+        for block in packed.blocks() {
+            for left in (0..packed.outputs).step_by(S::PANEL) {
+                let columns = left..packed.outputs.min(left + S::PANEL);
+                let range = packed.panel_range(&block, left);
+                let panel = &mut packed.weights[range];
+                match order {
+                    Order::OutputMajor => weights.part(columns, block.clone()).transpose_into(simd, panel, S::PANEL),
+                    Order::InputMajor => {
+                        for (to, input) in panel.chunks_exact_mut(S::PANEL).zip(block.clone()) {
+                            to[..columns.len()].copy_from_slice(&weights.row(input)[columns.clone()]);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

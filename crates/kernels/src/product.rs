@@ -1,0 +1,99 @@
+//! Rows times packed weights.
+
+use std::ops::Range;
+
+use crate::elementwise::{Function, apply};
+use crate::matrix::{Matrix, MatrixMut};
+use crate::packed::PackedMatrix;
+use crate::strip::{Landing, Strip, TILE_ROWS};
+use crate::work::{Split, count_multiply_adds};
+
+/// The most rows that meet the weights in one pass.
+const BLOCK_ROWS: usize = 384;
+
+/// The last step of a product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finish {
+    /// `output = input · weights + bias`
+    Store,
+    /// `output += input · weights + bias`
+    Add,
+    /// `output = function(input · weights + bias)`
+    Activate(Function),
+}
+
+impl PackedMatrix {
+    /// Multiplies each row of `input` into the same row of `output`.
+    pub fn multiply(&self, input: Matrix<'_>, output: MatrixMut<'_>, finish: Finish, split: Split) {
+        self.for_each_part(input, output, split, |input, first_column, mut output| {
+            for block in self.blocks() {
+                self.multiply_block(input, &block, first_column, &mut output, finish);
+            }
+        });
+    }
+
+    /// Cuts a product into blocks of rows, and into one run of panels per thread.
+    pub(crate) fn for_each_part(
+        &self,
+        input: Matrix<'_>,
+        output: MatrixMut<'_>,
+        split: Split,
+        work: impl Fn(Matrix<'_>, usize, MatrixMut<'_>) + Send + Sync,
+    ) {
+        assert!(input.columns == self.inputs && output.columns == self.outputs && input.rows == output.rows);
+        if input.rows == 0 {
+            return;
+        }
+        let rows = input.rows.div_ceil(input.rows.div_ceil(BLOCK_ROWS)).next_multiple_of(TILE_ROWS);
+        let columns = self.outputs.div_ceil(split.parts()).next_multiple_of(self.panel);
+        split.for_each(output.into_blocks(rows, columns), |([top, left], output)| {
+            work(input.part(top..top + output.rows, 0..self.inputs), left, output);
+        });
+    }
+
+    /// The share of one block of inputs in the columns from `first_column` on.
+    pub(crate) fn multiply_block(
+        &self,
+        input: Matrix<'_>,
+        block: &Range<usize>,
+        first_column: usize,
+        output: &mut MatrixMut<'_>,
+        finish: Finish,
+    ) {
+        let (rows, width) = (output.rows, output.columns);
+        count_multiply_adds(rows * block.len() * width);
+        let (landing, afterwards) = self.landing(block, finish);
+        for left in (0..width).step_by(self.panel) {
+            let columns = left..width.min(left + self.panel);
+            let (done, rest) = self.weights.split_at(self.panel_range(block, first_column + left).end);
+            let panel = &done[done.len() - block.len() * self.panel..];
+            self.isa.run(Strip {
+                left: input.columns(block.clone()),
+                right: Matrix::new(panel, self.panel),
+                bias: self.bias_of(block, first_column + left),
+                output: output.part(0..rows, columns.clone()),
+                landing,
+                upcoming: &rest[..rest.len().min(panel.len())],
+            });
+            if let Some(function) = afterwards {
+                (0..rows).for_each(|row| apply(self.isa, function, &mut output.row(row)[columns.clone()]));
+            }
+        }
+    }
+
+    /// The first block starts from the bias.
+    #[inline(always)]
+    pub(crate) fn bias_of(&self, block: &Range<usize>, column: usize) -> &[f32] {
+        if block.start == 0 { &self.bias[column..] } else { &[] }
+    }
+
+    /// How a block's sums land, and the function that is left to apply to them.
+    pub(crate) fn landing(&self, block: &Range<usize>, finish: Finish) -> (Landing, Option<Function>) {
+        let function = match finish {
+            Finish::Activate(function) if block.end == self.inputs => Some(function),
+            _ => None,
+        };
+        let relu = function == Some(Function::Relu);
+        (Landing { add_to_output: block.start > 0 || finish == Finish::Add, relu }, function.filter(|_| !relu))
+    }
+}
