@@ -35,6 +35,14 @@ pub enum Window {
 }
 
 impl Window {
+    /// The number of observations.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Run(run) => run.len(),
+            Self::Picks(picks) => picks.len(),
+        }
+    }
+
     /// The window's entries of `array`.
     pub fn select<T: Copy>(&self, array: &[T]) -> Vec<T> {
         match self {

@@ -1,0 +1,130 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use lcembed_backend::{Backend, Threads};
+use lcembed_curves::Cleaning;
+
+use crate::engine::Engine;
+use crate::error::listed;
+use crate::{Device, Embedder, Error, Model, Parallelism, Pooling, Reduction, weights};
+
+pub(crate) const MAX_WEIGHTS_BYTES: u64 = 16 << 30;
+
+/// The options of an [`Embedder`], from [`Embedder::builder`]. All have defaults.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EmbedderBuilder {
+    pub(crate) model: Model,
+    pub(crate) pooling: Pooling,
+    pub(crate) reductions: Vec<Reduction>,
+    pub(crate) sentinel: f64,
+    pub(crate) parallelism: Parallelism,
+    pub(crate) weights: Option<PathBuf>,
+    pub(crate) device: Device,
+    threads: Option<usize>,
+    pub(crate) max_weights_bytes: u64,
+    expected_curves: Option<usize>,
+}
+
+impl EmbedderBuilder {
+    pub(crate) fn new(model: Model) -> Self {
+        Self {
+            model,
+            pooling: model.poolings()[0],
+            reductions: vec![model.default_reduction()],
+            sentinel: Cleaning::DEFAULT_SENTINEL,
+            parallelism: Parallelism::Auto,
+            weights: None,
+            device: Device::Auto,
+            threads: None,
+            max_weights_bytes: MAX_WEIGHTS_BYTES,
+            expected_curves: None,
+        }
+    }
+
+    /// One of the model's [`poolings`](Model::poolings).
+    pub fn pooling(self, pooling: Pooling) -> Self {
+        Self { pooling, ..self }
+    }
+
+    /// How long curves are cut down. Several reductions give one embedding each, stacked in this order;
+    /// [`Reduction::NonOverlappingWindows`] must stand alone.
+    pub fn reductions(self, reductions: impl IntoIterator<Item = Reduction>) -> Self {
+        Self { reductions: reductions.into_iter().collect(), ..self }
+    }
+
+    /// A safetensors or ONNX file, or a folder that holds one, to use instead of the published weights.
+    pub fn weights(self, path: impl Into<PathBuf>) -> Self {
+        Self { weights: Some(path.into()), ..self }
+    }
+
+    /// Where the model runs.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    /// The most threads to keep busy; 0 means [`default_threads`](crate::default_threads). Calls made from inside a
+    /// rayon pool use that pool instead.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// How work is shared among threads. It never changes a result on the `cpu` device.
+    pub fn parallelism(self, parallelism: Parallelism) -> Self {
+        Self { parallelism, ..self }
+    }
+
+    /// Magnitudes at least this far from zero are dropped as placeholders. The default is 90.
+    pub fn sentinel(self, sentinel: f64) -> Self {
+        Self { sentinel, ..self }
+    }
+
+    /// The largest weights file to accept. The default is 16 GiB.
+    pub fn max_weights_bytes(self, max_weights_bytes: u64) -> Self {
+        Self { max_weights_bytes, ..self }
+    }
+
+    /// Roughly how many curves will be embedded in all, by which [`Device::Auto`] judges whether a GPU pays.
+    pub fn expected_curves(self, curves: usize) -> Self {
+        Self { expected_curves: Some(curves), ..self }
+    }
+
+    /// Loads the model, after downloading its weights if need be.
+    pub fn build(self) -> Result<Embedder, Error> {
+        self.build_with(|options, backend| {
+            let file = weights::locate(options.model, options.weights.as_deref(), options.max_weights_bytes)?;
+            let engine = Engine::load(options.model, &file, backend)?;
+            file.warn_if_not_published(options.model);
+            Ok((engine, file.sha256))
+        })
+    }
+
+    /// `load` gives the engine and the checksum of its weights.
+    pub(crate) fn build_with(
+        self,
+        load: impl FnOnce(&Self, &Backend) -> Result<(Engine, String), Error> + Send,
+    ) -> Result<Embedder, Error> {
+        self.check()?;
+        let backend = Backend::open(self.device)?;
+        let threads = Threads::new(self.threads);
+        let (engine, weights_sha256) = threads.install(|| load(&self, &backend)).map_err(Error::runtime)??;
+        let options = Self { device: backend.device(), ..self };
+        Ok(Embedder { options, engine: Arc::new(engine), threads: Arc::new(threads), weights_sha256 })
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let (model, pooling) = (self.model, self.pooling);
+        let problem = if !model.poolings().contains(&pooling) {
+            format!("{model} has no pooling `{pooling}`; use one of {}", listed(model.poolings()))
+        } else if self.reductions.is_empty() {
+            "the list of reductions is empty; name at least one".to_owned()
+        } else if self.reductions.len() > 1 && self.reductions.contains(&Reduction::NonOverlappingWindows) {
+            "non-overlapping-windows cannot be in a list of reductions; use it alone".to_owned()
+        } else if self.sentinel.is_nan() || self.sentinel <= 0.0 {
+            format!("the sentinel threshold is {}; it must be positive", self.sentinel)
+        } else {
+            return Ok(());
+        };
+        Err(Error::InvalidOption(problem))
+    }
+}

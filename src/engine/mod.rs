@@ -1,0 +1,40 @@
+//! Running windows through a network: the module generated from our graph, or else a published file on the executor.
+
+mod batching;
+mod graphs;
+mod module;
+
+use lcembed_backend::Backend;
+
+pub use batching::Parallelism;
+pub(crate) use graphs::Graph;
+use module::LoadedModule;
+
+use crate::families::Inputs;
+use crate::weights::{Fault, SafetensorsFile, Source, WeightsFile};
+use crate::{Error, Model, Pooling};
+
+pub(crate) enum Engine {
+    Generated(LoadedModule),
+}
+
+impl Engine {
+    pub fn load(model: Model, file: &WeightsFile, backend: &Backend) -> Result<Self, Error> {
+        let load = || {
+            let graph = model.graph().ok_or_else(|| Fault::Mismatch("it runs only from an ONNX file".into()))?;
+            Self::generated(model, graph, &SafetensorsFile::open(&file.path, graph.weights)?, backend)
+        };
+        load().map_err(|fault| fault.into_error(&file.path, model))
+    }
+
+    pub fn generated(model: Model, graph: &Graph, source: &dyn Source, backend: &Backend) -> Result<Self, Fault> {
+        Ok(Self::Generated(LoadedModule::new(model, graph, source, backend)?))
+    }
+
+    /// The embedding of each window. Call it from inside the thread pool.
+    pub fn run(&self, windows: &[Inputs], pooling: Pooling, parallelism: Parallelism) -> Result<Vec<Vec<f32>>, Error> {
+        match self {
+            Self::Generated(module) => module.run(windows, pooling, parallelism),
+        }
+    }
+}

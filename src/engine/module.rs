@@ -1,0 +1,98 @@
+//! A generated module with its weights, on its device.
+
+use burn::tensor::{DType, Tensor, TensorData};
+use lcembed_backend::{Backend, profile};
+use rayon::prelude::*;
+
+use super::batching::{Parallelism, equal_lengths, run_batches};
+use super::graphs::{Generated, Graph};
+use crate::families::{Inputs, Tokens};
+use crate::weights::{Fault, Source};
+use crate::{Error, Model, Pooling};
+
+pub(crate) struct LoadedModule {
+    model: Model,
+    module: Box<dyn Generated>,
+    backend: Backend,
+}
+
+impl LoadedModule {
+    pub(super) fn new(model: Model, graph: &Graph, source: &dyn Source, backend: &Backend) -> Result<Self, Fault> {
+        let mut module = (graph.new)(backend.burn());
+        module.slots().into_par_iter().try_for_each(|slot| slot.fill(graph.weights, source, backend))?;
+        Ok(Self { model, module, backend: backend.clone() })
+    }
+
+    pub(super) fn run(
+        &self,
+        windows: &[Inputs],
+        pooling: Pooling,
+        parallelism: Parallelism,
+    ) -> Result<Vec<Vec<f32>>, Error> {
+        let span = profile::span("layer", "tokens");
+        let (family, own_tokens) = (self.model.family(), self.model.facts().own_tokens.iter().sum::<usize>());
+        let tokens: Option<Vec<Tokens>> = windows.par_iter().map(|inputs| family.tokens(inputs, pooling)).collect();
+        let tokens = tokens.expect("a family with a graph makes tokens");
+        drop(span);
+
+        let lengths: Vec<usize> = tokens.iter().map(|tokens| tokens.len() + own_tokens).collect();
+        let longest = lengths.iter().copied().max().unwrap_or(0);
+        let split = parallelism.split(windows.len(), longest * self.model.parameters().unwrap_or(0));
+        let batches = equal_lengths(&lengths, rayon::current_num_threads());
+        run_batches(&batches, split, |batch| {
+            self.run_batch(&batch.iter().map(|&window| &tokens[window]).collect::<Vec<_>>(), pooling)
+        })
+    }
+
+    /// The windows have equal lengths.
+    fn run_batch(&self, batch: &[&Tokens], pooling: Pooling) -> Result<Vec<Vec<f32>>, Error> {
+        let ([before, after], length) = (self.model.facts().own_tokens, batch[0].len());
+        let (mut features, mut mask) = (Vec::new(), Vec::new());
+        for tokens in batch {
+            features.extend_from_slice(&tokens.features);
+            mask.extend([&vec![0.0; before], &tokens.key_bias, &vec![0.0; after]].into_iter().flatten().copied());
+        }
+        let width = batch[0].features.len() / length;
+        let place = (self.backend.burn(), DType::F32);
+        let features = Tensor::from_data(TensorData::new(features, [batch.len(), length, width]), place);
+        let mask =
+            Tensor::from_data(TensorData::new::<f32, _>(mask, [batch.len(), 1, 1, before + length + after]), place);
+        let rows = if pooling == Pooling::Token { 1 } else { before + length };
+
+        let output = self.module.run(features, mask, rows).try_into_data().map_err(Error::runtime)?;
+        let _span = profile::span("layer", "pooling");
+        let dimension = self.model.dimension();
+        let sequences = output.as_slice::<f32>().map_err(Error::runtime)?.chunks(rows * dimension);
+        let pooled = batch.iter().zip(sequences).map(|(tokens, sequence)| match pooling {
+            Pooling::Token => sequence.to_vec(),
+            _ => pool(tokens, &sequence[before * dimension..], dimension, pooling),
+        });
+        Ok(pooled.collect())
+    }
+}
+
+/// What the published files give as the `max` of no rows.
+const MAX_OF_NOTHING: f32 = -1e9;
+
+fn pool(tokens: &Tokens, sequence: &[f32], dimension: usize, pooling: Pooling) -> Vec<f32> {
+    if pooling == Pooling::Sequence {
+        return tokens
+            .rows
+            .iter()
+            .map(|token| &sequence[token * dimension..][..dimension])
+            .collect::<Vec<_>>()
+            .concat();
+    }
+    let rows = sequence.chunks(dimension).zip(&tokens.pooled).filter(|(_, pooled)| **pooled).map(|(row, _)| row);
+    if pooling == Pooling::Max {
+        let mut largest = vec![MAX_OF_NOTHING; dimension];
+        // Not `f32::max`, which would hide a NaN.
+        let keep = |(largest, &value): (&mut f32, &f32)| *largest = if *largest > value { *largest } else { value };
+        rows.for_each(|row| largest.iter_mut().zip(row).for_each(keep));
+        return largest;
+    }
+    let (mut sums, count) = (vec![0.0; dimension], rows.clone().count().max(1) as f32);
+    rows.for_each(|row| sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value));
+    sums.iter_mut().for_each(|sum| *sum /= count);
+    sums
+}

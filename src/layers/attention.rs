@@ -1,0 +1,137 @@
+use burn::tensor::Tensor;
+use burn::tensor::activation::softmax;
+use lcembed_backend::current_split;
+use lcembed_backend::slices::Strided;
+use lcembed_kernels::{Finish, Isa, Matrix, MatrixMut, ScoreBias, Scratch};
+
+use super::dense::{Affine, Dense};
+use super::frame::{Frame, reader_of_norm};
+use super::rotary::Rotary;
+use super::slot::{Layer, Loader};
+use crate::weights::Fault;
+
+/// Multi-head self-attention.
+pub(crate) struct Attention {
+    frame: Frame,
+    /// Apart from keys and values, as it may be needed for fewer rows.
+    query: Dense,
+    key_value: Dense,
+    output: Dense,
+    heads: usize,
+    /// The width of all heads together.
+    inner: usize,
+    scale: f32,
+    rotary: Option<Rotary>,
+    isa: Option<Isa>,
+}
+
+impl Layer for Attention {
+    fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
+        let (output, heads) = (Affine::load(loader, "output")?, loader.count("heads"));
+        Ok(Self {
+            frame: Frame::load(loader)?,
+            query: reader_of_norm(loader, "query")?.place(loader),
+            key_value: reader_of_norm(loader, "key")?.beside(reader_of_norm(loader, "value")?).place(loader),
+            heads,
+            inner: output.inputs,
+            scale: loader.number("scale"),
+            rotary: Rotary::load(loader, output.inputs / heads),
+            output: output.place(loader),
+            isa: loader.backend.isa(),
+        })
+    }
+}
+
+impl Attention {
+    /// `mask` and `pair_bias` broadcast to `[batch, heads, queries, keys]` and are added to the scores. With `rows`,
+    /// only that many leading tokens ask, and come out.
+    pub fn forward(&self, x: Tensor<3>, mask: Tensor<4>, pair_bias: Option<Tensor<4>>, rows: Option<i64>) -> Tensor<3> {
+        let _span = super::span("attention");
+        let rows = rows.map_or(x.dims()[1], |rows| rows as usize);
+        let biases = pair_bias.map(|bias| bias.narrow(2, 0, rows)).into_iter().chain([mask]);
+        match self.isa {
+            Some(isa) => self.tuned(isa, x, biases.map(Strided::new).collect(), rows),
+            None => self.plain(x, biases, rows),
+        }
+    }
+
+    fn plain(&self, x: Tensor<3>, biases: impl Iterator<Item = Tensor<4>>, rows: usize) -> Tensor<3> {
+        let batch = x.dims()[0];
+        let by_head = |joined: Tensor<3>| {
+            let tokens = joined.dims()[1];
+            joined.reshape([batch, tokens, self.heads, self.inner / self.heads]).swap_dims(1, 2)
+        };
+        let placed = |heads| self.rotary.iter().fold(heads, |heads, rotary| rotary.plain(heads));
+
+        let normalised = self.frame.normalise(x.clone());
+        let asking = normalised.clone().narrow(1, 0, rows);
+        let queries = placed(by_head(self.query.forward(asking.clone())));
+        let key_value = self.key_value.forward(normalised);
+        let [keys, values] = [0, self.inner].map(|start| by_head(key_value.clone().narrow(2, start, self.inner)));
+        let scores = biases.fold(queries.matmul(placed(keys).transpose()) * self.scale, Tensor::add);
+        let mixed = softmax(scores, 3).matmul(values).swap_dims(1, 2).reshape([batch, rows, self.inner]);
+        self.frame.add_skip(x.narrow(1, 0, rows), asking, self.output.forward(mixed))
+    }
+
+    fn tuned(&self, isa: Isa, x: Tensor<3>, biases: Vec<Strided<4>>, rows: usize) -> Tensor<3> {
+        let ([batch, tokens, width], inner) = (x.dims(), self.inner);
+        let entered = self.frame.enter(isa, x);
+        let mut key_value = self.key_value.to_scratch(entered.normalised(), Finish::Store);
+        let entered = entered.leading(rows);
+        let mut queries = self.query.to_scratch(entered.normalised(), Finish::Store);
+        if let Some(rotary) = &self.rotary {
+            rotary.tuned(isa, &mut key_value, [tokens, 2 * inner, inner]);
+            rotary.tuned(isa, &mut queries, [rows, inner, inner]);
+        }
+
+        let biases = biases.iter().map(|bias| {
+            let [sequence, head, query, _] = bias.strides();
+            ScoreBias { values: bias.values(), strides: [sequence, head, query] }
+        });
+        let key_value = Matrix::new(&key_value, 2 * inner);
+        let attention = lcembed_kernels::Attention {
+            sequences: batch,
+            heads: self.heads,
+            scale: self.scale,
+            queries: Matrix::new(&queries, inner),
+            keys: key_value.columns(0..inner),
+            values: key_value.columns(inner..2 * inner),
+            biases: &biases.collect::<Vec<_>>(),
+        };
+        let mut mixed = Scratch::new(queries.len());
+        attention.apply(isa, MatrixMut::new(&mut mixed, inner), current_split());
+
+        let mut result = self.frame.skipped(entered, width);
+        self.output.multiply(&mixed, result.as_mut_slice(), Finish::Add);
+        result.into_tensor()
+    }
+}
+
+/// Attention in which each token is its own only key, which is one linear map: the output's times the value's.
+pub(crate) struct LoneAttention {
+    frame: Frame,
+    through: Dense,
+    isa: Option<Isa>,
+}
+
+impl Layer for LoneAttention {
+    fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
+        let through = Affine::load(loader, "output")?.after(&reader_of_norm(loader, "value")?).place(loader);
+        Ok(Self { frame: Frame::load(loader)?, through, isa: loader.backend.isa() })
+    }
+}
+
+impl LoneAttention {
+    pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
+        let _span = super::span("group attention");
+        let Some(isa) = self.isa else {
+            return x.clone() + self.through.forward(self.frame.normalise(x));
+        };
+        let width = x.dims()[2];
+        let entered = self.frame.enter(isa, x);
+        let change = self.through.to_scratch(entered.normalised(), Finish::Store);
+        let mut result = self.frame.skipped(entered, width);
+        result.as_mut_slice().iter_mut().zip(change.iter()).for_each(|(value, change)| *value += change);
+        result.into_tensor()
+    }
+}

@@ -1,0 +1,142 @@
+//! Linear maps: on the host while they are folded, then as tensors or packed, never both.
+
+use burn::tensor::Tensor;
+use lcembed_backend::current_split;
+use lcembed_backend::slices::{Floats, from_vec};
+use lcembed_kernels::{Finish, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split};
+
+use super::slot::{Layer, Loader};
+use crate::weights::Fault;
+
+/// `y = weight · x + bias`, on the host.
+pub(super) struct Affine {
+    /// `[outputs, inputs]`.
+    pub weight: Vec<f32>,
+    pub inputs: usize,
+    pub bias: Option<Vec<f32>>,
+}
+
+pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>() as f32
+}
+
+impl Affine {
+    pub fn load(loader: &Loader<'_>, role: &str) -> Result<Self, Fault> {
+        let (weight, inputs) = loader.rows(&format!("{role}_weight"))?;
+        Ok(Self { weight, inputs, bias: loader.optional_values(&format!("{role}_bias"))? })
+    }
+
+    fn outputs(&self) -> usize {
+        self.weight.len() / self.inputs
+    }
+
+    /// The same map of `gain * x + shift`.
+    pub fn after_scaling(mut self, gain: &[f32], shift: Option<&[f32]>) -> Self {
+        if let Some(shift) = shift {
+            let mut bias = self.bias.take().unwrap_or_else(|| vec![0.0; self.outputs()]);
+            bias.iter_mut().zip(self.weight.chunks(self.inputs)).for_each(|(bias, row)| *bias += dot(row, shift));
+            self.bias = Some(bias);
+        }
+        for row in self.weight.chunks_mut(self.inputs) {
+            row.iter_mut().zip(gain).for_each(|(weight, gain)| *weight *= gain);
+        }
+        self
+    }
+
+    /// The same map of `first(x)`. Neither has a bias.
+    pub fn after(self, first: &Self) -> Self {
+        assert!(self.bias.is_none() && first.bias.is_none());
+        let right = PackedMatrix::new(Isa::best(), Matrix::new(&first.weight, first.inputs), Order::InputMajor, None);
+        let mut weight = vec![0.0; self.outputs() * first.inputs];
+        let product = MatrixMut::new(&mut weight, first.inputs);
+        right.multiply(Matrix::new(&self.weight, self.inputs), product, Finish::Store, Split::No);
+        Self { weight, inputs: first.inputs, bias: None }
+    }
+
+    /// One map whose outputs are those of `self`, then those of `other`. Both have a bias, or neither.
+    pub fn beside(mut self, other: Self) -> Self {
+        self.weight.extend(other.weight);
+        self.bias = self.bias.zip(other.bias).map(|(first, second)| [first, second].concat());
+        self
+    }
+
+    pub fn place(self, loader: &Loader<'_>) -> Dense {
+        let (inputs, outputs) = (self.inputs, self.outputs());
+        match loader.backend.isa() {
+            Some(isa) => {
+                let weights = Matrix::new(&self.weight, inputs);
+                Dense::Packed(PackedMatrix::new(isa, weights, Order::OutputMajor, self.bias.as_deref()))
+            }
+            None => {
+                let turned = (0..inputs).flat_map(|input| self.weight[input..].iter().step_by(inputs).copied());
+                Dense::Plain(Box::new(Tensors {
+                    weight: loader.upload(turned.collect(), [inputs, outputs]),
+                    bias: self.bias.map(|bias| loader.upload(bias, [1, outputs])),
+                }))
+            }
+        }
+    }
+}
+
+pub(super) struct Tensors {
+    weight: Tensor<2>,
+    bias: Option<Tensor<2>>,
+}
+
+/// A linear map on its device.
+pub(super) enum Dense {
+    Plain(Box<Tensors>),
+    Packed(PackedMatrix),
+}
+
+impl Dense {
+    pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
+        let [batch, tokens, inputs] = x.dims();
+        match self {
+            Self::Plain(tensors) => {
+                let product = x.reshape([batch * tokens, inputs]).matmul(tensors.weight.clone());
+                let outputs = product.dims()[1];
+                tensors.bias.iter().cloned().fold(product, Tensor::add).reshape([batch, tokens, outputs])
+            }
+            Self::Packed(packed) => {
+                let mut output = vec![0.0; batch * tokens * packed.outputs()];
+                self.multiply(Floats::new(x).as_slice(), &mut output, Finish::Store);
+                from_vec(output, [batch, tokens, packed.outputs()])
+            }
+        }
+    }
+
+    pub fn packed(&self) -> &PackedMatrix {
+        match self {
+            Self::Packed(packed) => packed,
+            Self::Plain(_) => unreachable!("a tuned body runs only where the weights were packed"),
+        }
+    }
+
+    pub fn multiply(&self, input: &[f32], output: &mut [f32], finish: Finish) {
+        let packed = self.packed();
+        let (input, output) = (Matrix::new(input, packed.inputs()), MatrixMut::new(output, packed.outputs()));
+        packed.multiply(input, output, finish, current_split());
+    }
+
+    pub fn to_scratch(&self, input: &[f32], finish: Finish) -> Scratch {
+        let mut output = Scratch::new(input.len() / self.packed().inputs() * self.packed().outputs());
+        self.multiply(input, &mut output, finish);
+        output
+    }
+}
+
+pub(crate) struct Linear(Dense);
+
+impl Layer for Linear {
+    fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
+        Ok(Self(Affine::load(loader, "linear")?.place(loader)))
+    }
+}
+
+impl Linear {
+    pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
+        let _span = super::span("linear");
+        self.0.forward(x)
+    }
+}

@@ -1,0 +1,117 @@
+//! What surrounds the heart of a block: the norm before it, and the path that skips it.
+
+use burn::tensor::Tensor;
+use lcembed_backend::slices::{Floats, from_vec};
+use lcembed_kernels::{Finish, Isa, Scratch};
+
+use super::dense::{Affine, Dense};
+use super::norm::Standardise;
+use super::slot::Loader;
+use crate::weights::Fault;
+
+enum Skip {
+    None,
+    /// The block's input.
+    Residual,
+    /// A linear map of the normalised input.
+    Learned(Dense),
+}
+
+pub(super) struct Frame {
+    norm: Option<Standardise>,
+    skip: Skip,
+}
+
+/// Loads a linear map that reads the block's norm, with the norm's gain and bias folded in.
+pub(super) fn reader_of_norm(loader: &Loader<'_>, role: &str) -> Result<Affine, Fault> {
+    let affine = Affine::load(loader, role)?;
+    Ok(match loader.optional_values("norm_weight")? {
+        Some(gain) => affine.after_scaling(&gain, loader.optional_values("norm_bias")?.as_deref()),
+        None => affine,
+    })
+}
+
+impl Frame {
+    pub fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
+        let skip = if loader.has("skip_weight") {
+            Skip::Learned(reader_of_norm(loader, "skip")?.place(loader))
+        } else if loader.optional_number("residual") == Some(0.0) {
+            Skip::None
+        } else {
+            Skip::Residual
+        };
+        Ok(Self { norm: Standardise::load(loader), skip })
+    }
+
+    pub fn normalise(&self, x: Tensor<3>) -> Tensor<3> {
+        match self.norm {
+            Some(norm) => norm.plain(x),
+            None => x,
+        }
+    }
+
+    pub fn add_skip(&self, x: Tensor<3>, normalised: Tensor<3>, result: Tensor<3>) -> Tensor<3> {
+        match &self.skip {
+            Skip::None => result,
+            Skip::Residual => x + result,
+            Skip::Learned(dense) => dense.forward(normalised) + result,
+        }
+    }
+
+    /// The tuned twin of [`normalise`](Self::normalise).
+    pub fn enter(&self, isa: Isa, x: Tensor<3>) -> Entered {
+        let shape = x.dims();
+        let x = Floats::new(x);
+        let normalised = self.norm.map(|norm| {
+            let mut normalised = Scratch::new(x.as_slice().len());
+            norm.kernel(shape[2]).apply(isa, x.as_slice(), &mut normalised);
+            normalised
+        });
+        Entered { shape, x, normalised }
+    }
+
+    /// The skip path's share of the output, to which a tuned body adds its own.
+    pub fn skipped(&self, entered: Entered, width: usize) -> Floats {
+        if matches!(self.skip, Skip::Residual) {
+            return entered.x;
+        }
+        let [batch, tokens, _] = entered.shape;
+        let mut output = vec![0.0; batch * tokens * width];
+        if let Skip::Learned(dense) = &self.skip {
+            dense.multiply(entered.normalised(), &mut output, Finish::Store);
+        }
+        Floats::new(from_vec(output, [batch, tokens, width]))
+    }
+}
+
+/// A block's input, before and after its norm.
+pub(super) struct Entered {
+    shape: [usize; 3],
+    x: Floats,
+    normalised: Option<Scratch>,
+}
+
+impl Entered {
+    pub fn normalised(&self) -> &[f32] {
+        self.normalised.as_deref().unwrap_or(self.x.as_slice())
+    }
+
+    /// Keeps the first `rows` tokens of each sequence.
+    pub fn leading(mut self, rows: usize) -> Self {
+        let [batch, tokens, width] = self.shape;
+        if rows == tokens {
+            return self;
+        }
+        let x: Vec<&[f32]> =
+            self.x.as_slice().chunks(tokens * width).map(|sequence| &sequence[..rows * width]).collect();
+        if let Some(normalised) = &mut self.normalised {
+            for sequence in 1..batch {
+                let start = sequence * tokens * width;
+                normalised.copy_within(start..start + rows * width, sequence * rows * width);
+            }
+            normalised.truncate(batch * rows * width);
+        }
+        let shape = [batch, rows, width];
+        Self { shape, x: Floats::new(from_vec(x.concat(), shape)), normalised: self.normalised }
+    }
+}

@@ -1,0 +1,50 @@
+//! For this workspace's tests. No promise of stability covers it.
+
+use std::io;
+use std::path::Path;
+
+use lcembed_curves::Cleaning;
+
+use crate::engine::Engine;
+pub use crate::simulation::Simulated;
+pub use crate::weights::seeded_values;
+use crate::weights::{Fault, Seeded};
+use crate::windows::Windows;
+use crate::{Curve, Embedder, EmbedderBuilder, Error, Model, Pooling, Reduction};
+
+/// Writes seeded weights as a safetensors file, which `--weights` accepts.
+pub fn write_seeded_weights(model: Model, path: impl AsRef<Path>) -> io::Result<()> {
+    let graph = model.graph().ok_or_else(|| io::Error::other(format!("{model} has no graph to seed")))?;
+    Seeded::write_safetensors(graph.weights, path.as_ref()).map_err(io::Error::other)
+}
+
+/// Builds with seeded weights, without a file.
+pub fn build_seeded(builder: EmbedderBuilder) -> Result<Embedder, Error> {
+    builder.build_with(|options, backend| {
+        let graph = options.model.graph().ok_or_else(|| Error::runtime("the model has no graph to seed"))?;
+        let engine = Engine::generated(options.model, graph, &Seeded, backend);
+        Ok((engine.map_err(|fault: Fault| fault.into_error(Path::new("seeded"), options.model))?, String::new()))
+    })
+}
+
+/// The same loaded model, with other options.
+pub fn with_options(embedder: &Embedder, pooling: Pooling, reductions: &[Reduction]) -> Result<Embedder, Error> {
+    let options = embedder.options.clone().pooling(pooling).reductions(reductions.iter().copied());
+    options.check()?;
+    Ok(Embedder { options, ..embedder.clone() })
+}
+
+/// Whether the generated module runs, rather than the executor.
+pub fn is_generated(embedder: &Embedder) -> bool {
+    matches!(*embedder.engine, Engine::Generated(_))
+}
+
+/// Each input of the published file by name, over all windows of a clean curve.
+pub fn published_inputs(model: Model, reductions: &[Reduction], curve: Curve<'_>) -> Vec<(&'static str, Vec<f32>)> {
+    let cleaning = Cleaning::new(curve.brightness(), model.brightness().unwrap_or_default(), f64::INFINITY);
+    let clean = cleaning.expect("test curves have a zero point").clean(curve).0;
+    let windows = Windows::new(model.facts(), reductions, clean, curve.seed());
+    let inputs: Vec<_> = (0..windows.len()).map(|index| windows.inputs(model, index)).collect();
+    let joined = |index: usize| inputs.iter().flat_map(|window| window[index].clone()).collect();
+    model.facts().inputs.iter().enumerate().map(|(index, input)| (input.name, joined(index))).collect()
+}

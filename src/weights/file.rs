@@ -1,0 +1,119 @@
+//! A weights file: where it is, what it is, and its checksum.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::{Fault, from_hub};
+use crate::error::listed;
+use crate::{Error, Model};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Safetensors,
+    Onnx,
+}
+
+pub(crate) struct WeightsFile {
+    pub path: PathBuf,
+    pub sha256: String,
+}
+
+/// The file that the user names, or else the published one.
+pub(crate) fn locate(model: Model, given: Option<&Path>, max_bytes: u64) -> Result<WeightsFile, Error> {
+    match given {
+        None => from_hub(model, max_bytes),
+        Some(folder) if folder.is_dir() => WeightsFile::open(in_folder(model, folder)?, max_bytes),
+        Some(file) => WeightsFile::open(file.to_owned(), max_bytes),
+    }
+}
+
+/// The file under its published name, perhaps in a folder named after the model, or else the only one there is.
+fn in_folder(model: Model, folder: &Path) -> Result<PathBuf, Error> {
+    let published = &model.0.file;
+    let names =
+        [format!("{model}/{published}"), format!("{model}.safetensors"), format!("{model}.onnx"), published.clone()];
+    if let Some(path) = names.iter().map(|name| folder.join(name)).find(|path| path.is_file()) {
+        return Ok(path);
+    }
+    let entries = fs::read_dir(folder).map_err(Error::io("list", folder))?.flatten().map(|entry| entry.path());
+    let mut found: Vec<_> =
+        entries.filter(|path| path.extension().is_some_and(|end| end == "onnx" || end == "safetensors")).collect();
+    found.sort();
+    // Models of one family have equal shapes, so another model's file could pass for this one's.
+    let of_another = |path: &Path| {
+        Model::all().any(|other| path.ends_with(&other.0.file) || path.file_stem() == Some(other.name().as_ref()))
+    };
+    if let [only] = found.as_slice()
+        && !of_another(only)
+    {
+        return Ok(only.clone());
+    }
+    let found =
+        if found.is_empty() { "no weights".to_owned() } else { listed(found.iter().map(|path| path.display())) };
+    let cause = format!("it has none of {}, but {found}", listed(&names));
+    Err(Error::WrongWeights { path: folder.to_owned(), model, cause })
+}
+
+pub(super) fn hexadecimal(digest: Sha256) -> String {
+    digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn sha256(mut file: File) -> io::Result<String> {
+    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 18]);
+    loop {
+        match file.read(&mut buffer) {
+            Ok(0) => return Ok(hexadecimal(digest)),
+            Ok(count) => digest.update(&buffer[..count]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl WeightsFile {
+    pub(super) fn open(path: PathBuf, limit: u64) -> Result<Self, Error> {
+        let metadata = fs::metadata(&path).map_err(Error::io("read the weights", &path))?;
+        if !metadata.is_file() {
+            return Err(Error::CorruptWeights { path, cause: "it is not a regular file".into() });
+        }
+        if metadata.len() > limit {
+            return Err(Error::WeightsTooLarge { path, bytes: metadata.len(), limit });
+        }
+        let sha256 = File::open(&path).and_then(sha256).map_err(Error::io("read the weights", &path))?;
+        Ok(Self { path, sha256 })
+    }
+
+    /// Goes by the first bytes, since files in the cache have no extension.
+    pub fn format(&self) -> Result<Format, Fault> {
+        let mut start = Vec::new();
+        File::open(&self.path).and_then(|file| file.take(64).read_to_end(&mut start)).map_err(Fault::Io)?;
+        let found = match start.as_slice() {
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => return Ok(Format::Safetensors),
+            // Protobuf's field 1, `ir_version`.
+            [0x08, ..] => return Ok(Format::Onnx),
+            [] => "it is empty",
+            [b'P', b'K', 3, 4, ..] => "it is a zip archive, such as a PyTorch checkpoint",
+            text if text.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer (run `git lfs pull`)",
+            text if text.trim_ascii_start().starts_with(b"<") => "it is a web page",
+            _ if self.path.extension().is_some_and(|extension| extension == "onnx") => return Ok(Format::Onnx),
+            _ => "its first bytes are of no known format",
+        };
+        Err(Fault::Corrupt(format!("{found}, not a safetensors or ONNX file")))
+    }
+
+    /// A fine-tuned file and a damaged one look alike, so this cannot be an error.
+    pub fn warn_if_not_published(&self, model: Model) {
+        let Some(published) = model.0.sha256.as_ref().filter(|&published| *published != self.sha256) else { return };
+        if self.format().is_ok_and(|format| format == Format::Safetensors) {
+            log::warn!(
+                "{} is not the published {model}: its SHA-256 is {}, not {published}. Unless these are weights of \
+                 your own, the file is damaged",
+                self.path.display(),
+                self.sha256
+            );
+        }
+    }
+}

@@ -1,0 +1,1 @@
+"""Writes the weight-free ONNX graph of each model."""
