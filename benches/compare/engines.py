@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -20,6 +20,8 @@ from compare.workloads import Curve, Key
 ORT = "ORT"
 OPENVINO = "OpenVINO"
 
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -27,6 +29,8 @@ class Engine:
     path: Path
     output: str
     threads: int = 1
+    # OpenVINO only: compile the model anew for each shape of input.
+    static: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ def ort_session(path: Path, threads: int) -> Any:
 
 
 @cache
-def load(engine: Engine) -> Callable[[Feeds], Any]:
+def load(engine: Engine, shapes: Shapes) -> Callable[[Feeds], Any]:
     if engine.runtime == ORT:
         session = ort_session(engine.path, engine.threads)
         return lambda feeds: session.run([engine.output], feeds)[0]
@@ -62,14 +66,26 @@ def load(engine: Engine) -> Callable[[Feeds], Any]:
     core = openvino.Core()
     whole = core.read_model(engine.path)
     needed = openvino.Model([whole.output(engine.output).get_node()], whole.get_parameters())
+    if shapes:
+        needed.reshape({name: list(shape) for name, shape in shapes})
     # Left alone, it computes in bfloat16 where the processor has that.
     config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": engine.threads, "NUM_STREAMS": 1}
     request = core.compile_model(needed, "CPU", {**config, "ENABLE_CPU_PINNING": False}).create_infer_request()
     return lambda feeds: request.infer(feeds, share_inputs=True)[0]
 
 
+def ready_to_run(engine: Engine, feeds: Feeds) -> Callable[[], Any]:
+    shapes = tuple((name, array.shape) for name, array in feeds.items()) if engine.static else ()
+    return partial(load(engine, shapes), feeds)
+
+
 def result(engine: Engine, feeds: Feeds) -> np.ndarray:
-    return np.asarray(load(engine)(feeds))
+    return np.asarray(ready_to_run(engine, feeds)())
+
+
+def preload(engine: Engine, batches: list[Feeds]) -> None:
+    for feeds in batches:
+        ready_to_run(engine, feeds)
 
 
 def call_seconds(call: Callable[[], object], seconds: float) -> list[float]:
@@ -86,15 +102,13 @@ def call_seconds(call: Callable[[], object], seconds: float) -> list[float]:
 
 def tokens_per_second(engine: Engine, lengths: list[Windows], batch_tokens: int, seconds: float) -> float:
     """The model alone, on as many of those lengths as there is time for. Each stands for an equal share of tokens."""
-    infer = load(engine)
-
-    def cost(windows: Windows) -> float:
-        feeds, tokens = windows.batch(batch_tokens)
-        return fmean(call_seconds(lambda: infer(feeds), seconds / len(lengths))) / tokens
-
+    costs: list[float] = []
     start = time.perf_counter()
-    costs = [cost(lengths[0])]
-    costs += [cost(windows) for windows in lengths[1:] if time.perf_counter() - start < seconds]
+    for windows in lengths:
+        feeds, tokens = windows.batch(batch_tokens)
+        costs.append(fmean(call_seconds(ready_to_run(engine, feeds), seconds / len(lengths))) / tokens)
+        if time.perf_counter() - start > seconds:
+            break
     return 1 / fmean(costs)
 
 

@@ -4,6 +4,7 @@ import sys
 
 import onnx
 import onnx.inliner
+from onnxruntime.transformers.fusion_options import FusionOptions
 from onnxruntime.transformers.optimizer import optimize_by_fusion
 
 
@@ -11,7 +12,10 @@ def main(source: str, destination: str, kind: str, output: str) -> None:
     model = onnx.load(source)
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
-    optimised = optimize_by_fusion(model, kind)
+    options = FusionOptions(kind)
+    # Its fused rotation fails on Chronos-2 for any batch but 1.
+    options.enable_rotary_embeddings = False
+    optimised = optimize_by_fusion(model, kind, optimization_options=options)
     # The runtime computes every output of a graph, asked for or not.
     optimised.prune_graph([output])
     optimised.save_model_to_file(destination)

@@ -11,8 +11,9 @@ import numpy as np
 
 from compare import engines
 from compare.common import Failure, last_line, worst_error
-from compare.engines import Engine, Windows
+from compare.engines import OPENVINO, Engine, Windows
 from compare.files import Graph
+from compare.models import Model
 
 T = TypeVar("T")
 
@@ -22,6 +23,8 @@ LARGEST_BATCH_TOKENS = 16384
 WORTHWHILE = 1.01
 # A search that overran by this much is not repeated for other lengths: in a large model the tokens are what counts.
 SLOW_SEARCH_SECONDS = 3
+# In parameters. A larger model takes seconds to compile for each shape, and spends its time in matrix products.
+LARGEST_STATIC_MODEL = 30_000_000
 # Looser than our own limit: it only has to catch a rewritten graph that computes something else.
 PEER_ERROR_LIMIT = 1e-3
 
@@ -54,20 +57,23 @@ class Setup:
     batch_tokens: int = FIRST_BATCH_TOKENS
     processes: int = 1
     threads: int = 1
+    static: bool = False
 
     def describe(self, windows: Windows) -> str:
         rows = windows.batch(self.batch_tokens)[1] // windows.tokens
         cores = f", {self.processes} processes" if self.processes > 1 else f", {self.threads} threads"
-        return f"{self.graph.label}, batch {rows}{cores if self.processes * self.threads > 1 else ''}"
+        shapes = ", static shapes" if self.static else ""
+        return f"{self.graph.label}{shapes}, batch {rows}{cores if self.processes * self.threads > 1 else ''}"
 
 
 class Peer:
     """One runtime on the fastest of some graphs, model only, in batches of equal length."""
 
-    def __init__(self, runtime: str, graphs: list[Graph], output: str) -> None:
+    def __init__(self, runtime: str, graphs: list[Graph], model: Model) -> None:
         self.runtime = runtime
         self.graphs = graphs
-        self.output = output
+        self.output = model.pooling
+        self.may_be_static = runtime == OPENVINO and model.parameters <= LARGEST_STATIC_MODEL
         self.workers = Workers()
         self.chosen: Graph | None = None
         # The last search for a batch size: the tokens of its windows, its result and its duration.
@@ -76,13 +82,17 @@ class Peer:
         self.rejected: dict[str, str] = {}
 
     def engine(self, setup: Setup) -> Engine:
-        return Engine(self.runtime, setup.graph.path, self.output, setup.threads)
+        return Engine(self.runtime, setup.graph.path, self.output, setup.threads, setup.static)
 
     def result(self, setup: Setup, windows: Windows) -> np.ndarray:
-        """One window's embedding. It also loads the model in every process of that setup."""
-        return self.workers.each(setup.processes, engines.result, self.engine(setup), windows.batch(1)[0])[0]
+        """A batch of two, as some rewrites hold only for one."""
+        feeds, _ = windows.batch(2 * windows.tokens)
+        return self.workers.each(1, engines.result, self.engine(setup), feeds)[0]
 
     def tokens_per_second(self, setup: Setup, lengths: list[Windows], seconds: float) -> float:
+        # Loaded beforehand, so that all the processes then run at once.
+        batches = [windows.batch(setup.batch_tokens)[0] for windows in lengths]
+        self.workers.each(setup.processes, engines.preload, self.engine(setup), batches)
         arguments = (self.engine(setup), lengths, setup.batch_tokens, seconds)
         return sum(self.workers.each(setup.processes, engines.tokens_per_second, *arguments))
 
@@ -132,7 +142,11 @@ class Peer:
             best *= 2
         while windows.tokens < best <= first and rate(best) * WORTHWHILE < rate(half := windows.batch(best // 2)[1]):
             best = half
-        return Setup(graph, max(rates, key=rate))
+        setup = Setup(graph, max(rates, key=rate))
+        static = replace(setup, static=True)
+        if self.may_be_static and self.tokens_per_second(static, [windows], seconds) > max(rates.values()):
+            return static
+        return setup
 
     def best_on_cores(self, single: Setup, cores: int, windows: Windows, seconds: float) -> Setup:
         """A process on each core, or one process whose threads share each batch."""
@@ -142,6 +156,4 @@ class Peer:
             replace(single, processes=cores),
             replace(single, threads=cores, batch_tokens=single.batch_tokens * cores),
         ]
-        for setup in setups:
-            self.result(setup, windows)
         return max(setups, key=lambda setup: self.tokens_per_second(setup, [windows], seconds))

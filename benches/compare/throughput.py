@@ -80,7 +80,7 @@ class Comparison:
         self.startup = self.command.startup_seconds()
         self.light_curve = Workers()
         self.peers = {
-            name: Peer(OPENVINO if name == OPENVINO else ORT, graphs, model.pooling)
+            name: Peer(OPENVINO if name == OPENVINO else ORT, graphs, model)
             for name, graphs in peer_graphs(model, self.export, settings, notes).items()
         }
 
