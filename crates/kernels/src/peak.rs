@@ -2,9 +2,8 @@
 
 use std::hint::black_box;
 
-use crate::simd::{Isa, Kernel, Simd};
-
-const CHAINS: usize = 12;
+use crate::simd::{Isa, Kernel, MAX_LANES, MAX_PANEL_VECTORS, Simd};
+use crate::strip::TILE_ROWS;
 
 /// Runs `rounds` of independent multiply-adds in registers, and returns the floating-point operations done.
 pub fn spin_multiply_adds(isa: Isa, rounds: usize) -> usize {
@@ -21,13 +20,19 @@ impl Kernel for Spin {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) -> usize {
         let (factor, step) = (simd.splat(black_box(0.5)), simd.splat(black_box(1.0)));
-        let mut chains = black_box([step; CHAINS]);
+        let count = TILE_ROWS * S::PANEL_VECTORS;
+        let mut chains = [step; TILE_ROWS * MAX_PANEL_VECTORS];
+        for chain in 0..count {
+            chains[chain] = simd.load(black_box(&[1.0; MAX_LANES]));
+        }
         for _ in 0..self.rounds {
-            for chain in 0..CHAINS {
+            for chain in 0..count {
                 chains[chain] = simd.mul_add(chains[chain], factor, step);
             }
         }
-        black_box(chains);
-        2 * self.rounds * CHAINS * S::LANES
+        for chain in 0..count {
+            black_box(simd.lanes(chains[chain]));
+        }
+        2 * self.rounds * count * S::LANES
     }
 }

@@ -137,7 +137,7 @@ impl SumRows<'_, '_> {
             for at in 0..PANELS {
                 for vector in 0..S::PANEL_VECTORS {
                     if let Some(output) = output.get_mut(at * S::PANEL + vector * S::LANES..) {
-                        ADD.land(simd, sums[at][vector], output);
+                        ADD.land_vector(simd, sums[at][vector], output);
                     }
                 }
             }

@@ -1,7 +1,7 @@
 //! The inner loop of every dense product: all rows of the left matrix times one panel of the right.
 
 use crate::matrix::{Matrix, MatrixMut};
-use crate::simd::{Kernel, MAX_PANEL_VECTORS, Simd};
+use crate::simd::{Kernel, MAX_LANES, MAX_PANEL_VECTORS, Simd};
 
 pub(crate) const TILE_ROWS: usize = 6;
 
@@ -15,9 +15,23 @@ pub(crate) struct Landing {
 impl Landing {
     pub(crate) const STORE: Self = Self { add_to_output: false, relu: false };
 
-    /// Lands as many lanes as `output` has room for.
+    /// Lands as many of `sums` as `output` has room for.
     #[inline(always)]
-    pub(crate) fn land<S: Simd>(self, simd: S, mut sum: S::Vector, output: &mut [f32]) {
+    pub(crate) fn land<S: Simd>(self, simd: S, sums: &[f32], output: &mut [f32]) {
+        if output.len() >= S::PANEL {
+            for vector in 0..S::PANEL_VECTORS {
+                let lanes = vector * S::LANES..(vector + 1) * S::LANES;
+                self.land_vector(simd, simd.load(&sums[lanes.clone()]), &mut output[lanes]);
+            }
+        } else {
+            for (sums, output) in sums.chunks(S::LANES).zip(output.chunks_mut(S::LANES)) {
+                self.land_vector(simd, simd.load(sums), output);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn land_vector<S: Simd>(self, simd: S, mut sum: S::Vector, output: &mut [f32]) {
         if self.add_to_output {
             sum = simd.add(sum, simd.load(output));
         }
@@ -116,21 +130,21 @@ impl Strip<'_> {
             simd.prefetch(ahead.next);
             ahead.next = ahead.next.wrapping_byte_add(ahead.bytes);
         }
-        let whole = self.output.columns == VECTORS * S::LANES;
+        // Copying the sums out first keeps the loops above simple enough for them to stay in registers.
+        let mut finished = Tile([[0.0; MAX_PANEL_VECTORS * MAX_LANES]; ROWS]);
         for row in 0..ROWS {
-            let output = self.output.row(top + row);
-            if whole {
-                for vector in 0..VECTORS {
-                    self.landing.land(simd, sums[row][vector], &mut output[vector * S::LANES..][..S::LANES]);
-                }
-            } else {
-                for vector in 0..VECTORS {
-                    self.landing.land(simd, sums[row][vector], &mut output[vector * S::LANES..]);
-                }
+            for vector in 0..VECTORS {
+                simd.store(&mut finished.0[row][vector * S::LANES..][..S::LANES], sums[row][vector]);
             }
+        }
+        for (row, sums) in finished.0.iter().enumerate() {
+            self.landing.land(simd, sums, self.output.row(top + row));
         }
     }
 }
+
+#[repr(align(64))]
+struct Tile<const ROWS: usize>([[f32; MAX_PANEL_VECTORS * MAX_LANES]; ROWS]);
 
 /// A prefetch that moves on a little with each step, so that it is spread over the whole strip.
 struct Ahead {
