@@ -80,6 +80,11 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// Every device that is compiled in, whether or not its hardware is present.
+    pub fn compiled() -> Vec<Device> {
+        cfg!(feature = "cpu").then_some(Device::Cpu).into_iter().chain([Device::Flex]).collect()
+    }
+
     /// Opens `device`. One that is named never gives way to another.
     pub fn open(device: Device) -> Result<Self, DeviceError> {
         let on_flex = |device, isa| Self { device, burn: burn::tensor::Device::flex(), isa };

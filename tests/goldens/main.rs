@@ -1,0 +1,11 @@
+//! The library against ONNX Runtime's answers in `data/`, which `tests/parity/run` regenerates.
+//!
+//! `LCEMBED_TEST_DEVICES=wgpu,cuda` picks the devices; the default is all that are compiled in, but for CUDA.
+
+mod api;
+mod files;
+mod golden;
+mod invariance;
+mod networks;
+mod preprocessing;
+mod weights;

@@ -1,0 +1,1 @@
+"""Regenerates the goldens with ONNX Runtime and `light_curve.embed`."""
