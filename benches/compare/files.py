@@ -6,6 +6,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
+import onnx.inliner
+
 from compare.common import ROOT, Failure, Settings, progress, run
 from compare.models import Model
 
@@ -68,12 +71,15 @@ def kept(settings: Settings, name: str, origin: bytes) -> Path:
 
 def own_graph(model: Model, settings: Settings) -> Path:
     """The graph from which lcembed's module is generated, with weights and the published signature."""
-    sources = sorted([*(ROOT / "weights").rglob("*.py"), *(TESTS / "parity").rglob("*.py")])
+    sources = sorted([*ROOT.glob(f"weights/graphs/{model.name}.onnx"), *TESTS.glob("parity/signatures/*")])
+    sources.append(TESTS / "parity/published.py")
     path = kept(settings, f"{model.name}.own", b"".join(source.read_bytes() for source in sources))
     if not path.is_file():
         progress(f"Writing our graph of {model.name}")
         unfinished = path.with_name("unfinished.onnx")
         run([sys.executable, "-m", "parity.runnable", model.name, unfinished], cwd=TESTS)
+        # OpenVINO and the transformer optimiser do not look inside functions.
+        onnx.save(onnx.inliner.inline_local_functions(onnx.load(unfinished)), unfinished)
         unfinished.replace(path)
     return path
 

@@ -3,15 +3,12 @@
 import sys
 
 import onnx
-import onnx.inliner
 from onnxruntime.transformers.fusion_options import FusionOptions
 from onnxruntime.transformers.optimizer import optimize_by_fusion
 
 
 def main(source: str, destination: str, kind: str, output: str) -> None:
     model = onnx.load(source)
-    if model.functions:
-        model = onnx.inliner.inline_local_functions(model)
     options = FusionOptions(kind)
     # Its fused rotation fails on Chronos-2 for any batch but 1.
     options.enable_rotary_embeddings = False
