@@ -1,1 +1,44 @@
 //! A run-time executor for ONNX files, on Burn tensors.
+//!
+//! ```no_run
+//! use lcembed_onnx::{Array, OnnxRuntime, Options};
+//!
+//! let model = OnnxRuntime::load("model.onnx", &Options::default())?;
+//! let context = Array::from_f32([1, 16], vec![17.5; 16]);
+//! let outputs = model.run_only(&[("context", &context)], &["mean"])?;
+//! println!("{:?}", outputs[0].as_f32());
+//! # Ok::<(), lcembed_onnx::Error>(())
+//! ```
+//!
+//! A file goes through four stages: `format` decodes and checks it; `graph` compiles each node into one of `ops`;
+//! `plan` lowers those to primitive steps for the input shapes, folding and fusing; and `exec` runs the steps.
+
+mod array;
+mod error;
+mod exec;
+mod format;
+#[cfg(feature = "autodiff")]
+mod gradients;
+mod graph;
+#[doc(hidden)]
+pub mod inspect;
+#[doc(hidden)]
+pub mod loader;
+#[doc(hidden)]
+pub mod npy;
+mod ops;
+mod options;
+mod plan;
+mod runtime;
+mod shape;
+mod signature;
+
+pub use array::Array;
+pub use error::{Error, Missing};
+pub use format::DType;
+#[cfg(feature = "autodiff")]
+pub use gradients::Tape;
+pub use lcembed_backend::Device;
+pub use options::Options;
+pub use runtime::OnnxRuntime;
+pub use signature::TensorInfo;

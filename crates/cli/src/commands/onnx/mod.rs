@@ -1,6 +1,92 @@
+mod inspect;
+mod run;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use lcembed_onnx::{Device, Options};
+
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Show a file's signature, its operators, what is unsupported, and where each node runs
+    Inspect(inspect::Arguments),
+    /// Run a file on .npy inputs, and write one .npy file per output
+    Run(run::Arguments),
+}
+
+#[derive(clap::Args)]
+struct ModelArguments {
+    /// The ONNX file
+    file: PathBuf,
+    /// auto, cpu, flex, ndarray, wgpu or cuda[:N]
+    #[arg(long, default_value = "auto")]
+    device: Device,
+    /// The largest model to accept [default: 16 GiB]
+    #[arg(long, value_name = "BYTES", help_heading = "Limits")]
+    max_weights_bytes: Option<u64>,
+    /// The most that a run's intermediate tensors may take [default: 8 GiB]
+    #[arg(long, value_name = "BYTES", help_heading = "Limits")]
+    max_working_bytes: Option<u64>,
+    /// The most loop iterations in one run, all loops together [default: 1000000]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_iterations: Option<u64>,
+}
+
+impl ModelArguments {
+    fn options(&self) -> Options {
+        let options = Options::default().device(self.device);
+        let options = self.max_weights_bytes.into_iter().fold(options, Options::max_weights_bytes);
+        let options = self.max_working_bytes.into_iter().fold(options, Options::max_working_bytes);
+        self.max_iterations.into_iter().fold(options, Options::max_iterations)
+    }
+}
 
 pub fn run(command: Command) -> crate::Outcome {
-    match command {}
+    match command {
+        Command::Inspect(arguments) => inspect::run(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
+    }
+}
+
+/// Parses `NAME=VALUE`.
+fn named<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<(String, T), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.parse().map_err(|error: T::Err| error.to_string())?))
+}
+
+/// A file that gets its name only once it is whole.
+struct Pending {
+    path: PathBuf,
+    temporary: tempfile::NamedTempFile,
+}
+
+impl Pending {
+    /// Fails early if `path` cannot be written, or is one of `inputs`.
+    fn new(path: PathBuf, inputs: &[&Path]) -> Result<Self, String> {
+        let real = path.canonicalize().ok();
+        if real.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == real) {
+            return Err(format!("{} is an input, and would be overwritten; write somewhere else", path.display()));
+        }
+        if path.is_dir() {
+            return Err(cannot_write(&path, io::ErrorKind::IsADirectory.into()));
+        }
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        // Made by `File`, so that it gets the usual permissions rather than private ones.
+        let temporary = tempfile::Builder::new().prefix(".lcembed-").make_in(folder, |path| File::create_new(path));
+        Ok(Self { temporary: temporary.map_err(|error| cannot_write(&path, error))?, path })
+    }
+
+    fn finish(self, write: impl FnOnce(&tempfile::NamedTempFile) -> io::Result<()>) -> Result<(), String> {
+        let written = write(&self.temporary).and_then(|()| Ok(self.temporary.persist(&self.path)?));
+        written.map(drop).map_err(|error| cannot_write(&self.path, error))
+    }
+}
+
+fn create_folder(folder: &Path) -> Result<(), String> {
+    std::fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> String {
+    format!("cannot write {}: {error}", path.display())
 }

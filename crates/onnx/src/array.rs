@@ -1,0 +1,150 @@
+//! Tensors on the host, as callers give and get them.
+
+use std::sync::Arc;
+
+use half::{bf16, f16};
+
+use crate::error::{Result, ensure};
+use crate::exec::{Data, Engine};
+use crate::format::DType;
+use crate::plan::{Home, Value};
+use crate::shape;
+
+#[derive(Clone, Debug, PartialEq)]
+enum Values {
+    F32(Arc<Vec<f32>>),
+    F64(Arc<Vec<f64>>),
+    Integer(Arc<Vec<i64>>),
+    Bool(Arc<Vec<bool>>),
+    String(Arc<Vec<String>>),
+}
+
+/// A tensor on the host, in row-major order. Cloning shares the values.
+///
+/// Float16 and bfloat16 values are held as `f32`, and integers of every width as `i64`. So an array of `f32` also serves
+/// a half-precision input, and an array of `i64` any integer input whose range holds its values.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    shape: Vec<usize>,
+    dtype: DType,
+    values: Values,
+}
+
+impl Array {
+    /// Values that do not fill the shape are an error of the call that they are given to.
+    pub fn from_f32(shape: impl Into<Vec<usize>>, values: Vec<f32>) -> Self {
+        Self { shape: shape.into(), dtype: DType::F32, values: Values::F32(values.into()) }
+    }
+
+    pub fn from_f64(shape: impl Into<Vec<usize>>, values: Vec<f64>) -> Self {
+        Self { shape: shape.into(), dtype: DType::F64, values: Values::F64(values.into()) }
+    }
+
+    pub fn from_i64(shape: impl Into<Vec<usize>>, values: Vec<i64>) -> Self {
+        Self { shape: shape.into(), dtype: DType::I64, values: Values::Integer(values.into()) }
+    }
+
+    pub fn from_bool(shape: impl Into<Vec<usize>>, values: Vec<bool>) -> Self {
+        Self { shape: shape.into(), dtype: DType::Bool, values: Values::Bool(values.into()) }
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The values of a float32, float16 or bfloat16 array.
+    pub fn as_f32(&self) -> Option<&[f32]> {
+        if let Values::F32(values) = &self.values { Some(values) } else { None }
+    }
+
+    pub fn as_f64(&self) -> Option<&[f64]> {
+        if let Values::F64(values) = &self.values { Some(values) } else { None }
+    }
+
+    /// The values of an array of any integer type.
+    pub fn as_i64(&self) -> Option<&[i64]> {
+        if let Values::Integer(values) = &self.values { Some(values) } else { None }
+    }
+
+    pub fn as_bool(&self) -> Option<&[bool]> {
+        if let Values::Bool(values) = &self.values { Some(values) } else { None }
+    }
+
+    pub fn as_strings(&self) -> Option<&[String]> {
+        if let Values::String(values) = &self.values { Some(values) } else { None }
+    }
+
+    pub(crate) fn zeros(shape: Vec<usize>, dtype: DType) -> Self {
+        let count = shape::count(&shape);
+        match dtype {
+            DType::F64 => Self::from_f64(shape, vec![0.0; count]),
+            DType::Bool => Self::from_bool(shape, vec![false; count]),
+            _ if dtype.is_float() => Self::from_f32(shape, vec![0.0; count]),
+            _ => Self::from_i64(shape, vec![0; count]),
+        }
+    }
+
+    /// The values at their home, as an input of type `dtype`.
+    pub(crate) fn to_data(&self, dtype: DType, engine: &Engine) -> Result<Data> {
+        let (length, data) = match (&self.values, dtype) {
+            (Values::F32(values), DType::F32 | DType::F16 | DType::BF16) => {
+                let mut values = values.to_vec();
+                round(&mut values, dtype);
+                (values.len(), Data::on(&engine.device.device, values))
+            }
+            (Values::F64(values), DType::F64) => (values.len(), Data::on_host(values.to_vec())),
+            (Values::Bool(values), DType::Bool) => {
+                (values.len(), Data::from_integers(values.iter().map(|&flag| flag.into()).collect()))
+            }
+            (Values::Integer(values), _) if dtype.is_integer() => {
+                let stray =
+                    values.iter().find(|&&value| dtype.wrap(value) != value || dtype == DType::U64 && value < 0);
+                ensure!(stray.is_none(), "it must be {dtype}, which cannot hold {}", stray.unwrap_or(&0));
+                (values.len(), Data::Integer(values.clone()))
+            }
+            _ => return Err(crate::error::invalid!("it must be {dtype}, but is {}; convert it first", self.dtype)),
+        };
+        ensure!(
+            length == shape::count(&self.shape),
+            "it has {length} values, which do not fill shape {:?}",
+            self.shape
+        );
+        Ok(data)
+    }
+
+    /// A result. It takes over the memory of `spare` if nothing else holds that, and the size is the same.
+    pub(crate) fn from_data(value: &Value, data: &Data, labels: &[String], spare: Option<Self>) -> Result<Self> {
+        let values = match (value.dtype, value.home) {
+            (DType::Bool, _) => Values::Bool(Arc::new(data.clone().into_integers()?.iter().map(|&x| x != 0).collect())),
+            (DType::String, _) => {
+                let label = |&index: &i64| labels.get(index as usize).cloned().unwrap_or_default();
+                Values::String(Arc::new(data.integers().iter().map(label).collect()))
+            }
+            (_, Home::Integer) => Values::Integer(Arc::new(data.integers().to_vec())),
+            (_, Home::Double) => Values::F64(Arc::new(data.clone().into_doubles()?)),
+            (dtype, Home::Device) => {
+                let mut values = match spare.map(|spare| spare.values) {
+                    Some(Values::F32(values)) if values.len() == value.count() => Arc::into_inner(values),
+                    _ => None,
+                }
+                .unwrap_or_else(|| vec![0.0; value.count()]);
+                data.copy_to(&mut values)?;
+                round(&mut values, dtype);
+                Values::F32(values.into())
+            }
+        };
+        Ok(Self { shape: value.shape.clone(), dtype: value.dtype, values })
+    }
+}
+
+fn round(values: &mut [f32], dtype: DType) {
+    match dtype {
+        DType::F16 => values.iter_mut().for_each(|value| *value = f16::from_f32(*value).to_f32()),
+        DType::BF16 => values.iter_mut().for_each(|value| *value = bf16::from_f32(*value).to_f32()),
+        _ => {}
+    }
+}

@@ -1,0 +1,111 @@
+//! The contents of a tensor at run time.
+
+use std::sync::Arc;
+
+use burn::backend::ops::FloatTensorOps;
+use burn::backend::{
+    Dispatch, DispatchDevice, DispatchTensor, DispatchTensorKind, Element, Shape, TensorData, TensorMetadata, read_sync,
+};
+
+use super::{Buffer, strided};
+use crate::error::{Fault, Result};
+use crate::plan::Home;
+
+/// The device of constants and of float64.
+pub fn host() -> DispatchDevice {
+    burn::tensor::Device::flex().as_dispatch().clone()
+}
+
+/// Burn has no tensors of rank 0.
+pub fn burn_shape(shape: &[usize]) -> Shape {
+    Shape::from(if shape.is_empty() { &[1][..] } else { shape })
+}
+
+/// Floats are held below Burn's `Tensor<D>`, where the rank is a run-time value.
+#[derive(Clone)]
+pub enum Data {
+    Float(DispatchTensor),
+    /// Row-major. The step that reads them knows the shape.
+    Integer(Arc<Vec<i64>>),
+}
+
+impl Data {
+    pub fn on<E: Element>(device: &DispatchDevice, values: Vec<E>) -> Self {
+        let shape = [values.len()];
+        Self::Float(Dispatch::float_from_data(TensorData::new(values, shape), device))
+    }
+
+    pub fn on_host<E: Element>(values: Vec<E>) -> Self {
+        Self::on(&host(), values)
+    }
+
+    pub fn from_integers(values: Vec<i64>) -> Self {
+        Self::Integer(Arc::new(values))
+    }
+
+    pub fn empty(home: Home) -> Self {
+        match home {
+            Home::Device => Self::on_host(Vec::<f32>::new()),
+            Home::Double => Self::on_host(Vec::<f64>::new()),
+            Home::Integer => Self::from_integers(Vec::new()),
+        }
+    }
+
+    pub fn shaped(self, shape: &[usize]) -> Self {
+        match (self, burn_shape(shape)) {
+            (Self::Float(tensor), shape) if tensor.shape() != shape => {
+                Self::Float(Dispatch::float_reshape(tensor, shape))
+            }
+            (same, _) => same,
+        }
+    }
+
+    pub fn into_float(self) -> DispatchTensor {
+        let Self::Float(tensor) = self else { unreachable!("the planner gives integers to integer steps only") };
+        tensor
+    }
+
+    pub fn integers(&self) -> &[i64] {
+        let Self::Integer(values) = self else { unreachable!("the planner gives floats to float steps only") };
+        values
+    }
+
+    /// Brings the values to the host, converted to `E`.
+    pub fn into_vec<E: Element>(self) -> Result<Vec<E>> {
+        let data = match self {
+            Self::Float(tensor) if tensor.shape().num_elements() == 0 => return Ok(Vec::new()),
+            Self::Float(tensor) => read_sync(Dispatch::float_into_data(tensor)).map_err(failure)?,
+            Self::Integer(values) => TensorData::new(values.to_vec(), [values.len()]),
+        };
+        data.try_into_vec_as().map_err(failure)
+    }
+
+    /// Brings float32 values into `output`, which has their number.
+    pub fn copy_to(&self, output: &mut [f32]) -> Result<()> {
+        match self {
+            _ if output.is_empty() => {}
+            Self::Float(DispatchTensor { kind: DispatchTensorKind::Flex(_), .. }) => {
+                let buffer = Buffer::new(self.clone());
+                strided::copy(buffer.shape(), &buffer.view(), output);
+            }
+            _ => output.copy_from_slice(&self.clone().into_vec()?),
+        }
+        Ok(())
+    }
+
+    pub fn into_doubles(self) -> Result<Vec<f64>> {
+        self.into_vec()
+    }
+
+    /// Floats are truncated here rather than by the backend, which may panic on an infinity.
+    pub fn into_integers(self) -> Result<Vec<i64>> {
+        match self {
+            Self::Integer(values) => Ok(Arc::unwrap_or_clone(values)),
+            floats => Ok(floats.into_doubles()?.into_iter().map(|value| value as i64).collect()),
+        }
+    }
+}
+
+pub fn failure(error: impl ToString) -> Fault {
+    Fault::Device(error.to_string())
+}

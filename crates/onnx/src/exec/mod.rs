@@ -1,0 +1,123 @@
+//! Execution: each primitive on its backend, and a plan from its inputs to its outputs.
+
+mod buffers;
+mod data;
+mod floats;
+mod integers;
+mod run;
+mod strided;
+mod tuned;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use lcembed_backend::Backend;
+use lcembed_kernels::Isa;
+
+use buffers::{Buffer, Pool};
+pub use data::{Data, failure, host};
+use floats::Target;
+pub use run::run;
+pub use tuned::tuned_function;
+
+use crate::error::Result;
+use crate::format::DType;
+use crate::options::Limits;
+use crate::plan::{Home, Primitive, Step, Value};
+
+/// What these locks guard stays whole if a thread panics.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An opened device, and what all runs on it share.
+pub struct Engine {
+    pub backend: Backend,
+    pub isa: Option<Isa>,
+    pub limits: Limits,
+    pub profiled: bool,
+    pub device: Target,
+    host: Target,
+    /// One for each run that was ever under way at the same time.
+    pools: Mutex<Vec<Pool>>,
+}
+
+impl Engine {
+    pub fn new(backend: Backend, limits: Limits, profiled: bool) -> Self {
+        let (device, host) = (Target::new(backend.burn()), Target::new(&burn::tensor::Device::flex()));
+        Self { isa: backend.isa(), backend, limits, profiled, device, host, pools: Mutex::default() }
+    }
+
+    /// Whether the device has this half-precision type.
+    pub fn supports(&self, half: DType) -> bool {
+        use burn::tensor::DType::{BF16, F16};
+        self.backend.burn().supports_dtype(if half == DType::F16 { F16 } else { BF16 })
+    }
+}
+
+/// Computes steps, for one run or for constant folding.
+pub struct Machine<'a> {
+    engine: &'a Engine,
+    target: &'a Target,
+    /// Set if steps that have a tuned kernel go to it.
+    isa: Option<Isa>,
+    pool: Pool,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(engine: &'a Engine, differentiable: bool) -> Self {
+        Self { engine, target: &engine.device, isa: engine.isa.filter(|_| !differentiable), pool: Pool::default() }
+    }
+
+    /// Folds on the host with plain arithmetic, so that a constant is the same whatever the device.
+    pub fn folding(engine: &'a Engine) -> Self {
+        Self { engine, target: &engine.host, isa: None, pool: Pool::default() }
+    }
+
+    /// Computes a step whose operands are all known.
+    pub fn compute(&mut self, step: &Step) -> Result<Data> {
+        let operands = step.operands.iter().map(|operand| self.constant(operand)).collect::<Result<_>>()?;
+        self.compute_from(step, operands)
+    }
+
+    fn constant(&self, value: &Value) -> Result<Data> {
+        let constant = value.known().expect("the caller takes results of steps from its own slots");
+        if value.home == Home::Device { constant.on_device(&self.target.device) } else { constant.on_host() }
+    }
+
+    fn shaped(&mut self, data: Data, shape: &[usize], home: Home) -> Data {
+        match (self.isa, home) {
+            (Some(_), Home::Device) => self.pool.reshape(Buffer::new(data), shape).into_data(),
+            _ => data.shaped(shape),
+        }
+    }
+
+    fn compute_from(&mut self, step: &Step, operands: Vec<Data>) -> Result<Data> {
+        let operands = operands.into_iter().zip(&step.operands);
+        let mut operands: Vec<Data> = operands.map(|(data, view)| self.shaped(data, &view.shape, view.home)).collect();
+        let isa = if matches!(step.primitive, Primitive::Tuned(_)) { self.engine.isa } else { self.isa };
+        if let Some(isa) = isa.filter(|_| tuned::handles(step)) {
+            let indices = operands.pop_if(|last| matches!(last, Data::Integer(_)));
+            let operands = operands.into_iter().map(Buffer::new).collect();
+            let mut kernels = tuned::Kernels { isa, pool: &mut self.pool };
+            return Ok(kernels.compute(step, operands, indices.as_ref().map_or(&[], Data::integers)).into_data());
+        }
+        let lanes = &step.operands[0].shape;
+        let mut integers = match (&step.primitive, step.home) {
+            (Primitive::Convert, Home::Device) => {
+                return Ok(Data::on(&self.target.device, operands.remove(0).into_vec::<f32>()?));
+            }
+            (Primitive::Convert, Home::Double) => return Ok(Data::on_host(operands.remove(0).into_doubles()?)),
+            (_, Home::Device) => return self.target.compute(step, operands).map(Data::Float),
+            (_, Home::Double) => return self.engine.host.compute(step, operands).map(Data::Float),
+            (Primitive::Convert, Home::Integer) => operands.remove(0).into_integers()?,
+            (&Primitive::Order { descending }, _) => match operands.remove(0) {
+                Data::Integer(values) => integers::order(&values, lanes, descending),
+                floats => integers::order(&floats.into_doubles()?, lanes, descending),
+            },
+            _ => integers::compute(step, &operands.iter().map(Data::integers).collect::<Vec<_>>())?,
+        };
+        integers.iter_mut().for_each(|value| *value = step.dtype.wrap(*value));
+        step.dtype.check_range(&integers)?;
+        Ok(Data::from_integers(integers))
+    }
+}

@@ -1,0 +1,118 @@
+//! Collects the steps that operators ask for. A step whose operands are all known is computed at once, which folds
+//! constants and shape arithmetic while planning, and is plain execution when everything is known.
+
+use super::{Constant, Home, Primitive, Source, Step, Value};
+use crate::error::{Fault, Result, ensure};
+use crate::exec::{Data, Engine, Machine};
+use crate::format::DType;
+use crate::shape;
+
+/// A node that would unroll to more steps than this runs without a plan.
+const MAX_UNROLLED_STEPS: usize = 50_000;
+
+pub struct Builder<'a> {
+    pub(super) engine: &'a Engine,
+    pub(super) steps: Vec<Step>,
+    pub(super) iterations: u64,
+    /// Gradients must be able to flow through what is built.
+    pub(super) differentiable: bool,
+    /// The node of the main graph being lowered, and its first step.
+    node: (usize, usize),
+    machine: Machine<'a>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(engine: &'a Engine, differentiable: bool, iterations: u64) -> Self {
+        let machine = Machine::new(engine, differentiable);
+        Self { engine, steps: Vec::new(), iterations, differentiable, node: (0, 0), machine }
+    }
+
+    pub(super) fn begin_node(&mut self, node: usize) {
+        self.node = (node, self.steps.len());
+    }
+
+    pub(super) fn discard_node(&mut self) {
+        self.steps.truncate(self.node.1);
+    }
+
+    /// Counts one turn of a loop. All loops of a run share the limit.
+    pub fn iterate(&mut self) -> Result<()> {
+        let limit = self.engine.limits.iterations;
+        self.iterations += 1;
+        ensure!(
+            self.iterations <= limit,
+            "stopped after {limit} loop iterations in one run; if the model needs more, raise --max-iterations"
+        );
+        match self.steps.len() - self.node.1 > MAX_UNROLLED_STEPS {
+            true => Err(Fault::NeedsData("every turn of a loop too long to unroll".into())),
+            false => Ok(()),
+        }
+    }
+
+    /// Refuses to hold this much, before it is allocated.
+    pub fn check_bytes(&self, bytes: u64) -> Result<()> {
+        self.engine.limits.check_bytes(bytes)
+    }
+
+    fn check_size(&self, shape: &[usize], element_bytes: u64) -> Result<()> {
+        shape::check(shape)?;
+        let bytes = shape::count(shape) as u64 * element_bytes;
+        self.check_bytes(bytes).map_err(|fault| fault.at(&format!("a result of shape {shape:?}")))
+    }
+
+    /// A result of the type and home of `like`.
+    pub(super) fn emit(
+        &mut self,
+        primitive: Primitive,
+        operands: Vec<Value>,
+        shape: Vec<usize>,
+        like: (DType, Home),
+    ) -> Result<Value> {
+        let (dtype, home) = like;
+        self.check_size(&shape, if home == Home::Device { 4 } else { 8 })?;
+        if shape.contains(&0) {
+            return Ok(Value::new(&shape, dtype, home, Constant::ready(Data::empty(home), false)));
+        }
+        let step = Step { primitive, operands, shape, dtype, home, node: self.node.0 };
+        if step.operands.is_empty() || step.operands.iter().any(|operand| operand.known().is_none()) {
+            let result = step.result(self.steps.len());
+            self.steps.push(step);
+            return Ok(result);
+        }
+        let live = step.operands.iter().any(|operand| operand.fixed().is_none());
+        let data = if live { self.machine.compute(&step)? } else { Machine::folding(self.engine).compute(&step)? };
+        let source = Source::Known(Constant::ready(data, live).into());
+        Ok(Value { shape: step.shape, dtype, home, source })
+    }
+
+    /// The integers of a tensor on which the plan itself depends.
+    pub fn read_integers(&self, value: &Value, what: &str) -> Result<Vec<i64>> {
+        ensure!(!value.dtype.is_float(), "{what} must be integers, not {}", value.dtype);
+        self.read(value, what)?.into_integers()
+    }
+
+    pub fn read_integer(&self, value: &Value, what: &str) -> Result<i64> {
+        ensure!(value.count() == 1, "{what} must be one value, but has shape {:?}", value.shape);
+        Ok(self.read_integers(value, what)?[0])
+    }
+
+    pub fn read_number(&self, value: &Value, what: &str) -> Result<f64> {
+        ensure!(value.count() == 1, "{what} must be one value, but has shape {:?}", value.shape);
+        Ok(self.read(value, what)?.into_doubles()?[0])
+    }
+
+    fn read(&self, value: &Value, what: &str) -> Result<Data> {
+        value.known().ok_or_else(|| Fault::NeedsData(what.to_owned()))?.on_host()
+    }
+
+    /// An int64 constant with `entry` of each flat position.
+    pub fn table(&self, shape: &[usize], entry: impl FnMut(usize) -> i64) -> Result<Value> {
+        self.check_size(shape, 8)?;
+        Ok(Value::integers(shape, DType::I64, (0..shape::count(shape)).map(entry).collect()))
+    }
+
+    /// A constant of the type of `like`.
+    pub fn fill(&mut self, like: &Value, shape: &[usize], number: f64) -> Result<Value> {
+        self.expand(&like.scalar(number), shape)
+    }
+}

@@ -1,0 +1,68 @@
+//! Products with constant weights, which take in the bias, and then the activation or the residual, that follow.
+
+use lcembed_kernels::{Function, Isa, Order};
+
+use super::{either_order, per_column, replace};
+use crate::error::Result;
+use crate::exec::tuned_function;
+use crate::plan::{Binary, Home, Plan, Primitive, Step, Tuned, Unary};
+
+pub fn fuse(plan: &mut Plan, isa: Isa) -> Result<()> {
+    plan.drop_unused_steps();
+    let readers = plan.all_readers();
+    let mut sole_reader = vec![None; plan.steps.len()];
+    for (index, step) in plan.steps.iter().enumerate() {
+        for source in step.operands.iter().filter_map(|operand| operand.step()) {
+            sole_reader[source] = (readers[source] == 1).then_some(index);
+        }
+    }
+    for index in 0..plan.steps.len() {
+        let (steps, product) = (&plan.steps, &plan.steps[index]);
+        let (Primitive::MatMul, Home::Device, [rows, matrix]) =
+            (&product.primitive, product.home, &product.operands[..])
+        else {
+            continue;
+        };
+        let (Some(weights), &[depth, width]) = (matrix.fixed(), &matrix.shape[..]) else { continue };
+        let next = |last: usize| sole_reader[last].filter(|&next| steps[next].count() == product.count());
+        let added = |next: usize, last: usize| {
+            either_order(&steps[next], Binary::Add).find(|(own, _)| own.step() == Some(last)).map(|(_, other)| other)
+        };
+
+        let (mut last, mut operands) = (index, vec![rows.clone()]);
+        let bias = next(last).and_then(|next| Some((next, per_column(&steps[next], added(next, last)?, width)?)));
+        last = bias.as_ref().map_or(last, |(next, _)| *next);
+        let activation = next(last).and_then(|next| Some((next, activation_of(&steps[next])?)));
+        let residual = next(last).and_then(|next| Some((next, added(next, last)?)));
+        if let Some((next, _)) = activation {
+            last = next;
+        } else if let Some((next, residual)) = residual.filter(|(_, residual)| residual.count() == product.count()) {
+            last = next;
+            operands.push(residual.clone());
+        }
+
+        let bias = bias.as_ref().map(|(_, bias)| &bias[..]);
+        let weights = weights.packed(isa, [depth, width], Order::InputMajor, bias)?;
+        let sparse = activation.is_none() && rows.step().is_some_and(|source| ends_in_relu(&steps[source]));
+        let (linear, node) =
+            (Tuned::Linear { weights, activation: activation.map(|found| found.1), sparse }, product.node);
+        replace(&mut plan.steps[last], (linear, operands));
+        plan.steps[last].node = node;
+    }
+    Ok(())
+}
+
+fn activation_of(step: &Step) -> Option<Function> {
+    match step.primitive {
+        Primitive::Unary(function) => tuned_function(function),
+        Primitive::Tuned(Tuned::Function(function)) => Some(function),
+        _ => None,
+    }
+}
+
+fn ends_in_relu(step: &Step) -> bool {
+    matches!(
+        step.primitive,
+        Primitive::Unary(Unary::Relu) | Primitive::Tuned(Tuned::Linear { activation: Some(Function::Relu), .. })
+    )
+}

@@ -1,0 +1,97 @@
+//! Recognises runs of steps that one tuned kernel computes. Exporters' spellings differ less here than in the file:
+//! reshapes are gone, and whatever follows from shapes is a number.
+
+mod attention;
+mod gelu;
+mod linear;
+mod norm;
+
+use std::sync::Arc;
+
+use lcembed_kernels::Isa;
+
+use super::{Binary, Home, Plan, Primitive, Step, Tuned, Unary, Value};
+use crate::error::Result;
+
+/// A kernel and its operands.
+type Match = (Tuned, Vec<Value>);
+
+pub fn fuse(plan: &mut Plan, isa: Isa) -> Result<()> {
+    // From the end, so that the longest match is found first.
+    for index in (0..plan.steps.len()).rev() {
+        let (steps, step) = (Steps(&plan.steps), &plan.steps[index]);
+        if step.home == Home::Device
+            && let Some(found) =
+                norm::find(steps, step).or_else(|| gelu::find(steps, step)).or_else(|| attention::find(steps, step))
+        {
+            replace(&mut plan.steps[index], found);
+        }
+    }
+    linear::fuse(plan, isa)
+}
+
+fn replace(step: &mut Step, (kernel, operands): Match) {
+    (step.primitive, step.operands) = (Primitive::Tuned(kernel), operands);
+}
+
+#[derive(Clone, Copy)]
+struct Steps<'a>(&'a [Step]);
+
+impl<'a> Steps<'a> {
+    fn of(self, value: &Value) -> Option<&'a Step> {
+        Some(&self.0[value.step()?])
+    }
+
+    /// The operand, if `value` is `function` of it.
+    fn unary(self, value: &Value, function: Unary) -> Option<&'a Value> {
+        let step = self.of(value)?;
+        matches!(step.primitive, Primitive::Unary(found) if found == function).then(|| &step.operands[0])
+    }
+
+    /// `x` and the number, if `value` is `x + number`.
+    fn shifted(self, value: &Value) -> Option<(&'a Value, f64)> {
+        either_order(self.of(value)?, Binary::Add).find_map(|(x, shift)| Some((x, shift.number()?)))
+    }
+
+    /// `value` as a factor times something that is no multiple itself.
+    fn unscaled(self, value: &'a Value) -> (&'a Value, f64) {
+        let (mut value, mut factor) = (value, 1.0);
+        for _ in 0..4 {
+            let Some((inner, more)) = self.of(value).and_then(scaled) else { break };
+            (value, factor) = (inner, factor * more);
+        }
+        (value, factor)
+    }
+}
+
+/// `x` and the factor, if `step` is a multiple of `x`.
+fn scaled(step: &Step) -> Option<(&Value, f64)> {
+    let product = either_order(step, Binary::Mul).find_map(|(x, factor)| Some((x, factor.number()?)));
+    product.or_else(|| in_order(step, Binary::Div).and_then(|(x, divisor)| Some((x, 1.0 / divisor.number()?))))
+}
+
+fn in_order(step: &Step, function: Binary) -> Option<(&Value, &Value)> {
+    let found = matches!(step.primitive, Primitive::Binary(found) if found == function);
+    found.then(|| (&step.operands[0], &step.operands[1]))
+}
+
+fn either_order(step: &Step, function: Binary) -> impl Iterator<Item = (&Value, &Value)> {
+    in_order(step, function).into_iter().flat_map(|(left, right)| [(left, right), (right, left)])
+}
+
+fn same(left: &Value, right: &Value) -> bool {
+    left.step().is_some() && left.step() == right.step()
+}
+
+/// Whether `operand` gives one value to each run of `width` elements of the result of `step`.
+fn per_row(step: &Step, operand: &Value, width: usize) -> bool {
+    let shared = operand.shape.iter().zip(&step.shape).take_while(|(own, full)| own == full).count();
+    operand.count() * width == step.count() && operand.shape[shared..].iter().all(|&dim| dim == 1)
+}
+
+/// The values of a constant that `step` repeats along each run of `width` elements.
+fn per_column(step: &Step, operand: &Value, width: usize) -> Option<Arc<[f32]>> {
+    let ones = operand.shape.iter().take_while(|&&dim| dim == 1).count();
+    let fits = operand.count() == width && operand.shape[ones..] == step.shape[ones..];
+    Some(operand.fixed().filter(|_| fits)?.on_host().ok()?.into_vec::<f32>().ok()?.into())
+}

@@ -1,0 +1,166 @@
+//! Planning: for one set of input shapes, the graph becomes a list of primitive steps with fixed shapes.
+
+mod arithmetic;
+mod builder;
+mod cache;
+mod constant;
+mod contraction;
+mod fuse;
+mod movement;
+mod step;
+mod value;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+pub use builder::Builder;
+pub use cache::PlanCache;
+pub use constant::Constant;
+pub use step::{Binary, Primitive, Reduce, Span, Step, Tuned, Unary};
+pub use value::{Home, Source, Value};
+
+use crate::error::{Fault, Result};
+use crate::exec::Engine;
+use crate::format::DType;
+use crate::graph::Graph;
+
+/// A value of the main graph that each run supplies.
+pub struct Feed {
+    pub id: usize,
+    pub shape: Vec<usize>,
+    pub dtype: DType,
+}
+
+/// A node whose shapes or control flow depend on data, or that follows such a node. It runs after the steps.
+pub struct Deferred {
+    pub node: usize,
+    /// What it waits for, if it is the first of its line.
+    pub cause: Option<String>,
+}
+
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// By id, the values that outputs and deferred nodes read.
+    pub values: Vec<Option<Value>>,
+    pub deferred: Vec<Deferred>,
+    /// The turns of the loops that were unrolled.
+    pub iterations: u64,
+    pub differentiable: bool,
+}
+
+impl Plan {
+    /// Lowers every node, and keeps every value.
+    pub fn lower(graph: &Graph, engine: &Engine, feeds: &[Feed], differentiable: bool) -> Result<Self> {
+        let mut builder = Builder::new(engine, differentiable, 0);
+        let mut values = graph.initial_values();
+        for (index, Feed { id, shape, dtype }) in feeds.iter().enumerate() {
+            let like = (*dtype, Home::of(*dtype));
+            values[*id] = Some(builder.emit(Primitive::Input(index), Vec::new(), shape.clone(), like)?);
+        }
+        let (mut deferred, mut folded) = (Vec::new(), Folded::default());
+        for (index, node) in graph.nodes.iter().enumerate() {
+            if node.inputs.iter().flatten().any(|&id| values[id].is_none()) {
+                deferred.push(Deferred { node: index, cause: None });
+                continue;
+            }
+            let iterations = builder.iterations;
+            builder.begin_node(index);
+            match node.lower(&mut builder, &mut values) {
+                Err(Fault::NeedsData(what)) => {
+                    builder.discard_node();
+                    builder.iterations = iterations;
+                    deferred.push(Deferred { node: index, cause: Some(what) });
+                }
+                outcome => outcome?,
+            }
+            folded.count(node.outputs.iter().flatten().filter_map(|&id| values[id].as_ref()));
+            builder.check_bytes(folded.bytes).map_err(|fault| fault.at(&node.label))?;
+        }
+        Ok(Self { steps: builder.steps, values, deferred, iterations: builder.iterations, differentiable })
+    }
+
+    /// Fuses steps for the tuned kernels, and drops what no output needs.
+    pub fn optimise(mut self, graph: &Graph, engine: &Engine) -> Result<Self> {
+        let late_inputs = self.deferred.iter().flat_map(|deferred| graph.nodes[deferred.node].inputs.iter().flatten());
+        let kept: HashSet<usize> = late_inputs.chain(&graph.outputs).copied().collect();
+        for (id, value) in self.values.iter_mut().enumerate() {
+            value.take_if(|_| !kept.contains(&id));
+        }
+        if let Some(isa) = engine.isa.filter(|_| !self.differentiable) {
+            fuse::fuse(&mut self, isa)?;
+        }
+        self.drop_unused_steps();
+        engine.limits.check_bytes(self.peak_bytes())?;
+        Ok(self)
+    }
+
+    /// How often each step's result is read on the way to `roots`, these included.
+    pub fn readers<'a>(&self, roots: impl Iterator<Item = &'a Value>) -> Vec<u32> {
+        let mut readers = vec![0; self.steps.len()];
+        roots.filter_map(Value::step).for_each(|index| readers[index] += 1);
+        for (index, step) in self.steps.iter().enumerate().rev() {
+            if readers[index] > 0 {
+                step.operands.iter().filter_map(Value::step).for_each(|operand| readers[operand] += 1);
+            }
+        }
+        readers
+    }
+
+    fn all_readers(&self) -> Vec<u32> {
+        self.readers(self.values.iter().flatten())
+    }
+
+    fn drop_unused_steps(&mut self) {
+        let readers = self.all_readers();
+        let mut places = vec![0; self.steps.len()];
+        for (index, step) in std::mem::take(&mut self.steps).into_iter().enumerate() {
+            if readers[index] > 0 {
+                places[index] = self.steps.len();
+                self.steps.push(step);
+            }
+        }
+        for value in self.steps.iter_mut().flat_map(|step| &mut step.operands).chain(self.values.iter_mut().flatten()) {
+            if let Source::Step(index) = &mut value.source {
+                *index = places[*index];
+            }
+        }
+    }
+
+    /// The most that the results of steps take at one time.
+    fn peak_bytes(&self) -> u64 {
+        let (mut readers, mut held, mut peak) = (self.all_readers(), 0, 0);
+        for (index, step) in self.steps.iter().enumerate() {
+            held += step.result(index).bytes();
+            peak = peak.max(held);
+            for (operand, source) in step.operands.iter().filter_map(|operand| Some((operand, operand.step()?))) {
+                readers[source] -= 1;
+                held -= if readers[source] == 0 { operand.bytes() } else { 0 };
+            }
+        }
+        peak
+    }
+
+    /// The memory that only this plan holds.
+    fn bytes(&self) -> u64 {
+        let mut folded = Folded::default();
+        folded.count(self.steps.iter().flat_map(|step| &step.operands).chain(self.values.iter().flatten()));
+        folded.bytes + (self.steps.len() * (size_of::<Step>() + 2 * size_of::<Value>())) as u64
+    }
+}
+
+/// A total over computed constants, each counted once.
+#[derive(Default)]
+struct Folded {
+    seen: HashSet<*const Constant>,
+    bytes: u64,
+}
+
+impl Folded {
+    fn count<'a>(&mut self, values: impl Iterator<Item = &'a Value>) {
+        for value in values {
+            if value.known().is_some_and(|constant| constant.is_computed() && self.seen.insert(Arc::as_ptr(constant))) {
+                self.bytes += value.bytes();
+            }
+        }
+    }
+}
