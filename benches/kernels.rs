@@ -13,12 +13,12 @@ use lcembed_kernels::{
 fn best_rate(mut work: impl FnMut() -> usize) -> f64 {
     let round = |_| {
         let (start, mut flops) = (Instant::now(), 0);
-        while start.elapsed() < Duration::from_millis(20) {
+        while start.elapsed() < Duration::from_millis(2) {
             flops += work();
         }
         flops as f64 / start.elapsed().as_secs_f64() / 1e9
     };
-    (0..15).map(round).fold(0.0, f64::max)
+    (0..100).map(round).fold(0.0, f64::max)
 }
 
 fn filled(name: &str, rows: usize, columns: usize) -> Scratch {
