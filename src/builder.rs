@@ -92,8 +92,8 @@ impl EmbedderBuilder {
     /// Loads the model, after downloading its weights if need be.
     pub fn build(self) -> Result<Embedder, Error> {
         self.build_with(|options, backend| {
-            let file = weights::locate(options.model, options.weights.as_deref(), options.max_weights_bytes)?;
-            let engine = Engine::load(options.model, &file, backend)?;
+            let mut file = weights::locate(options.model, options.weights.as_deref(), options.max_weights_bytes)?;
+            let engine = Engine::load(options, &mut file, backend)?;
             file.warn_if_not_published(options.model);
             Ok((engine, file.sha256))
         })

@@ -25,9 +25,12 @@ mod layers;
 mod model;
 mod outcome;
 mod pooling;
+mod probes;
 mod simulation;
 #[doc(hidden)]
 pub mod testing;
+#[doc(hidden)]
+pub mod verification;
 mod weights;
 mod windows;
 

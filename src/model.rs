@@ -24,7 +24,7 @@ pub(crate) struct Entry {
     pub sha256: Option<String>,
     pub revision: Option<String>,
     licence: String,
-    pub terms: Option<String>,
+    terms: Option<String>,
     paper: String,
 }
 
@@ -64,6 +64,11 @@ impl Model {
     /// The licence of the weights.
     pub fn licence(self) -> &'static str {
         &self.0.licence
+    }
+
+    /// What the licence forbids or demands, if it restricts use.
+    pub fn terms(self) -> Option<&'static str> {
+        self.0.terms.as_deref()
     }
 
     /// The paper to cite.
@@ -113,7 +118,14 @@ impl Model {
 
     /// The path of the verified weights in the Hugging Face cache. They are downloaded if they are not there.
     pub fn fetch(self) -> Result<PathBuf, Error> {
+        if let Some(terms) = self.terms() {
+            log::warn!("the licence of {self} is {}: {terms}", self.licence());
+        }
         Ok(crate::weights::from_hub(self, crate::builder::MAX_WEIGHTS_BYTES)?.path)
+    }
+
+    pub(crate) fn is_published_as_onnx(self) -> bool {
+        self.0.file.ends_with(".onnx")
     }
 
     pub(crate) fn family(self) -> &'static dyn Family {

@@ -6,6 +6,7 @@ use std::path::Path;
 use lcembed_curves::Cleaning;
 
 use crate::engine::Engine;
+pub use crate::probes::relative_error;
 pub use crate::simulation::Simulated;
 pub use crate::weights::seeded_values;
 use crate::weights::{Fault, Seeded};

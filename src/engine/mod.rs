@@ -1,27 +1,38 @@
 //! Running windows through a network: the module generated from our graph, or else a published file on the executor.
 
 mod batching;
+mod executor;
 mod graphs;
 mod module;
+mod published;
+mod verdicts;
 
 use lcembed_backend::Backend;
 
 pub use batching::Parallelism;
+use executor::Executor;
 pub(crate) use graphs::Graph;
 use module::LoadedModule;
+pub(crate) use published::PublishedFile;
 
 use crate::families::Inputs;
-use crate::weights::{Fault, SafetensorsFile, Source, WeightsFile};
-use crate::{Error, Model, Pooling};
+use crate::weights::{Fault, Format, SafetensorsFile, Source, WeightsFile};
+use crate::{EmbedderBuilder, Error, Model, Pooling};
 
 pub(crate) enum Engine {
     Generated(LoadedModule),
+    Executor(Box<Executor>),
 }
 
 impl Engine {
-    pub fn load(model: Model, file: &WeightsFile, backend: &Backend) -> Result<Self, Error> {
+    pub fn load(options: &EmbedderBuilder, file: &mut WeightsFile, backend: &Backend) -> Result<Self, Error> {
+        let model = options.model;
+        if file.format().map_err(|fault| fault.into_error(&file.path, model))? == Format::Onnx {
+            return PublishedFile::open(options, file)?.engine(backend);
+        }
         let load = || {
-            let graph = model.graph().ok_or_else(|| Fault::Mismatch("it runs only from an ONNX file".into()))?;
+            let graph =
+                model.graph().ok_or_else(|| Fault::Mismatch("that model runs only from an ONNX file".into()))?;
             Self::generated(model, graph, &SafetensorsFile::open(&file.path, graph.weights)?, backend)
         };
         load().map_err(|fault| fault.into_error(&file.path, model))
@@ -35,6 +46,7 @@ impl Engine {
     pub fn run(&self, windows: &[Inputs], pooling: Pooling, parallelism: Parallelism) -> Result<Vec<Vec<f32>>, Error> {
         match self {
             Self::Generated(module) => module.run(windows, pooling, parallelism),
+            Self::Executor(executor) => executor.run(windows, pooling, parallelism),
         }
     }
 }

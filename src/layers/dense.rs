@@ -6,7 +6,7 @@ use lcembed_backend::slices::{Floats, from_vec};
 use lcembed_kernels::{Finish, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split};
 
 use super::slot::{Layer, Loader};
-use crate::weights::Fault;
+use crate::weights::{Fault, transposed};
 
 /// `y = weight · x + bias`, on the host.
 pub(super) struct Affine {
@@ -67,13 +67,10 @@ impl Affine {
                 let weights = Matrix::new(&self.weight, inputs);
                 Dense::Packed(PackedMatrix::new(isa, weights, Order::OutputMajor, self.bias.as_deref()))
             }
-            None => {
-                let turned = (0..inputs).flat_map(|input| self.weight[input..].iter().step_by(inputs).copied());
-                Dense::Plain(Box::new(Tensors {
-                    weight: loader.upload(turned.collect(), [inputs, outputs]),
-                    bias: self.bias.map(|bias| loader.upload(bias, [1, outputs])),
-                }))
-            }
+            None => Dense::Plain(Box::new(Tensors {
+                weight: loader.upload(transposed(&self.weight, inputs), [inputs, outputs]),
+                bias: self.bias.map(|bias| loader.upload(bias, [1, outputs])),
+            })),
         }
     }
 }

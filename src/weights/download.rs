@@ -69,10 +69,8 @@ impl Job<'_> {
         self.check_size(stated.file_size)?;
 
         let megabytes = stated.file_size as f64 / 1e6;
-        log::info!("Downloading {} ({megabytes:.0} MB) into {}", published_name(self.model), self.cache.display());
-        if let Some(terms) = &entry.terms {
-            log::warn!("the licence of {} is {}: {terms}", self.model, self.model.licence());
-        }
+        let (name, licence) = (published_name(self.model), self.model.licence());
+        log::info!("Downloading {name} ({megabytes:.0} MB; licence: {licence}) into {}", self.cache.display());
         let mut attempt = async || {
             let found = self.stream(&repository, revision, target).await?;
             let (model, file, expected) = (self.model, published_name(self.model), expected.clone());

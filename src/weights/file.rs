@@ -104,6 +104,21 @@ impl WeightsFile {
         Err(Fault::Corrupt(format!("{found}, not a safetensors or ONNX file")))
     }
 
+    /// Makes the checksum cover the tensors that an ONNX file keeps in other files.
+    pub fn include_external_data(&mut self, onnx: &lcembed_onnx::loader::Model) -> Result<(), Fault> {
+        let external: Vec<_> =
+            onnx.graph().initializer.iter().filter(|tensor| !tensor.external_data.is_empty()).collect();
+        if !external.is_empty() {
+            let mut digest = Sha256::new_with_prefix(&self.sha256);
+            for tensor in external {
+                let values = onnx.tensor(tensor).and_then(|stored| stored.to_f32()).map_err(Fault::Onnx)?;
+                digest.update(bytemuck::cast_slice::<f32, u8>(&values));
+            }
+            self.sha256 = hexadecimal(digest);
+        }
+        Ok(())
+    }
+
     /// A fine-tuned file and a damaged one look alike, so this cannot be an error.
     pub fn warn_if_not_published(&self, model: Model) {
         let Some(published) = model.0.sha256.as_ref().filter(|&published| *published != self.sha256) else { return };

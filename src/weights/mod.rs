@@ -1,5 +1,6 @@
 //! Finding, checking and reading weights.
 
+mod binding;
 mod cache;
 mod download;
 mod file;
@@ -8,7 +9,8 @@ mod seeded;
 
 use std::path::Path;
 
-pub(crate) use cache::from_hub;
+pub(crate) use binding::Binding;
+pub(crate) use cache::{from_hub, replace};
 pub(crate) use file::{Format, WeightsFile, locate};
 pub(crate) use safetensors_file::SafetensorsFile;
 pub(crate) use seeded::Seeded;
@@ -28,12 +30,20 @@ pub(crate) trait Source: Sync {
     fn read(&self, weight: &Weight) -> Result<Vec<f32>, Fault>;
 }
 
+/// The transpose of a matrix with `columns` columns.
+pub(crate) fn transposed(values: &[f32], columns: usize) -> Vec<f32> {
+    let mut turned = Vec::with_capacity(values.len());
+    (0..columns).for_each(|column| turned.extend(values[column..].iter().step_by(columns)));
+    turned
+}
+
 /// What is wrong with a weights file.
 #[derive(Debug)]
 pub(crate) enum Fault {
     Corrupt(String),
     Mismatch(String),
     Io(std::io::Error),
+    Onnx(lcembed_onnx::Error),
 }
 
 impl Fault {
@@ -43,6 +53,9 @@ impl Fault {
             Self::Corrupt(cause) => Error::CorruptWeights { path, cause },
             Self::Mismatch(cause) => Error::WrongWeights { path, model, cause },
             Self::Io(cause) => Error::Io { action: "read", path, cause },
+            Self::Onnx(lcembed_onnx::Error::Invalid { reason, .. }) => Error::CorruptWeights { path, cause: reason },
+            Self::Onnx(lcembed_onnx::Error::Io { file, source, .. }) => Error::io("read", file)(source),
+            Self::Onnx(other) => Error::runtime(other),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Statuses, errors and the other promises of the library's interface.
 
-use lcembed::testing::{Simulated, build_seeded, with_options};
+use lcembed::testing::{Simulated, build_seeded, relative_error, with_options};
 use lcembed::{
     Brightness, Curve, Curves, Device, DropReason, Embedder, Error, Model, Outcome, Pooling, Reduction, Status,
 };
 
-use crate::golden::{model, relative_error, seeded};
+use crate::golden::{model, seeded};
 
 fn embed(embedder: &Embedder, values: &[f64]) -> Outcome {
     let time: Vec<f64> = (0..values.len()).map(|day| day as f64).collect();

@@ -1,1 +1,95 @@
+//! ONNX files: bound to the generated module when they are our model, and run as they are when they are not.
 
+use std::path::{Path, PathBuf};
+
+use lcembed::testing::{is_generated, seeded_values};
+use lcembed::{Device, Embedder, Error, Pooling};
+use lcembed_onnx::loader::proto::ModelProto;
+use prost::Message;
+use tempfile::TempDir;
+
+use crate::golden::{check, data, devices, model};
+
+/// A weight-free fixture, copied into a folder with seeded weights beside it.
+fn fixture(name: &str) -> (TempDir, PathBuf) {
+    let (folder, graph) = (tempfile::tempdir().unwrap(), std::fs::read(data(&format!("{name}.onnx"))).unwrap());
+    let tensors = ModelProto::decode(graph.as_slice()).unwrap().graph.unwrap().initializer;
+    let values = tensors
+        .iter()
+        .filter(|tensor| !tensor.external_data.is_empty())
+        .map(|tensor| seeded_values(&tensor.name, &tensor.dims.iter().map(|&size| size as usize).collect::<Vec<_>>()));
+    std::fs::write(folder.path().join("weights.bin"), bytemuck::cast_slice(&values.collect::<Vec<_>>().concat()))
+        .unwrap();
+    let path = folder.path().join("export.onnx");
+    std::fs::write(&path, graph).unwrap();
+    (folder, path)
+}
+
+fn load(name: &str, path: &Path, device: Device) -> Result<Embedder, Error> {
+    Embedder::builder(model(name)).weights(path).device(device).build()
+}
+
+fn gives_the_files_numbers(name: &str, device: Device, generated: bool) {
+    let (_folder, path) = fixture(name);
+    let embedder = load(name.split('.').next().unwrap(), &path, device).unwrap();
+    assert_eq!(is_generated(&embedder), generated, "{name}");
+    check(&embedder, &format!("{name}.file"));
+}
+
+#[test]
+fn an_export_of_our_model_takes_the_generated_path() {
+    for name in ["astromer1", "astromer2", "atat", "astra-clr", "astromer1.frequency-table"] {
+        gives_the_files_numbers(name, Device::Cpu, true);
+    }
+}
+
+#[test]
+fn a_file_that_differs_from_our_guess_runs_as_it_is() {
+    for name in ["astromer1.mask-constant", "astromer1.frequency-scale", "astromer1.depth", "chronos-bolt-tiny"] {
+        gives_the_files_numbers(name, Device::Cpu, false);
+    }
+}
+
+/// ATCAT's own file is a stand-in here: a small network with its signature.
+#[test]
+fn the_executor_serves_every_device() {
+    for device in devices() {
+        gives_the_files_numbers("atcat", device, false);
+        gives_the_files_numbers("astromer1.mask-constant", device, false);
+    }
+}
+
+#[test]
+fn atcat_stand_in_matches_for_every_pooling_and_reduction() {
+    let (_folder, path) = fixture("atcat");
+    check(&load("atcat", &path, Device::Cpu).unwrap(), "atcat.seeded");
+}
+
+#[test]
+fn another_models_file_is_refused() {
+    let cases = [
+        ("atat", "astromer1", "it takes data [?, 65, 6]"),
+        ("atat", "astromer1", "takes input [?, 200, 1]"),
+        ("astromer1", "astromer2", "its weights are those of astromer1"),
+        ("chronos-bolt-tiny", "chronos-bolt-base", "[1, 256], not float [1, 768]"),
+    ];
+    for (file, claimed, words) in cases {
+        let (_folder, path) = fixture(file);
+        let error = load(claimed, &path, Device::Cpu).unwrap_err();
+        assert!(matches!(error, Error::WrongWeights { .. }) && error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
+fn the_checksum_covers_external_data() {
+    let (folder, path) = fixture("astromer1");
+    let checksum = || {
+        let embedder = Embedder::builder(model("astromer1")).weights(&path).pooling(Pooling::Max).build().unwrap();
+        embedder.weights_sha256().to_owned()
+    };
+    let (before, weights) = (checksum(), folder.path().join("weights.bin"));
+    let mut bytes = std::fs::read(&weights).unwrap();
+    bytes[0] ^= 1;
+    std::fs::write(weights, bytes).unwrap();
+    assert_ne!(checksum(), before);
+}

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lcembed::testing::{Simulated, build_seeded, with_options};
+use lcembed::testing::{Simulated, build_seeded, relative_error, with_options};
 use lcembed::{Device, Embedder, Model, Reduction};
 use safetensors::SafeTensors;
 
@@ -58,12 +58,6 @@ pub fn read(name: &str) -> Vec<Golden> {
         }
     };
     SafeTensors::deserialize(&bytes).unwrap().tensors().into_iter().map(parse).collect()
-}
-
-pub fn relative_error(found: &[f32], expected: &[f32]) -> f64 {
-    assert_eq!(found.len(), expected.len());
-    let squares = found.iter().zip(expected).map(|(&found, &expected)| f64::from(found - expected).powi(2));
-    (squares.sum::<f64>() / expected.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>()).sqrt()
 }
 
 impl Golden {

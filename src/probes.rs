@@ -1,0 +1,41 @@
+//! A few windows on which two ways of running one model must agree.
+
+use lcembed_curves::CurveBuf;
+
+use crate::engine::Engine;
+use crate::families::Inputs;
+use crate::simulation::Simulated;
+use crate::windows::Windows;
+use crate::{Error, Model, Parallelism, Pooling, Reduction};
+
+/// Nearly all padding, partly padding, and full.
+pub(crate) fn probes(model: Model) -> Vec<Inputs> {
+    let lengths: [fn(usize) -> usize; 3] = [|_| 9, |limit| limit / 3, |limit| limit];
+    let probe = |(length, seed): (fn(usize) -> usize, u64)| {
+        let counts: Vec<usize> = model.window().iter().map(|&limit| length(limit)).collect();
+        let Simulated { time, value, error, band, .. } = Simulated::new(model, &counts, seed);
+        let mut curve = CurveBuf::default();
+        (curve.time, curve.value, curve.error, curve.band) = (time, value, error, band);
+        Windows::new(model.facts(), &[Reduction::End], curve, 0).inputs(model, 0)
+    };
+    lengths.into_iter().zip(1..).map(probe).collect()
+}
+
+/// The embeddings of the probes under each of `poolings`.
+pub(crate) fn answers(model: Model, engine: &Engine, poolings: &[Pooling]) -> Result<Vec<Vec<Vec<f32>>>, Error> {
+    let probes = probes(model);
+    poolings.iter().map(|&pooling| engine.run(&probes, pooling, Parallelism::Auto)).collect()
+}
+
+/// The largest relative error among the embeddings.
+pub(crate) fn largest_error(found: &[Vec<f32>], expected: &[Vec<f32>]) -> f64 {
+    found.iter().zip(expected).map(|(found, expected)| relative_error(found, expected)).fold(0.0, f64::max)
+}
+
+/// The relative L2 error; infinite if the lengths differ or a value is NaN.
+pub fn relative_error(found: &[f32], expected: &[f32]) -> f64 {
+    let squares = found.iter().zip(expected).map(|(&found, &expected)| f64::from(found - expected).powi(2));
+    let size = expected.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
+    let error = (squares.sum::<f64>() / size.max(f64::MIN_POSITIVE)).sqrt();
+    if found.len() == expected.len() && !error.is_nan() { error } else { f64::INFINITY }
+}
