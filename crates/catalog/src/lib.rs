@@ -1,1 +1,34 @@
 //! Light-curve files in, embedding tables out.
+//!
+//! A [`Catalog`] lists the files. Each is opened as a `table` of Arrow batches, a `plan` says which of its columns
+//! are the light curves, `extract` turns batches into pieces of objects, `group` joins the pieces, and a [`Reader`]
+//! hands out [`Chunk`]s of curves. A [`Writer`] stores what a model made of them.
+//!
+//! This crate serves the `lcembed` command and promises no stable API.
+
+mod curves;
+mod error;
+mod extract;
+mod group;
+mod input;
+mod options;
+mod output;
+mod plan;
+mod report;
+mod survey;
+mod table;
+
+pub use curves::{BandGroup, Chunk, Reader};
+pub use error::Error;
+pub use group::ObjectColumns;
+pub use input::{Catalog, Hats, Input, Partition};
+pub use options::{Limits, ModelNeeds, ReadOptions, Shard};
+pub use output::{
+    Dtype, Embedded, PendingFile, StoredTable, TableShape, Writer, remove_abandoned_files, remove_pending_files,
+};
+pub use plan::{Layout, TimeUnit};
+pub use report::Report;
+pub use survey::{Condition, Survey};
+
+/// The file that marks a folder as the output of a job. Such a folder is never searched for inputs.
+pub const MANIFEST: &str = "_lcembed.json";

@@ -1,0 +1,116 @@
+//! Which row of the output each band goes to.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::extract::Band;
+use crate::{Error, ReadOptions};
+
+/// The labels that a multi-band model embeds together, each with the model band that it stands for.
+#[derive(Clone, Debug, Serialize)]
+pub struct BandGroup(Vec<(String, String)>);
+
+impl FromStr for BandGroup {
+    type Err = String;
+
+    /// `zg=g,zr=r,i`: a label alone stands for the model band of that name.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let pair = |entry: &str| {
+            let (label, band) = entry.split_once('=').unwrap_or((entry, entry));
+            let is_whole = !label.trim().is_empty() && !band.trim().is_empty();
+            is_whole.then(|| (label.trim().to_owned(), band.trim().to_owned()))
+        };
+        let pairs = text.split(',').map(pair).collect::<Option<_>>();
+        pairs.map(Self).ok_or_else(|| "write LABEL=BAND,..., such as zg=g,zr=r".to_owned())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Route {
+    /// To a row, and within it to a band of a multi-band model.
+    To { row: usize, model_band: u8 },
+    /// Left out. `is_suspect` if that looks like no choice of the user's.
+    Out { is_suspect: bool },
+}
+
+#[derive(Default)]
+pub(super) struct Router {
+    /// The `band` cell of each row.
+    pub rows: Vec<Option<Arc<str>>>,
+    /// The labels asked for, with their routes. Every object then has every row.
+    listed: Vec<(String, Route)>,
+    is_default: bool,
+    /// By band number.
+    pub routes: Vec<Route>,
+}
+
+impl Router {
+    pub fn new(options: &ReadOptions) -> Result<Self, Error> {
+        let fail = |problem: String| Err(Error::Options(problem));
+        let model = &options.model.bands;
+        let same = |labels: &[String]| BandGroup(labels.iter().map(|label| (label.clone(), label.clone())).collect());
+        let groups = match (model.is_empty(), options.bands.is_empty(), options.band_groups.is_empty()) {
+            (true, _, false) => {
+                return fail("--band-group is for multi-band models; pick bands with --bands".to_owned());
+            }
+            (true, _, true) => options.bands.chunks(1).map(same).collect(),
+            (false, false, false) => return fail("give --bands or --band-group, not both".to_owned()),
+            (false, true, false) => options.band_groups.clone(),
+            (false, false, true) => vec![same(&options.bands)],
+            (false, true, true) => vec![same(model)],
+        };
+        let is_default = options.bands.is_empty() && options.band_groups.is_empty();
+        let mut router = Self { rows: Vec::new(), listed: Vec::new(), is_default, routes: Vec::new() };
+        for (row, BandGroup(pairs)) in groups.iter().enumerate() {
+            for (label, band) in pairs {
+                let Some(model_band) = model.iter().position(|known| known == band).or(model.is_empty().then_some(0))
+                else {
+                    let known = model.join(", ");
+                    return fail(format!(
+                        "the model has no band `{band}`, only {known}; map labels with --band-group {label}=BAND"
+                    ));
+                };
+                if router.listed.iter().any(|(known, _)| known == label) {
+                    return fail(format!("the band `{label}` is listed twice; list it once"));
+                }
+                router.listed.push((label.clone(), Route::To { row, model_band: model_band as u8 }));
+            }
+            router.rows.push(Some(pairs.iter().map(|(label, _)| label.as_str()).collect::<Vec<_>>().join(",").into()));
+        }
+        Ok(router)
+    }
+
+    pub fn has_fixed_rows(&self) -> bool {
+        !self.listed.is_empty()
+    }
+
+    pub fn listed(&self) -> String {
+        self.listed.iter().map(|(label, _)| label.as_str()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Routes the bands that are new since the last call.
+    pub fn learn(&mut self, bands: &[Band]) {
+        for band in &bands[self.routes.len()..] {
+            let names = [&band.name, &band.label, &band.model_name].map(|name| name.as_deref());
+            let names = names.into_iter().flatten();
+            let find = |name: &str| self.listed.iter().find(|(label, _)| label == name).map(|(_, route)| *route);
+            let route = names.clone().find_map(find).unwrap_or_else(|| {
+                if self.has_fixed_rows() {
+                    let differs_in_case =
+                        |name: &str| self.listed.iter().any(|(label, _)| label.eq_ignore_ascii_case(name));
+                    return Route::Out { is_suspect: self.is_default || names.clone().any(differs_in_case) };
+                }
+                Route::To {
+                    row: self.rows.iter().position(|row| *row == band.name).unwrap_or(self.rows.len()),
+                    model_band: 0,
+                }
+            });
+            if matches!(route, Route::To { row, .. } if row == self.rows.len()) {
+                self.rows.push(band.name.clone());
+            }
+            self.routes.push(route);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+
+use super::remote::RemoteFile;
+
+/// The bytes of one file, wherever they are, readable at any offset.
+#[derive(Clone)]
+pub(crate) struct Blob {
+    store: Store,
+    len: u64,
+}
+
+#[derive(Clone)]
+enum Store {
+    File(Arc<Mutex<File>>),
+    Memory(Bytes),
+    Remote(Arc<RemoteFile>),
+}
+
+impl Blob {
+    pub fn file(file: File) -> io::Result<Self> {
+        Ok(Self { len: file.metadata()?.len(), store: Store::File(Arc::new(Mutex::new(file))) })
+    }
+
+    pub fn memory(bytes: Bytes) -> Self {
+        Self { len: bytes.len() as u64, store: Store::Memory(bytes) }
+    }
+
+    pub(super) fn remote(file: RemoteFile) -> Self {
+        Self { len: file.len(), store: Store::Remote(Arc::new(file)) }
+    }
+
+    /// Copies a stream, which cannot seek, into a nameless temporary file.
+    pub fn spooled(mut stream: impl Read) -> io::Result<Self> {
+        let mut file = tempfile::tempfile()?;
+        io::copy(&mut stream, &mut file)?;
+        Self::file(file)
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Says which ranges will be read through, so that a remote file is fetched in few, large requests.
+    pub fn will_read(&self, ranges: impl IntoIterator<Item = Range<u64>>) {
+        if let Store::Remote(file) = &self.store {
+            file.will_read(ranges.into_iter().collect());
+        }
+    }
+
+    /// Exactly `count` bytes. The range is checked before anything is allocated.
+    pub fn bytes(&self, offset: u64, count: usize) -> io::Result<Vec<u8>> {
+        if offset.checked_add(count as u64).is_none_or(|end| end > self.len) {
+            let problem = format!("it points to {count} bytes at offset {offset}, but has only {}", self.len);
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, problem));
+        }
+        let mut bytes = vec![0; count];
+        self.cursor(offset).read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn cursor(&self, offset: u64) -> Cursor {
+        Cursor { blob: self.clone(), offset }
+    }
+}
+
+pub(crate) struct Cursor {
+    blob: Blob,
+    offset: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.offset >= self.blob.len || buffer.is_empty() {
+            return Ok(0);
+        }
+        let count = match &self.blob.store {
+            Store::File(file) => {
+                let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+                file.seek(SeekFrom::Start(self.offset))?;
+                file.read(buffer)?
+            }
+            Store::Memory(bytes) => (&bytes[self.offset as usize..]).read(buffer)?,
+            Store::Remote(file) => file.read_at(self.offset, buffer)?,
+        };
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(step) => self.blob.len.checked_add_signed(step),
+            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
+        };
+        self.offset = offset.ok_or_else(|| io::Error::other("it points before its own start"))?;
+        Ok(self.offset)
+    }
+}

@@ -1,0 +1,162 @@
+//! HATS catalogues and collections: Parquet files, one per HEALPix pixel.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use arrow_schema::SchemaRef;
+
+use super::discover::list;
+use super::{Input, Partition, remote};
+use crate::error::Fault;
+use crate::table::Table;
+use crate::{Error, PendingFile, ReadOptions, output};
+
+const PROPERTIES: [&str; 2] = ["hats.properties", "properties"];
+const COLLECTION: &str = "collection.properties";
+
+/// What a HATS catalogue of embeddings takes over from the catalogue of light curves.
+#[derive(Clone)]
+pub struct Hats {
+    root: Input,
+    properties: BTreeMap<String, String>,
+    /// Order and index.
+    pixels: Vec<(u8, u64)>,
+}
+
+fn read_text(file: &Input) -> Result<Option<String>, Error> {
+    if file.stamp().is_err() || file.path().is_some_and(Path::is_dir) {
+        return Ok(None);
+    }
+    let mut text = String::new();
+    file.open().and_then(|blob| blob.cursor(0).read_to_string(&mut text)).map_err(|error| file.fail(error))?;
+    Ok(Some(text))
+}
+
+fn read_properties(file: &Input) -> Result<Option<BTreeMap<String, String>>, Error> {
+    let parse = |text: String| {
+        let pairs = text.lines().filter(|line| !line.starts_with(['#', '!'])).filter_map(|line| line.split_once('='));
+        pairs.map(|(key, value)| (key.trim().to_owned(), value.trim().replace('\\', ""))).collect()
+    };
+    Ok(read_text(file)?.map(parse))
+}
+
+fn pixel_path((order, index): (u8, u64), suffix: &str) -> String {
+    format!("dataset/Norder={order}/Dir={}/Npix={index}{suffix}", index / 10_000 * 10_000)
+}
+
+impl Hats {
+    pub(super) fn is_at(folder: &Input) -> bool {
+        PROPERTIES.iter().chain([&COLLECTION]).any(|name| folder.join(name).stamp().is_ok())
+    }
+
+    /// `None` if `folder` is no catalogue or collection.
+    pub(super) fn open(folder: &Input) -> Result<Option<(Self, Vec<Partition>)>, Error> {
+        let Some(collection) = read_properties(&folder.join(COLLECTION))? else { return Self::open_catalogue(folder) };
+        let primary = collection.get("hats_primary_table_url").map_or("", |name| name.trim_end_matches('/'));
+        // A collection that was copied still names the place where it was built.
+        let is_elsewhere = remote::is_url(primary) || primary.starts_with('/');
+        let inside = if is_elsewhere { primary.rsplit('/').next().unwrap_or_default() } else { primary };
+        let problem = format!("hats_primary_table_url is `{primary}`, which is no catalogue here; name the catalogue");
+        let found = Self::open_catalogue(&folder.join(inside.trim_start_matches("./")))?;
+        found.map(Some).ok_or_else(|| folder.join(COLLECTION).fail(Fault::new(problem)))
+    }
+
+    fn open_catalogue(root: &Input) -> Result<Option<(Self, Vec<Partition>)>, Error> {
+        let found = PROPERTIES.iter().find_map(|name| read_properties(&root.join(name)).transpose()).transpose()?;
+        let Some(properties) = found.filter(|found| found.contains_key("dataproduct_type")) else { return Ok(None) };
+        let kind = &properties["dataproduct_type"];
+        if ["margin", "index", "association", "map"].contains(&kind.as_str()) {
+            log::warn!("skipped {}: a HATS {kind} catalogue holds no light curves of its own", root.name());
+            return Ok(Some((Self { root: root.clone(), properties, pixels: Vec::new() }, Vec::new())));
+        }
+        let mut pixels = match read_text(&root.join("partition_info.csv"))? {
+            Some(text) => parse_pixels(&text).map_err(|fault| root.join("partition_info.csv").fail(fault))?,
+            None => find_pixels(root)?,
+        };
+        pixels.sort_by_key(|&(order, index)| u128::from(index) << (2 * 29u8.saturating_sub(order)));
+        pixels.dedup();
+        let suffix = properties.get("hats_npix_suffix").map_or(".parquet", String::as_str);
+        let partition = |&pixel: &(u8, u64)| {
+            let source = root.join(&pixel_path(pixel, suffix.trim_end_matches('/')));
+            let mut inputs = vec![source.clone()];
+            if suffix.ends_with('/') {
+                inputs = list(&source)?.0.into_iter().filter(|file| file.extension().is_some()).collect();
+            }
+            Ok(Partition { source, inputs, pixel: Some(pixel_path(pixel, ".parquet")) })
+        };
+        let partitions = pixels.iter().map(partition).collect::<Result<_, Error>>()?;
+        Ok(Some((Self { root: root.clone(), properties, pixels }, partitions)))
+    }
+
+    fn property(&self, key: &str) -> Result<&str, Error> {
+        let missing = || self.root.fail(Fault::new(format!("its properties lack {key}; add it, or write one file")));
+        self.properties.get(key).map(String::as_str).ok_or_else(missing)
+    }
+
+    fn healpix_column(&self) -> &str {
+        self.property("hats_col_healpix").unwrap_or("_healpix_29")
+    }
+
+    /// The position and HEALPix columns, which every row of the output must carry. `inputs` show if the latter exists.
+    pub fn spatial_columns(&self, inputs: &[Input], options: &ReadOptions) -> Result<Vec<String>, Error> {
+        let table = inputs.iter().find_map(|input| Table::open(input, options).ok());
+        let has_index = table.is_none_or(|table| table.schema.index_of(self.healpix_column()).is_ok());
+        let position = [self.property("hats_col_ra")?, self.property("hats_col_dec")?];
+        Ok(position.into_iter().chain(has_index.then(|| self.healpix_column())).map(str::to_owned).collect())
+    }
+
+    /// Makes a folder of finished parts a catalogue. The properties come last: without them it does not open.
+    pub fn write_index(&self, folder: &Path, schema: SchemaRef, rows: u64) -> Result<(), Error> {
+        let mut properties = format!(
+            "#HATS catalog\nobs_collection={}_embeddings\ndataproduct_type=object\nhats_nrows={rows}\n\
+             hats_col_ra={}\nhats_col_dec={}\nhats_npix_suffix=.parquet\nhats_order={}\nhats_builder=lcembed {}\n",
+            self.property("obs_collection").unwrap_or("catalogue"),
+            self.property("hats_col_ra")?,
+            self.property("hats_col_dec")?,
+            self.pixels.iter().map(|(order, _)| *order).max().unwrap_or(0),
+            env!("CARGO_PKG_VERSION"),
+        );
+        if schema.index_of(self.healpix_column()).is_ok() {
+            let order = self.property("hats_col_healpix_order").unwrap_or("29");
+            properties += &format!("hats_col_healpix={}\nhats_col_healpix_order={order}\n", self.healpix_column());
+        }
+        let pixels: String = self.pixels.iter().map(|(order, index)| format!("{order},{index}\n")).collect();
+        output::write_schema(&folder.join("dataset/_common_metadata"), schema)?;
+        PendingFile::holding(&folder.join("partition_info.csv"), format!("Norder,Npix\n{pixels}").as_bytes())?
+            .commit()?;
+        PROPERTIES
+            .iter()
+            .rev()
+            .try_for_each(|name| PendingFile::holding(&folder.join(name), properties.as_bytes())?.commit())
+    }
+}
+
+fn parse_pixels(text: &str) -> Result<Vec<(u8, u64)>, Fault> {
+    let mut lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+    let header = lines.next().map_or("", |(_, line)| line);
+    let column = |name| header.split(',').position(|cell| cell.trim() == name);
+    let pixel = |(number, line): (usize, &str)| {
+        let cell = |name| Some(line.split(',').nth(column(name)?)?.trim());
+        let pixel =
+            cell("Norder").and_then(|order| order.parse().ok()).zip(cell("Npix").and_then(|index| index.parse().ok()));
+        pixel.ok_or_else(|| Fault::at(format!("line {}", number + 1), "expected Norder and Npix; copy the file again"))
+    };
+    lines.map(pixel).collect()
+}
+
+/// For catalogues without `partition_info.csv`.
+fn find_pixels(root: &Input) -> Result<Vec<(u8, u64)>, Error> {
+    let mut pixels = Vec::new();
+    for level in list(&root.join("dataset"))?.1 {
+        let Some(order) = level.file_name().strip_prefix("Norder=").and_then(|order| order.parse().ok()) else {
+            continue;
+        };
+        for folder in list(&level)?.1 {
+            let (files, folders) = list(&folder)?;
+            let index = |entry: &Input| entry.file_name().strip_prefix("Npix=")?.split('.').next()?.parse().ok();
+            pixels.extend(files.iter().chain(&folders).filter_map(index).map(|index| (order, index)));
+        }
+    }
+    Ok(pixels)
+}

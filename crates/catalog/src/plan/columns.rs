@@ -1,0 +1,224 @@
+//! The leaves of a table's schema, and how a name finds one.
+
+use arrow_schema::{DataType, Field};
+
+use super::names::{Tiers, bare_unit, key, split_unit};
+use crate::Input;
+use crate::error::{Fault, Parsed};
+use crate::table::{Table, UNIT, UNTYPED};
+
+/// The scope of FITS keywords, which only a dotted name reaches.
+const HEADER: &str = "header";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Column {
+    /// The dotted name.
+    pub name: String,
+    /// The fields from the top of the table down.
+    pub path: Vec<String>,
+    /// How many lists it is inside.
+    pub depth: usize,
+    pub data_type: DataType,
+    /// Text that may spell numbers.
+    pub is_untyped: bool,
+    pub unit: Option<String>,
+    pub source: Source,
+    /// How astropy stores a `Time` and a masked column: a second column to add, or one that hides cells.
+    pub addend: Option<Box<Column>>,
+    pub mask: Option<Box<Column>>,
+    pub(super) scope: Vec<String>,
+    pub(super) key: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Source {
+    Stored {
+        root: usize,
+        leaf: usize,
+    },
+    /// The same in every row: a keyword, or a piece of the path.
+    Constant(String),
+}
+
+impl Column {
+    fn new(path: Vec<String>, depth: usize, data_type: DataType, source: Source) -> Self {
+        let name = path.join(".");
+        let (scope, key) = split_name(&name);
+        let unit = split_unit(&name).1.map(str::to_owned);
+        Self { name, path, depth, data_type, is_untyped: false, unit, source, addend: None, mask: None, scope, key }
+    }
+
+    pub(super) fn constant(name: &str, value: &str, is_untyped: bool) -> Self {
+        Self { is_untyped, ..Self::new(vec![name.to_owned()], 0, DataType::Utf8, Source::Constant(value.to_owned())) }
+    }
+
+    pub(super) fn is_keyword(&self) -> bool {
+        matches!(self.source, Source::Constant(_)) && self.scope == [HEADER]
+    }
+
+    /// The type, with its lists, for a message.
+    pub fn shown_type(&self) -> String {
+        let leaf = if self.is_untyped { "text".to_owned() } else { self.data_type.to_string() };
+        "list of ".repeat(self.depth) + &leaf
+    }
+
+    fn answers_to(&self, scope: &[String], key: &str) -> bool {
+        self.key == key && self.scope.ends_with(scope) && !(scope.is_empty() && self.is_keyword())
+    }
+}
+
+/// `lc.Mag Err` as the scope `["lc"]` and the key `magerr`.
+pub(super) fn split_name(name: &str) -> (Vec<String>, String) {
+    let mut scope: Vec<_> = split_unit(name).0.split('.').map(key).collect();
+    let key = scope.pop().unwrap_or_default();
+    (scope, key)
+}
+
+pub(super) struct Columns {
+    pub all: Vec<Column>,
+}
+
+impl Columns {
+    pub fn of(table: &Table, input: &Input) -> Self {
+        let mut columns = Self { all: Vec::new() };
+        for (root, field) in table.schema.fields().iter().enumerate() {
+            columns.add(field, field, vec![field.name().clone()], 0, root);
+        }
+        columns.pair_astropy_columns();
+        // Folders such as `band=g` hold a column that the files leave out.
+        for (name, value) in input.segments().iter().rev().skip(1).filter_map(|folder| folder.split_once('=')) {
+            if columns.named(name).next().is_none() {
+                columns.all.push(Column::constant(name, value, true));
+            }
+        }
+        let mut seen = std::collections::HashSet::new();
+        for (name, value) in table.keywords.iter().filter(|(name, _)| seen.insert(key(name))) {
+            columns.all.push(Column::constant(&format!("{HEADER}.{name}"), value, true));
+        }
+        columns
+    }
+
+    /// `named` is the nearest field with a name of its own; `field` may be a list's item below it.
+    fn add(&mut self, named: &Field, field: &Field, path: Vec<String>, depth: usize, root: usize) {
+        use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView, Map, Struct};
+        match field.data_type() {
+            Struct(fields) => {
+                for child in fields {
+                    self.add(child, child, [&path[..], &[child.name().clone()]].concat(), depth, root);
+                }
+            }
+            List(item)
+            | LargeList(item)
+            | FixedSizeList(item, _)
+            | ListView(item)
+            | LargeListView(item)
+            | Map(item, _) => {
+                self.add(named, item, path, depth + 1, root);
+            }
+            leaf => {
+                let data_type = if let DataType::Dictionary(_, values) = leaf { values } else { leaf }.clone();
+                let mut column = Column::new(path, depth, data_type, Source::Stored { root, leaf: self.all.len() });
+                column.is_untyped = named.metadata().contains_key(UNTYPED);
+                column.unit = named.metadata().get(UNIT).map(|unit| bare_unit(unit).to_owned()).or(column.unit);
+                self.all.push(column);
+            }
+        }
+    }
+
+    fn pair_astropy_columns(&mut self) {
+        let seconds: Vec<_> =
+            self.all.iter().filter(|column| ["jd2", "mask"].contains(&&*column.key)).cloned().collect();
+        for second in seconds {
+            let Some((owner, _)) = second.name.rsplit_once('.') else { continue };
+            let first = if second.key == "mask" { owner.to_owned() } else { format!("{owner}.jd1") };
+            let Some(first) = self.all.iter_mut().find(|column| column.name == first && column.depth == second.depth)
+            else {
+                continue;
+            };
+            if second.key == "mask" {
+                first.mask = Some(Box::new(second));
+            } else {
+                (first.scope, first.key) = split_name(owner);
+                first.name = owner.to_owned();
+                first.addend = Some(Box::new(second));
+            }
+        }
+    }
+
+    /// The columns that `name` could mean, at any depth.
+    pub fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Column> + use<'a> {
+        let (scope, key) = split_name(name);
+        self.all.iter().filter(move |column| column.answers_to(&scope, &key))
+    }
+
+    /// Whether there is a column, or a nest of columns, of this name.
+    pub fn has(&self, name: &str) -> bool {
+        let wanted = key(name);
+        self.named(name).next().is_some() || self.all.iter().any(|column| column.scope.first() == Some(&wanted))
+    }
+
+    /// The one column among `names` that is nearest to `scope`: in it or above it. With no scope, the least nested.
+    pub fn only(&self, names: &[impl AsRef<str>], scope: Option<&[String]>, option: &str) -> Parsed<Option<&Column>> {
+        let mut found: Vec<((usize, usize), &Column)> = Vec::new();
+        for name in names {
+            let is_dotted = split_unit(name.as_ref()).0.contains('.');
+            for column in self.named(name.as_ref()) {
+                let distance = match scope {
+                    Some(scope) if scope.starts_with(&column.scope) => (0, scope.len() - column.scope.len()),
+                    Some(_) if !is_dotted => continue,
+                    _ => (1 + column.depth, column.scope.len()),
+                };
+                if !found.iter().any(|(_, other)| std::ptr::eq(*other, column)) {
+                    found.push((distance, column));
+                }
+            }
+        }
+        let nearest = found.iter().map(|(distance, _)| *distance).min();
+        let mut found: Vec<_> =
+            found.into_iter().filter(|(distance, _)| Some(*distance) == nearest).map(|(_, column)| column).collect();
+        if let [name] = names
+            && found.iter().any(|column| column.path.last().is_some_and(|last| last == name.as_ref()))
+        {
+            found.retain(|column| column.path.last().is_some_and(|last| last == name.as_ref()));
+        }
+        match found[..] {
+            [] => Ok(None),
+            [column] => Ok(Some(column)),
+            [a, b, ..] if a.name == b.name => {
+                Err(self
+                    .fault(&format!("two columns are called `{}`; rename one, or pick another with {option}", a.name)))
+            }
+            _ => Err(self.ambiguous(&found, option)),
+        }
+    }
+
+    /// The first of `names` that is a column.
+    pub fn first(&self, names: &[String], scope: Option<&[String]>, option: &str) -> Parsed<Option<&Column>> {
+        names.iter().find_map(|name| self.only(&[name], scope, option).transpose()).transpose()
+    }
+
+    pub fn usual(&self, tiers: Tiers, scope: Option<&[String]>, option: &str) -> Parsed<Option<&Column>> {
+        tiers.iter().find_map(|names| self.only(names, scope, option).transpose()).transpose()
+    }
+
+    /// The column that the user named.
+    pub fn given(&self, name: &str, scope: Option<&[String]>, option: &str) -> Parsed<&Column> {
+        let missing = || self.fault(&format!("there is no column `{name}` for {option}; name another"));
+        self.only(&[name], scope, option)?.ok_or_else(missing)
+    }
+
+    pub fn ambiguous(&self, found: &[&Column], option: &str) -> Fault {
+        let names: Vec<_> = found.iter().take(10).map(|column| format!("`{}`", column.name)).collect();
+        self.fault(&format!("it is ambiguous whether to read {}; pick one with {option}", names.join(" or ")))
+    }
+
+    /// `problem`, followed by the columns that there are.
+    pub fn fault(&self, problem: &str) -> Fault {
+        const SHOWN: usize = 60;
+        let stored = self.all.iter().filter(|column| !column.is_keyword());
+        let short = |column: &Column| column.name.chars().take(60).flat_map(char::escape_debug).collect();
+        let names: Vec<String> = stored.clone().take(SHOWN).map(short).collect();
+        let more = stored.count().checked_sub(SHOWN + 1).map(|more| format!(" and {} more", more + 1));
+        Fault::new(format!("{problem}. Its columns are: {}{}", names.join(", "), more.unwrap_or_default()))
+    }
+}

@@ -1,0 +1,200 @@
+//! Which columns of a table are the light curves: the user's choice, else a preset's, else the usual names.
+
+mod columns;
+mod names;
+mod part;
+mod recognise;
+
+use columns::Columns;
+pub(crate) use columns::{Column, Source};
+use lcembed_curves::Brightness;
+pub use names::TimeUnit;
+pub(crate) use names::{KnownNames, is_unit};
+pub(crate) use part::{Filter, Part};
+use recognise::Recognised;
+use serde::Serialize;
+
+use crate::error::{Fault, Parsed};
+use crate::table::{Selection, Table};
+use crate::{Input, ReadOptions, Survey};
+
+pub(crate) struct Plan {
+    pub survey: Survey,
+    pub id: Column,
+    pub keep: Vec<Column>,
+    pub period: Option<Column>,
+    pub parts: Vec<Part>,
+    pub layout: Layout,
+    pub warnings: Vec<(&'static str, String)>,
+}
+
+/// What was recognised in a file.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Layout {
+    pub format: &'static str,
+    /// The preset's name, or `none`.
+    pub survey: String,
+    pub title: String,
+    pub note: Option<String>,
+    pub curve: Option<String>,
+    /// The options that read the file's other kinds of curve.
+    pub other_curves: Vec<String>,
+    /// `None` when the id is the file's name.
+    pub id: Option<String>,
+    pub time: Vec<String>,
+    pub value: Vec<String>,
+    pub error: Vec<String>,
+    pub band: Vec<String>,
+    /// `magnitude` or `flux`.
+    pub brightness: &'static str,
+    pub zero_points: Vec<f64>,
+    pub time_offset: f64,
+    pub cuts: Vec<String>,
+}
+
+/// The name of the id "column" of a file that has none.
+const FILE_NAME: &str = "file name";
+
+/// `--band none`, unless a column is called so.
+fn is_off(name: &str, columns: &Columns) -> bool {
+    name == "none" && !columns.has(name)
+}
+
+impl Plan {
+    pub fn new(table: &Table, input: &Input, options: &ReadOptions) -> Parsed<Self> {
+        let columns = Columns::of(table, input);
+        let count = columns.all.iter().filter(|column| matches!(column.source, Source::Stored { .. })).count();
+        if count > options.limits.columns {
+            return Err(Fault::over_limit(count, "columns", options.limits.columns, "--max-columns"));
+        }
+        let found = recognise::recognise(&columns, input, options)?;
+        let mut warnings = table.warnings.clone();
+        let (stem, file_band) = split_band(input, found.survey);
+        let part = |part| Part::new(part, &columns, found.survey, file_band, options, &mut warnings);
+        let parts = found.parts.iter().map(part).collect::<Parsed<Vec<_>>>()?;
+
+        let id =
+            id_column(&columns, &found, options)?.cloned().unwrap_or_else(|| Column::constant(FILE_NAME, stem, false));
+        if id.name == FILE_NAME && found.survey.is_none() && options.id.is_none() {
+            let could_be =
+                |column: &&Column| (column.key.ends_with("id") || column.key.ends_with("name")) && !column.is_keyword();
+            let is_band = |column: &&Column| {
+                parts.iter().any(|part| part.band.as_ref().is_some_and(|band| band.name == column.name))
+            };
+            if let Some(column) = columns.all.iter().filter(could_be).find(|column| !is_band(column)) {
+                warnings.push((
+                    "id",
+                    format!("it is read as one object; if `{0}` tells objects apart, pass --id {0}", column.name),
+                ));
+            }
+        }
+        if parts.iter().any(|part| id.depth > part.time.depth) {
+            return Err(Fault::new(format!("the id `{}` is {}; pick another with --id", id.name, id.shown_type())));
+        }
+        let of_object = |name: &String, option: &str| {
+            let column = columns.given(name, None, option)?;
+            if column.depth > id.depth {
+                let problem = format!(
+                    "{option} takes one value for each object, but `{}` is {}",
+                    column.name,
+                    column.shown_type()
+                );
+                return Err(Fault::new(problem));
+            }
+            Ok(column.clone())
+        };
+        let keep = options.keep.iter().map(|name| of_object(name, "--keep")).collect::<Parsed<_>>()?;
+        let period = options.fold.as_ref().map(|name| of_object(name, "--fold")).transpose()?;
+        let layout = Layout::new(table, &found, &id, &parts);
+        Ok(Self { survey: found.survey.clone(), id, keep, period, parts, layout, warnings })
+    }
+
+    pub fn is_named_after_file(&self) -> bool {
+        self.id.name == FILE_NAME
+    }
+
+    pub fn selection(&self) -> Selection {
+        let columns = self.parts.iter().flat_map(Part::columns).chain([&self.id]).chain(&self.keep).chain(&self.period);
+        let mut selection = Selection::default();
+        for column in
+            columns.flat_map(|column| [Some(column), column.addend.as_deref(), column.mask.as_deref()]).flatten()
+        {
+            if let Source::Stored { root, leaf } = column.source {
+                selection.roots.push(root);
+                selection.leaves.push(leaf);
+            }
+        }
+        for indices in [&mut selection.roots, &mut selection.leaves] {
+            indices.sort_unstable();
+            indices.dedup();
+        }
+        selection
+    }
+}
+
+/// The object and the band in a path such as `star.I.dat` or `I/star.dat`.
+fn split_band<'a>(input: &'a Input, survey: &'a Survey) -> (&'a str, Option<&'a str>) {
+    let stem = input.stem();
+    let in_name =
+        |band: &'a String| Some((stem.strip_suffix(band)?.strip_suffix(['.', '_', '-'])?, Some(band.as_str())));
+    survey.file_bands.iter().find_map(in_name).unwrap_or_else(|| {
+        let is_folder = |band: &&String| input.segments().iter().rev().nth(1) == Some(band);
+        (stem, survey.file_bands.iter().find(is_folder).map(String::as_str))
+    })
+}
+
+fn id_column<'a>(columns: &'a Columns, found: &Recognised<'_>, options: &ReadOptions) -> Parsed<Option<&'a Column>> {
+    if let Some(name) = &options.id {
+        return if is_off(name, columns) { Ok(None) } else { columns.given(name, None, "--id").map(Some) };
+    }
+    // The least nested wins: in a cross-match, an object that matched nothing has only its own id.
+    let listed = found.survey.id.iter().filter_map(|name| columns.only(&[name], None, "--id").transpose());
+    let listed = listed.collect::<Parsed<Vec<_>>>()?.into_iter().min_by_key(|column| column.depth);
+    if listed.is_some() {
+        return Ok(listed);
+    }
+    // An id inside a nest of observations is the observation's, not the object's.
+    let depth = found.parts.first().map_or(0, |part| part.time.depth);
+    for tier in names::ID.chunks(1) {
+        let column = columns.usual(tier, None, "--id")?;
+        if column.is_some_and(|column| column.depth == 0 || column.depth < depth) {
+            return Ok(column);
+        }
+    }
+    Ok(None)
+}
+
+impl Layout {
+    fn new(table: &Table, found: &Recognised<'_>, id: &Column, parts: &[Part]) -> Self {
+        fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+            let mut items: Vec<_> = items.collect();
+            items.dedup();
+            items
+        }
+        let names = |pick: fn(&Part) -> Option<&Column>| {
+            distinct(parts.iter().filter_map(pick).map(|column| column.name.clone()))
+        };
+        let zero_points = parts.iter().flat_map(|part| {
+            let common = if let Brightness::Flux { zero_point } = part.brightness { zero_point } else { None };
+            common.into_iter().chain(part.band_zero_points.values().copied())
+        });
+        Self {
+            format: table.format,
+            survey: found.survey.name.clone(),
+            title: found.survey.title.clone(),
+            note: found.survey.note.clone(),
+            curve: found.curve.map(str::to_owned),
+            other_curves: found.others.clone(),
+            id: (id.name != FILE_NAME).then(|| id.name.clone()),
+            time: names(|part| Some(&part.time)),
+            value: names(|part| Some(&part.value)),
+            error: names(|part| part.error.as_ref()),
+            band: names(|part| part.band.as_ref()),
+            brightness: if found.parts.iter().any(|part| part.is_flux) { "flux" } else { "magnitude" },
+            zero_points: distinct(zero_points),
+            time_offset: parts.first().map_or(0.0, |part| part.clock.offset),
+            cuts: distinct(parts.iter().flat_map(|part| &part.cuts).map(|cut| cut.reason.clone())),
+        }
+    }
+}

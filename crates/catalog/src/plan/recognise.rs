@@ -1,0 +1,203 @@
+//! Which preset a file belongs to, and which of its kinds of curve to read.
+
+use super::columns::{Column, Columns, split_name};
+use super::names::{self, key};
+use crate::error::{Fault, Parsed};
+use crate::survey::{BUILT_IN, CurveColumns, NONE, Signature, Survey};
+use crate::{Input, ReadOptions};
+
+/// The time and value columns of one set of observations, with the preset's entry for the rest.
+pub(super) struct Found<'a> {
+    pub entry: Option<&'a CurveColumns>,
+    pub time: &'a Column,
+    pub value: &'a Column,
+    pub is_flux: bool,
+    /// Whether the value is the preset's own, so that its error and zero point apply.
+    pub is_preset_value: bool,
+    pub is_preset_time: bool,
+}
+
+pub(super) struct Recognised<'a> {
+    pub survey: &'a Survey,
+    pub curve: Option<&'a str>,
+    /// How to ask for the other kinds of curve that the file holds.
+    pub others: Vec<String>,
+    pub parts: Vec<Found<'a>>,
+}
+
+impl Signature {
+    fn matches(&self, columns: &Columns, input: &Input) -> bool {
+        let is_keyword = |(name, value): (&String, &String)| {
+            columns.named(&format!("header.{name}")).any(
+                |column| matches!(&column.source, super::Source::Constant(found) if found.eq_ignore_ascii_case(value)),
+            )
+        };
+        self.columns.iter().all(|name| columns.has(name))
+            && self.keywords.iter().all(is_keyword)
+            && self.file_prefix.as_ref().is_none_or(|prefix| key(input.file_name()).starts_with(&key(prefix)))
+            && self.folder.as_ref().is_none_or(|folder| input.segments().iter().rev().nth(1) == Some(folder))
+    }
+}
+
+/// The scopes where `value` and one of `times` stand side by side, as value columns.
+fn beside<'a>(columns: &'a Columns, value: &str, times: &[impl AsRef<str>]) -> Vec<&'a Column> {
+    let has_time =
+        |value: &&Column| times.iter().any(|time| columns.named(time.as_ref()).any(|time| time.scope == value.scope));
+    columns.named(value).filter(has_time).collect()
+}
+
+/// The value columns of a preset's entry that the file holds.
+fn held<'a>(entry: &CurveColumns, columns: &'a Columns, options: &ReadOptions) -> Vec<&'a Column> {
+    let values = beside(columns, entry.value(), options.time.as_ref().map_or(&entry.time[..], std::slice::from_ref));
+    let inside = |nest: &String| {
+        let nest: Vec<_> = nest.split('.').filter(|name| !name.is_empty()).map(key).collect();
+        values.iter().copied().filter(move |value| value.scope == nest)
+    };
+    if entry.within.is_empty() { values } else { entry.within.iter().flat_map(inside).collect() }
+}
+
+pub(super) fn recognise<'a>(columns: &'a Columns, input: &Input, options: &'a ReadOptions) -> Parsed<Recognised<'a>> {
+    let holds = |survey: &Survey| survey.curve.iter().any(|entry| !held(entry, columns, options).is_empty());
+    let detected = |survey: &&Survey| survey.detect.iter().any(|sign| sign.matches(columns, input)) && holds(survey);
+    let survey = options.survey.as_ref().or_else(|| BUILT_IN.iter().find(detected)).unwrap_or(&NONE);
+    let mut kinds: Vec<&str> = survey.curve.iter().map(|entry| entry.name.as_str()).collect();
+    kinds.dedup();
+    if let Some(name) = options.curve.as_deref().filter(|name| !kinds.contains(name)) {
+        let kinds = if kinds.is_empty() { "none: use --mag or --flux".to_owned() } else { kinds.join(", ") };
+        return Err(Fault::new(format!("preset {} has no --curve `{name}`; it has {kinds}", survey.name)));
+    }
+    let user_value = options.mag.as_ref().or(options.flux.as_ref());
+    let entries = |kind: &'a str| survey.curve.iter().filter(move |entry| entry.name == kind);
+    let is_held = |kind: &&'a str| entries(kind).any(|entry| !held(entry, columns, options).is_empty());
+
+    for &kind in kinds.iter().filter(|&&kind| options.curve.as_deref().is_none_or(|name| name == kind)) {
+        let mut parts = Vec::new();
+        for entry in
+            entries(kind).filter(|entry| user_value.is_none() || entry.flux.is_some() == options.flux.is_some())
+        {
+            let mut values = held(entry, columns, options);
+            values.retain(|value| {
+                user_value.is_none_or(|name| columns.named(name).any(|named| std::ptr::eq(named, *value)))
+            });
+            if entry.within.is_empty() && values.len() > 1 {
+                values = vec![one_of(
+                    columns,
+                    values,
+                    entry.value(),
+                    if entry.flux.is_some() { "--flux" } else { "--mag" },
+                )?];
+            }
+            for value in values {
+                parts.push(preset_part(columns, entry, value, options)?);
+            }
+        }
+        // Where no alert has a history, its nest has no columns, yet it is there.
+        let is_hollow = options.curve.is_some()
+            && entries(kind)
+                .flat_map(|entry| &entry.within)
+                .any(|nest| columns.named(nest).any(|column| column.data_type.is_null()));
+        if !parts.is_empty() || is_hollow {
+            let others = kinds.iter().copied().filter(is_held).filter(|other| *other != kind);
+            let others = others.map(|other| format!("--curve {other}")).collect();
+            return Ok(Recognised { survey, curve: Some(kind), others, parts });
+        }
+    }
+    if !survey.is_none() && user_value.is_none() {
+        let entry = survey.curve.iter().find(|entry| options.curve.as_ref().is_none_or(|name| *name == entry.name));
+        let (time, value) = entry.map_or((String::new(), ""), |entry| (entry.time.join("` or `"), entry.value()));
+        let problem = format!("preset {} needs the columns `{time}` and `{value}`", survey.name);
+        return Err(columns
+            .fault(&format!("{problem}; choose another --survey or --curve, or name --time and --mag or --flux")));
+    }
+    unlisted(columns, survey, options)
+}
+
+/// Among columns of one name, the one spelt exactly so.
+fn one_of<'a>(columns: &Columns, mut values: Vec<&'a Column>, name: &str, option: &str) -> Parsed<&'a Column> {
+    if values.iter().any(|value| value.name == name) {
+        values.retain(|value| value.name == name);
+    }
+    if let [value] = values[..] { Ok(value) } else { Err(columns.ambiguous(&values, option)) }
+}
+
+fn preset_part<'a>(
+    columns: &'a Columns,
+    entry: &'a CurveColumns,
+    value: &'a Column,
+    options: &ReadOptions,
+) -> Parsed<Found<'a>> {
+    let scope = Some(&value.scope[..]);
+    let time = match &options.time {
+        Some(name) => columns.given(name, scope, "--time")?,
+        None => columns.first(&entry.time, scope, "--time")?.ok_or_else(|| no_time(columns))?,
+    };
+    let is_preset_time = entry.time.iter().any(|name| split_name(name).1 == time.key);
+    Ok(Found { entry: Some(entry), time, value, is_flux: entry.flux.is_some(), is_preset_value: true, is_preset_time })
+}
+
+fn no_time(columns: &Columns) -> Fault {
+    columns.fault("no column has a usual name for the time; name it with --time")
+}
+
+/// A value column that no preset lists: the user's, or one with a usual name.
+fn unlisted<'a>(columns: &'a Columns, survey: &'a Survey, options: &ReadOptions) -> Parsed<Recognised<'a>> {
+    let preset_times = survey.curve.iter().flat_map(|entry| &entry.time).map(String::as_str);
+    let usual_times = names::TIME.iter().copied().flatten().copied();
+    let times: Vec<&str> =
+        options.time.as_deref().map_or_else(|| preset_times.chain(usual_times).collect(), |name| vec![name]);
+    let search = |names: &[&str], option: &str, is_given: bool| -> Parsed<Option<&'a Column>> {
+        let mut values: Vec<_> = names.iter().flat_map(|name| beside(columns, name, &times)).collect();
+        if values.is_empty() {
+            values = names.iter().flat_map(|name| columns.named(name)).collect();
+        }
+        match values.len() {
+            0 | 1 => Ok(values.pop()),
+            _ => one_of(columns, values, if is_given { names[0] } else { "" }, option).map(Some),
+        }
+    };
+    let usual = |tiers: names::Tiers, option| {
+        tiers.iter().find_map(|names| search(names, option, false).transpose()).transpose()
+    };
+    let given =
+        |name: &str, option| search(&[name], option, true)?.map_or_else(|| columns.given(name, None, option), Ok);
+    let is_headerless = columns
+        .all
+        .iter()
+        .filter(|column| !matches!(column.source, super::Source::Constant(_)))
+        .map(|column| &*column.name)
+        .eq(["col1", "col2", "col3"]);
+    let mut others = Vec::new();
+    let (value, is_flux) = match (&options.mag, &options.flux) {
+        (Some(name), _) => (given(name, "--mag")?, false),
+        (None, Some(name)) => (given(name, "--flux")?, true),
+        (None, None) if is_headerless => (&columns.all[1], false),
+        (None, None) => match (usual(names::MAG, "--mag")?, usual(names::FLUX, "--flux")) {
+            // A mean magnitude may stand beside a nest of fluxes.
+            (Some(mag), Ok(Some(flux))) if flux.depth > mag.depth => (flux, true),
+            (Some(mag), flux) => {
+                others.extend(flux.ok().flatten().map(|flux| format!("--flux {}", flux.name)));
+                (mag, false)
+            }
+            (None, flux) => {
+                let problem =
+                    "no column has a usual name for the brightness; name it with --mag or --flux, or give --survey";
+                (flux?.ok_or_else(|| columns.fault(problem))?, true)
+            }
+        },
+    };
+    let scope = Some(&value.scope[..]);
+    // A preset that keeps each band in columns of its own cannot say which band an unlisted column is.
+    let is_beside = |entry: &&CurveColumns| held(entry, columns, options).iter().any(|held| held.scope == value.scope);
+    let is_single = |entry: &&CurveColumns| survey.curve.iter().filter(|other| other.name == entry.name).count() == 1;
+    let entry = survey.curve.iter().filter(is_single).find(is_beside).or(survey.curve.iter().find(is_single));
+    let listed = entry.map(|entry| columns.first(&entry.time, scope, "--time")).transpose()?.flatten();
+    let time = match (&options.time, listed) {
+        (Some(name), _) => columns.given(name, scope, "--time")?,
+        (None, Some(time)) => time,
+        (None, None) if is_headerless => &columns.all[0],
+        (None, None) => columns.usual(names::TIME, scope, "--time")?.ok_or_else(|| no_time(columns))?,
+    };
+    let is_preset_time = survey.curve.iter().flat_map(|entry| &entry.time).any(|name| split_name(name).1 == time.key);
+    let part = Found { entry, time, value, is_flux, is_preset_value: false, is_preset_time };
+    Ok(Recognised { survey, curve: None, others, parts: vec![part] })
+}

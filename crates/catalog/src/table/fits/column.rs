@@ -1,0 +1,262 @@
+//! One FITS column as an Arrow array (FITS standard 4.0, sections 7.2 and 7.3).
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, Float32Array, Float64Array, Int64Array, LargeListArray, StringArray,
+    UInt64Array,
+};
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::{DataType, Field};
+
+use super::{FORMAT, FitsTable, keyword};
+use crate::error::{Fault, Parsed, quoted};
+use crate::table::UNIT;
+
+pub(super) struct Column {
+    pub field: Field,
+    /// Where the cell lies in a row.
+    bytes: Range<usize>,
+    cell: Cell,
+    element: Element,
+}
+
+#[derive(PartialEq)]
+enum Cell {
+    Scalar,
+    Array,
+    /// A count and an offset into the heap.
+    Descriptor,
+}
+
+struct Element {
+    kind: Kind,
+    width: usize,
+    scale: f64,
+    zero: f64,
+    null: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Logical,
+    Integer,
+    Float,
+    Text,
+    /// astropy's `Time`: two doubles that add up to a Julian date.
+    SplitDate,
+    /// A number in an ASCII table, with the digits after an implied decimal point.
+    Spelt(Option<i32>),
+    /// Bits and complex numbers.
+    Opaque,
+}
+
+fn binary_kind(code: char) -> Option<(Kind, usize)> {
+    Some(match code {
+        'L' => (Kind::Logical, 1),
+        'B' => (Kind::Integer, 1),
+        'I' => (Kind::Integer, 2),
+        'J' => (Kind::Integer, 4),
+        'K' => (Kind::Integer, 8),
+        'E' => (Kind::Float, 4),
+        'D' => (Kind::Float, 8),
+        'A' => (Kind::Text, 1),
+        'X' => (Kind::Opaque, 1),
+        'C' => (Kind::Opaque, 8),
+        'M' => (Kind::Opaque, 16),
+        _ => return None,
+    })
+}
+
+/// The cell, its bytes, and the kind and bytes of one element.
+fn binary_form(form: &str, dimensions: Option<&str>, holds_dates: bool) -> Option<(Cell, usize, Kind, usize)> {
+    let (digits, codes) = form.split_at(form.find(|letter: char| !letter.is_ascii_digit())?);
+    let repeat = if digits.is_empty() { 1 } else { digits.parse::<u32>().ok()? as usize };
+    let mut codes = codes.chars();
+    let code = codes.next()?;
+    if code == 'P' || code == 'Q' {
+        let (kind, width) = binary_kind(codes.next()?)?;
+        return (repeat <= 1).then_some((Cell::Descriptor, repeat * if code == 'P' { 8 } else { 16 }, kind, width));
+    }
+    let (kind, width) = binary_kind(code)?;
+    let bytes = if code == 'X' { repeat.div_ceil(8) } else { repeat.checked_mul(width)? };
+    let text_width = dimensions.and_then(|text| text.trim_start_matches('(').split_once(',')?.0.trim().parse().ok());
+    Some(match (kind, text_width) {
+        (Kind::Text, Some(width)) if width > 0 && bytes.is_multiple_of(width) => (Cell::Array, bytes, kind, width),
+        (Kind::Text | Kind::Opaque, _) => (Cell::Scalar, bytes, kind, bytes),
+        (Kind::Float, _) if holds_dates && (code, repeat) == ('D', 2) => (Cell::Scalar, bytes, Kind::SplitDate, bytes),
+        _ => (if repeat == 1 { Cell::Scalar } else { Cell::Array }, bytes, kind, width),
+    })
+}
+
+fn ascii_form(form: &str) -> Option<(Cell, usize, Kind, usize)> {
+    let (code, size) = form.split_at_checked(1)?;
+    let (width, decimals) = size.split_once('.').unwrap_or((size, "0"));
+    let kind = match code {
+        "A" => Kind::Text,
+        "I" => Kind::Spelt(None),
+        "F" | "E" | "D" => Kind::Spelt(Some(i32::from(decimals.parse::<u8>().ok()?))),
+        _ => return None,
+    };
+    width.parse().ok().map(|width| (Cell::Scalar, width, kind, width))
+}
+
+impl Column {
+    pub fn all(keywords: &[(String, String)], count: usize, row_bytes: usize, is_ascii: bool) -> Parsed<Vec<Self>> {
+        let mut columns = Vec::new();
+        let mut end = 0usize;
+        for number in 1..=count {
+            let card = |name: &str| keyword(keywords, &format!("{name}{number}"));
+            let bad =
+                |name: &str| Fault::corrupt(FORMAT, format!("{name}{number} is {}", quoted(card(name).unwrap_or(""))));
+            let real =
+                |name: &str, default: f64| card(name).map_or(Ok(default), |text| text.parse().map_err(|_| bad(name)));
+            let form = card("TFORM").unwrap_or_default();
+            let holds_dates = keyword(keywords, "JDREF").is_some() && card("TUNIT") == Some("d");
+            let parsed = if is_ascii { ascii_form(form) } else { binary_form(form, card("TDIM"), holds_dates) };
+            let (cell, size, kind, width) = parsed.ok_or_else(|| bad("TFORM"))?;
+            let start = if is_ascii {
+                card("TBCOL").and_then(|at| at.parse::<usize>().ok()?.checked_sub(1))
+            } else {
+                Some(end)
+            };
+            let start = start.ok_or_else(|| bad("TBCOL"))?;
+            end = start.checked_add(size).filter(|end| *end <= row_bytes).ok_or_else(|| bad("TFORM"))?;
+            if size == 0 {
+                continue;
+            }
+            let (scale, zero, null) = (real("TSCAL", 1.0)?, real("TZERO", 0.0)?, card("TNULL").map(str::to_owned));
+            let element = Element { kind, width, scale, zero, null };
+            let mut data_type = element.decode(&[])?.data_type().clone();
+            if cell == Cell::Array || cell == Cell::Descriptor && kind != Kind::Text {
+                data_type = DataType::LargeList(Arc::new(Field::new_list_field(data_type, true)));
+            }
+            let name = card("TTYPE").map_or_else(|| format!("col{number}"), str::to_owned);
+            let unit: HashMap<_, _> =
+                card("TUNIT").map(|unit| (UNIT.to_owned(), unit.to_owned())).into_iter().collect();
+            columns.push(Self {
+                field: Field::new(name, data_type, true).with_metadata(unit),
+                bytes: start..end,
+                cell,
+                element,
+            });
+        }
+        if !is_ascii && end != row_bytes {
+            return Err(Fault::corrupt(FORMAT, format!("its columns fill {end} of a row's {row_bytes} bytes")));
+        }
+        Ok(columns)
+    }
+
+    pub fn decode<'a>(&self, rows: impl Iterator<Item = &'a [u8]>, table: &FitsTable) -> Parsed<ArrayRef> {
+        let (mut bytes, mut lengths) = (Vec::new(), Vec::new());
+        for row in rows {
+            let (cell, before) = (&row[self.bytes.clone()], bytes.len());
+            if self.cell == Cell::Descriptor {
+                let (count, offset) = cell.split_at(cell.len() / 2);
+                let count = unsigned(count) as usize;
+                if count > table.limits.points {
+                    return Err(Fault::over_limit(count, "points in one row", table.limits.points, "--max-points"));
+                }
+                let start = table.heap_start.saturating_add(unsigned(offset));
+                bytes.extend(table.blob.bytes(start, count.saturating_mul(self.element.width))?);
+            } else {
+                bytes.extend_from_slice(cell);
+            }
+            lengths.push((bytes.len() - before) / self.element.width);
+        }
+        if let DataType::LargeList(item) = self.field.data_type() {
+            let values = self.element.decode(&bytes)?;
+            return Ok(Arc::new(LargeListArray::try_new(
+                item.clone(),
+                OffsetBuffer::from_lengths(lengths),
+                values,
+                None,
+            )?));
+        }
+        if self.cell == Cell::Descriptor {
+            let mut rest = bytes.as_slice();
+            let texts = lengths.iter().map(|&length| rest.split_off(..length).map(text));
+            return Ok(Arc::new(texts.collect::<StringArray>()));
+        }
+        self.element.decode(&bytes)
+    }
+}
+
+fn unsigned(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
+/// Only one-byte integers have no sign.
+fn integer(bytes: &[u8]) -> i64 {
+    let unused = if bytes.len() == 1 { 0 } else { 64 - 8 * bytes.len() };
+    (unsigned(bytes) << unused) as i64 >> unused
+}
+
+fn float(bytes: &[u8]) -> f64 {
+    if bytes.len() == 4 { f64::from(f32::from_bits(unsigned(bytes) as u32)) } else { f64::from_bits(unsigned(bytes)) }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).trim().to_owned()
+}
+
+impl Element {
+    fn decode(&self, bytes: &[u8]) -> Parsed<ArrayRef> {
+        let cells = bytes.chunks_exact(self.width);
+        let scaled = |value: f64| value * self.scale + self.zero;
+        let is_plain = self.scale == 1.0 && self.zero == 0.0;
+        Ok(match self.kind {
+            Kind::Logical => {
+                Arc::new(cells.map(|cell| (cell[0] != 0).then_some(cell[0] == b'T')).collect::<BooleanArray>())
+            }
+            Kind::Text => Arc::new(StringArray::from_iter_values(cells.map(text))),
+            Kind::Opaque => Arc::new(BinaryArray::from_iter_values(cells)),
+            Kind::SplitDate => {
+                Arc::new(Float64Array::from_iter_values(cells.map(|cell| float(&cell[..8]) + float(&cell[8..]))))
+            }
+            Kind::Float if self.width == 4 && is_plain => {
+                Arc::new(Float32Array::from_iter_values(cells.map(|cell| float(cell) as f32)))
+            }
+            Kind::Float => Arc::new(Float64Array::from_iter_values(cells.map(float).map(scaled))),
+            Kind::Integer => {
+                let null = self.null.as_ref().and_then(|null| null.parse().ok());
+                self.integers(cells.map(integer).map(|value| Some(value).filter(|_| Some(value) != null)))?
+            }
+            Kind::Spelt(decimals) => {
+                let bad = |cell: &str| Fault::new(format!("{} is not a number; correct the table", quoted(cell)));
+                let cells = cells
+                    .map(text)
+                    .map(|cell| Some(cell).filter(|cell| !cell.is_empty() && Some(cell) != self.null.as_ref()));
+                let Some(decimals) = decimals else {
+                    let values = cells.map(|cell| cell.map(|cell| cell.parse().map_err(|_| bad(&cell))).transpose());
+                    return self.integers(values.collect::<Parsed<Vec<_>>>()?.into_iter());
+                };
+                let parse = |cell: String| {
+                    let value: f64 = cell.replace(['D', 'd'], "E").parse().map_err(|_| bad(&cell))?;
+                    Ok(scaled(if cell.contains('.') { value } else { value / 10f64.powi(decimals) }))
+                };
+                Arc::new(cells.map(|cell| cell.map(parse).transpose()).collect::<Parsed<Float64Array>>()?)
+            }
+        })
+    }
+
+    /// Integers stay integers under a whole offset, which is how FITS stores unsigned ones.
+    fn integers(&self, values: impl Iterator<Item = Option<i64>>) -> Parsed<ArrayRef> {
+        if self.scale == 1.0 && self.zero == 2f64.powi(63) {
+            return Ok(Arc::new(values.map(|value| Some(value? as u64 ^ 1 << 63)).collect::<UInt64Array>()));
+        }
+        if self.scale != 1.0 || self.zero.fract() != 0.0 {
+            return Ok(Arc::new(
+                values.map(|value| Some(value? as f64 * self.scale + self.zero)).collect::<Float64Array>(),
+            ));
+        }
+        let values: Int64Array = values.map(|value| value?.checked_add(self.zero as i64)).collect();
+        Ok(match (self.kind, self.width, self.zero == 0.0) {
+            (Kind::Integer, 2, true) => arrow_cast::cast(&values, &DataType::Int16)?,
+            (Kind::Integer, 4, true) => arrow_cast::cast(&values, &DataType::Int32)?,
+            _ => Arc::new(values),
+        })
+    }
+}

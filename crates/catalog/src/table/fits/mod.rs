@@ -1,0 +1,139 @@
+//! FITS binary and ASCII tables, read a few rows at a time.
+
+mod column;
+mod snana;
+
+use std::io::Read;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_schema::Schema;
+use column::Column;
+use fitsio_pure::hdu::{Hdu, HduInfo, parse_fits_headers};
+use fitsio_pure::header::Card;
+use fitsio_pure::value::Value;
+
+use super::{BATCH_VALUES, Batch, Table};
+use crate::error::{Fault, Parsed, decode};
+use crate::input::Blob;
+use crate::plan::KnownNames;
+use crate::{Input, Limits, ReadOptions};
+
+const FORMAT: &str = "FITS";
+const BATCH_BYTES: usize = 1 << 20;
+
+/// One table extension.
+struct FitsTable {
+    blob: Blob,
+    columns: Vec<Column>,
+    /// This header's cards, then the primary header's.
+    keywords: Vec<(String, String)>,
+    start: u64,
+    row_bytes: usize,
+    rows: usize,
+    heap_start: u64,
+    limits: Limits,
+    /// How many other extensions hold light curves too.
+    rivals: usize,
+}
+
+fn keywords(cards: &[Card]) -> impl Iterator<Item = (String, String)> {
+    cards.iter().filter_map(|card| {
+        let value = match card.value.as_ref()? {
+            Value::String(text) => text.trim().to_owned(),
+            Value::Integer(number) => number.to_string(),
+            Value::Float(number) => number.to_string(),
+            Value::Logical(flag) => flag.to_string(),
+            _ => return None,
+        };
+        Some((String::from_utf8_lossy(&card.keyword).trim().to_owned(), value))
+    })
+}
+
+fn keyword<'a>(keywords: &'a [(String, String)], name: &str) -> Option<&'a str> {
+    keywords.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+}
+
+impl FitsTable {
+    /// The first table with light-curve columns, or else the first table.
+    fn open(blob: Blob, options: &ReadOptions) -> Parsed<Self> {
+        let read_at = |offset: usize, buffer: &mut [u8]| {
+            blob.cursor(offset as u64).read_exact(buffer).map_err(fitsio_pure::error::Error::Io)
+        };
+        let hdus = decode(FORMAT, || parse_fits_headers(blob.len() as usize, read_at))?.hdus;
+        let known = KnownNames::new(options);
+        let holds_curves = |hdu: &&Hdu| {
+            let names = keywords(&hdu.cards).filter(|(key, _)| key.starts_with("TTYPE"));
+            names.filter(|(_, name)| known.contains(name) || name == "PTROBS_MIN").count() >= 2
+        };
+        let tables =
+            hdus.iter().filter(|hdu| matches!(hdu.info, HduInfo::BinaryTable { .. } | HduInfo::AsciiTable { .. }));
+        let hdu = tables.clone().find(holds_curves).or(tables.clone().next()).ok_or_else(|| {
+            Fault::new("this FITS file holds no table: it is an image, or truncated; give a light-curve file")
+        })?;
+        let (HduInfo::BinaryTable { naxis1: row_bytes, naxis2: rows, tfields, .. }
+        | HduInfo::AsciiTable { naxis1: row_bytes, naxis2: rows, tfields }) = hdu.info
+        else {
+            return Err(Fault::corrupt(FORMAT, "no table"));
+        };
+        let start = hdu.data_start as u64;
+        let size = (row_bytes as u64).checked_mul(rows as u64).filter(|size| *size <= blob.len().saturating_sub(start));
+        let size = size.filter(|_| row_bytes > 0 && tfields < 1000);
+        let size = size.ok_or_else(|| Fault::corrupt(FORMAT, "the table's size does not fit the file"))?;
+        let mut keywords: Vec<_> = self::keywords(&hdu.cards).collect();
+        let columns = Column::all(&keywords, tfields, row_bytes, matches!(hdu.info, HduInfo::AsciiTable { .. }))?;
+        let heap_start =
+            start.saturating_add(keyword(&keywords, "THEAP").and_then(|at| at.parse().ok()).unwrap_or(size));
+        keywords.extend(self::keywords(&hdus[0].cards));
+        blob.will_read(std::iter::once(start..blob.len()));
+        let rivals = tables.filter(holds_curves).count().saturating_sub(1);
+        Ok(Self { blob, columns, keywords, start, row_bytes, rows, heap_start, limits: options.limits, rivals })
+    }
+
+    fn column(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.field.name().eq_ignore_ascii_case(name))
+    }
+
+    fn row_bytes(&self, first: usize, count: usize) -> Parsed<Vec<u8>> {
+        Ok(self.blob.bytes(self.start + (first * self.row_bytes) as u64, count * self.row_bytes)?)
+    }
+
+    fn decode(&self, column: usize, rows: &[u8]) -> Parsed<ArrayRef> {
+        let column = &self.columns[column];
+        let array = column.decode(rows.chunks_exact(self.row_bytes), self);
+        array.map_err(|fault| fault.placed(format!("column `{}`", column.field.name())))
+    }
+
+    fn batch_rows(&self) -> usize {
+        let heap_per_row = self.blob.len().saturating_sub(self.heap_start) as usize / self.rows.max(1);
+        (BATCH_BYTES / (self.row_bytes + heap_per_row)).clamp(1, BATCH_VALUES)
+    }
+}
+
+fn batch(schema: Schema, columns: Vec<ArrayRef>, rows: usize) -> Parsed<Batch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::new(schema), columns, &options)?.into())
+}
+
+pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<Table> {
+    let fits = FitsTable::open(blob, options)?;
+    if let Some(pair) = snana::open(input, &fits, options)? {
+        return Ok(pair.into_table(fits));
+    }
+    let schema = Arc::new(Schema::new(fits.columns.iter().map(|column| column.field.clone()).collect::<Vec<_>>()));
+    let (keywords, rivals) = (fits.keywords.clone(), fits.rivals);
+    let mut table = Table::new(FORMAT, schema.clone(), move |selection| {
+        let (roots, step) = (selection.roots.clone(), fits.batch_rows());
+        Ok(Box::new((0..fits.rows).step_by(step).map(move |first| {
+            let count = step.min(fits.rows - first);
+            let rows = fits.row_bytes(first, count)?;
+            let columns = roots.iter().map(|&root| fits.decode(root, &rows)).collect::<Parsed<_>>()?;
+            batch(schema.project(&roots)?, columns, count)
+        })))
+    });
+    table.keywords = keywords;
+    if rivals > 0 {
+        table.warnings.push(("extensions", format!("only the first of {} light-curve tables is read", rivals + 1)));
+    }
+    Ok(table)
+}

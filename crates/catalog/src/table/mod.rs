@@ -1,0 +1,158 @@
+//! Any supported file as a stream of Arrow record batches. The format is told from the bytes, not the name.
+
+mod fits;
+mod ipc;
+mod parquet;
+mod text;
+
+use std::io::{self, BufReader, Read};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use flate2::bufread::MultiGzDecoder;
+
+use crate::error::{Fault, Parsed};
+use crate::input::Blob;
+use crate::{Input, ReadOptions};
+
+/// About how many observations a batch holds: few enough to stay in the cache.
+const BATCH_VALUES: usize = 8192;
+
+/// The key of a field's metadata that holds its unit.
+pub(crate) const UNIT: &str = "unit";
+/// The key that marks a field whose cells are text that may spell numbers.
+pub(crate) const UNTYPED: &str = "lcembed.untyped";
+
+pub(crate) struct Table {
+    pub format: &'static str,
+    pub schema: SchemaRef,
+    /// FITS header cards.
+    pub keywords: Vec<(String, String)>,
+    pub allows_decimal_comma: bool,
+    /// What the user should know, by kind.
+    pub warnings: Vec<(&'static str, String)>,
+    source: Source,
+}
+
+type Source = Box<dyn FnOnce(&Selection) -> Parsed<Batches> + Send>;
+
+/// The columns to read: top-level indices, and the indices of leaves in depth-first order. Both are sorted.
+#[derive(Default)]
+pub(crate) struct Selection {
+    pub roots: Vec<usize>,
+    pub leaves: Vec<usize>,
+}
+
+pub(crate) type Batches = Box<dyn Iterator<Item = Parsed<Batch>> + Send>;
+
+pub(crate) struct Batch {
+    pub columns: RecordBatch,
+    /// The line of each row, for text.
+    pub lines: Option<Vec<u64>>,
+    pub warning: Option<(&'static str, String)>,
+}
+
+impl From<RecordBatch> for Batch {
+    fn from(columns: RecordBatch) -> Self {
+        Self { columns, lines: None, warning: None }
+    }
+}
+
+/// What else a file may turn out to be, by its first bytes, and what to do about it.
+const OTHER_FILES: [(&[u8], &str); 10] = [
+    (b"version https://git-lfs", "a Git LFS pointer, not the data; run `git lfs pull`"),
+    (b"/annex/objects/", "a git-annex pointer, not the data; run `git annex get`"),
+    (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"),
+    (b"BZh9", "compressed with bzip2; unpack it, or use gzip"),
+    (b"\xfd7zXZ", "compressed with xz; unpack it, or use gzip"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"),
+    (b"\x89HDF", "HDF5; convert it to Parquet"),
+    (b"\x93NUMPY", "a NumPy array; save a table with named columns"),
+    (b"Obj\x01", "Avro; convert it to Parquet"),
+    (b"PARE", "encrypted Parquet; decrypt it"),
+];
+
+impl Table {
+    fn new(
+        format: &'static str,
+        schema: SchemaRef,
+        source: impl FnOnce(&Selection) -> Parsed<Batches> + Send + 'static,
+    ) -> Self {
+        let source = Box::new(source);
+        Self { format, schema, keywords: Vec::new(), allows_decimal_comma: false, warnings: Vec::new(), source }
+    }
+
+    pub fn open(input: &Input, options: &ReadOptions) -> Parsed<Self> {
+        if let Some(stream) = input.take_stream() {
+            return Ok(ipc::from_stream(stream));
+        }
+        let contents = Contents::open(input)?;
+        let start = contents.start.as_slice();
+        if start.is_empty() {
+            Err(Fault::new("it is empty (0 bytes); copy or export it again"))
+        } else if start.starts_with(b"PAR1") {
+            parquet::open(contents.unpacked()?, options.limits)
+        } else if start.starts_with(b"ARROW1") {
+            ipc::open_file(contents.unpacked()?)
+        } else if start.starts_with(&[0xff; 4]) {
+            ipc::open_stream(contents.stream())
+        } else if start.starts_with(b"SIMPLE  =") {
+            fits::open(input, contents.unpacked()?, options)
+        } else if let Some((_, found)) = OTHER_FILES.iter().find(|(magic, _)| start.starts_with(magic)) {
+            Err(Fault::new(format!("it is {found}")))
+        } else {
+            text::open(contents, options)
+        }
+    }
+
+    pub fn read(self, selection: &Selection) -> Parsed<Batches> {
+        (self.source)(selection)
+    }
+}
+
+/// A file's bytes, with gzip seen through.
+struct Contents {
+    blob: Blob,
+    is_gzip: bool,
+    start: Vec<u8>,
+}
+
+impl Contents {
+    fn open(input: &Input) -> Parsed<Self> {
+        let blob = input.open()?;
+        let mut start = blob.bytes(0, blob.len().min(1024) as usize)?;
+        let mut contents = Self { blob, is_gzip: start.starts_with(&[0x1f, 0x8b]), start: Vec::new() };
+        if contents.is_gzip {
+            start.clear();
+            contents.stream().take(1024).read_to_end(&mut start)?;
+        }
+        contents.start = start;
+        Ok(contents)
+    }
+
+    fn stream(&self) -> Box<dyn Read + Send> {
+        self.blob.will_read(std::iter::once(0..self.blob.len()));
+        let bytes = self.blob.cursor(0);
+        if self.is_gzip { Box::new(Gunzip(MultiGzDecoder::new(BufReader::new(bytes)))) } else { Box::new(bytes) }
+    }
+
+    fn unpacked(self) -> io::Result<Blob> {
+        if self.is_gzip { Blob::spooled(self.stream()) } else { Ok(self.blob) }
+    }
+}
+
+/// Says that it is the gzip stream that is at fault.
+struct Gunzip<R>(R);
+
+impl<R: Read> Read for Gunzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
+                io::Error::other(format!(
+                    "its gzip stream is truncated or corrupt ({error}); copy or download it again"
+                ))
+            }
+            _ => error,
+        })
+    }
+}

@@ -1,0 +1,244 @@
+//! Finds the header and the delimiter of a text table in its first lines.
+
+use super::ecsv::Declarations;
+use super::lines::{Fields, Lines, Split, WHITESPACE, array_body};
+use crate::error::{Fault, Parsed, quoted};
+use crate::extract::looks_numeric;
+use crate::plan::{KnownNames, is_unit};
+
+/// In order of preference: a comma may be a decimal mark, and a space may be padding.
+const DELIMITERS: [u8; 5] = [b'\t', b';', b',', b'|', WHITESPACE];
+const SAMPLE_LINES: usize = 64;
+const SAMPLE_BYTES: usize = 4 << 20;
+
+pub(super) struct Header {
+    pub names: Vec<String>,
+    pub units: Vec<String>,
+    pub is_array: Vec<bool>,
+    pub delimiter: u8,
+    /// How many lines come before the data.
+    pub lines: u64,
+    pub declared: Declarations,
+    pub is_ecsv: bool,
+}
+
+struct Line {
+    number: u64,
+    /// Without the comment marks.
+    text: String,
+    is_comment: bool,
+}
+
+/// `#N/A` is a spreadsheet's missing value; `\` starts a keyword of an IPAC table.
+pub(super) fn is_comment(line: &[u8]) -> bool {
+    let line = line.trim_ascii_start();
+    line.starts_with(b"#") && !line.starts_with(b"#N/A") || line.starts_with(b"\\") || line.starts_with(b"```")
+}
+
+fn sample(lines: &mut Lines) -> Parsed<Vec<Line>> {
+    let (mut sample, mut rows, mut bytes, mut line) = (Vec::new(), 0, 0, Vec::new());
+    while rows < SAMPLE_LINES && (bytes < SAMPLE_BYTES || rows < 2) && lines.append(&mut line)? {
+        if line.contains(&0) && rows == 0 {
+            return Err(Fault::new("it holds binary data of no known format; give Parquet, Arrow, CSV, text or FITS"));
+        }
+        let is_comment = is_comment(&line);
+        let text = String::from_utf8_lossy(&line);
+        let text = if is_comment { text.trim_start().trim_start_matches('#') } else { &text };
+        let is_blank = text.bytes().all(|byte| b" \t,;\"".contains(&byte));
+        if !is_blank && (!is_comment || bytes < SAMPLE_BYTES) {
+            sample.push(Line { number: lines.number, text: text.to_owned(), is_comment });
+            rows += usize::from(!is_comment);
+            bytes += line.len();
+        }
+        line.clear();
+    }
+    Ok(sample)
+}
+
+fn refuse_markup(first: &str) -> Parsed<()> {
+    let start = first.trim_start().chars().take(16).collect::<String>().to_ascii_lowercase();
+    let found = match start.as_bytes() {
+        _ if ["<!doctype", "<html", "<head", "<body"].iter().any(|tag| start.starts_with(tag)) => {
+            "an HTML page, perhaps of an error or a login; download the data again"
+        }
+        _ if start.starts_with("<?xml") || start.starts_with("<votable") => {
+            "XML; save the table as CSV, FITS or Parquet"
+        }
+        [b'{'] | [b'['] | [b'{', b'"', ..] | [b'[', b'{', ..] => "JSON; save the table as CSV or Parquet",
+        _ => return Ok(()),
+    };
+    Err(Fault::new(format!("it is {found}")))
+}
+
+struct Sniffer<'a> {
+    sample: &'a [Line],
+    delimiters: Vec<u8>,
+    known: &'a KnownNames,
+    limit: usize,
+}
+
+fn numeric_cells(cells: &[String]) -> usize {
+    cells.iter().filter(|cell| looks_numeric(array_body(cell).unwrap_or(cell))).count()
+}
+
+fn is_data(cells: &[String]) -> bool {
+    numeric_cells(cells) >= 2
+}
+
+impl Sniffer<'_> {
+    fn cells(&self, index: usize, delimiter: u8) -> Parsed<Vec<String>> {
+        let (mut fields, line) = (Fields::default(), &self.sample[index]);
+        if fields.split(line.text.as_bytes(), delimiter, self.limit) == Split::TooManyFields && !line.is_comment {
+            let found = line.text.bytes().filter(|&byte| byte == delimiter).count() + 1;
+            let fault = Fault::over_limit(found, "columns", self.limit, "--max-columns");
+            return Err(fault.placed(format!("line {}", line.number)));
+        }
+        Ok((0..fields.len())
+            .map(|at| String::from_utf8_lossy(&fields.get(line.text.as_bytes(), at)).trim().to_owned())
+            .collect())
+    }
+
+    fn rows_from(&self, index: usize) -> impl Iterator<Item = usize> + Clone {
+        (index..self.sample.len()).filter(|&index| !self.sample[index].is_comment)
+    }
+
+    fn delimiters_of(&self, index: usize) -> impl Iterator<Item = u8> {
+        let text = self.sample[index].text.as_bytes();
+        self.delimiters.iter().copied().filter(|delimiter| *delimiter == WHITESPACE || text.contains(delimiter))
+    }
+
+    /// The line among `candidates` with the most names of light-curve columns, and its delimiter.
+    fn by_names(&self, candidates: impl Iterator<Item = usize>) -> Parsed<Option<(usize, u8)>> {
+        let mut best = None;
+        for index in candidates {
+            for delimiter in self.delimiters_of(index) {
+                let cells = self.cells(index, delimiter)?;
+                let names = cells.iter().filter(|cell| self.known.contains(cell)).count();
+                if names < 2 {
+                    continue;
+                }
+                let fits = self.data_delimiter(index + 1, cells.len(), delimiter)?.is_some();
+                if (fits || !self.sample[index].is_comment) && best.is_none_or(|(score, _)| (names, fits) > score) {
+                    best = Some(((names, fits), (index, delimiter)));
+                }
+            }
+            if best.is_some_and(|((names, fits), _)| names >= 3 && fits) {
+                break;
+            }
+        }
+        Ok(best.map(|(_, found)| found))
+    }
+
+    /// The delimiter that gives the next row `count` fields. Some services put commas in the header alone.
+    fn data_delimiter(&self, from: usize, count: usize, of_header: u8) -> Parsed<Option<u8>> {
+        let Some(row) = self.rows_from(from).next() else { return Ok(Some(of_header)) };
+        for delimiter in [of_header, WHITESPACE] {
+            if self.cells(row, delimiter)?.len() == count {
+                return Ok(Some(delimiter));
+            }
+        }
+        Ok(None)
+    }
+
+    /// For unknown names: the header, if any, is the line above the first row of numbers, with as many fields.
+    fn by_shape(&self, first: usize) -> Parsed<(Option<usize>, u8)> {
+        for row in self.rows_from(first) {
+            for delimiter in self.delimiters_of(row) {
+                let cells = self.cells(row, delimiter)?;
+                // `1,5 2,5` is two numbers.
+                if !is_data(&cells) || delimiter == b',' && cells.iter().any(|cell| is_two_numbers(cell)) {
+                    continue;
+                }
+                let above = row.checked_sub(1).map(|above| self.cells(above, delimiter)).transpose()?;
+                let is_header = above.is_some_and(|above| above.len() == cells.len() && numeric_cells(&above) == 0);
+                let header = if is_header && row > first { Some(row - 1) } else { (row > first).then_some(first) };
+                return Ok((header, delimiter));
+            }
+        }
+        Ok((Some(first), self.delimiters_of(first).next().unwrap_or(WHITESPACE)))
+    }
+}
+
+fn is_two_numbers(cell: &str) -> bool {
+    cell.split_once(' ').is_some_and(|(a, b)| a.parse::<u64>().is_ok() && b.trim().parse::<u64>().is_ok())
+}
+
+pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parsed<Header> {
+    let mut sample = sample(lines)?;
+    let top = sample.first().ok_or_else(|| Fault::new("it holds only blank lines; export it again"))?;
+    refuse_markup(&top.text)?;
+    let is_ecsv = top.is_comment && top.text.trim_start().starts_with("%ECSV");
+    let yaml = sample.iter().take_while(|line| is_ecsv && line.is_comment);
+    let declared = Declarations::parse(yaml.map(|line| line.text.strip_prefix(' ').unwrap_or(&line.text)));
+    if top.text.trim_matches('"').strip_prefix("sep=").is_some_and(|rest| rest.len() == 1) {
+        sample.remove(0);
+    }
+    // Files that were saved again may no longer have the delimiter that they declare.
+    let delimiters = declared.delimiter.into_iter().chain(DELIMITERS).collect();
+    let sniffer = Sniffer { sample: &sample, delimiters, known, limit };
+
+    let first = sniffer.rows_from(0).next();
+    let comments = (0..first.unwrap_or(sample.len())).rev().take(if is_ecsv { 0 } else { SAMPLE_LINES });
+    let named = match sniffer.by_names(sniffer.rows_from(0))? {
+        None => sniffer.by_names(comments)?,
+        found => found,
+    };
+    let (header, mut delimiter) = match (named, first) {
+        (Some((index, delimiter)), _) => (Some(index), delimiter),
+        (None, Some(first)) => sniffer.by_shape(first)?,
+        (None, None) => return Err(Fault::new("it holds only comments, with no column names; export it again")),
+    };
+    let mut names = sniffer.cells(header.or(first).unwrap_or(0), delimiter)?;
+    let mut next = header.map_or(0, |index| index + 1);
+    let mut units = Vec::new();
+    if let Some(index) = header {
+        for above in sniffer.rows_from(0).take_while(|&row| row < index) {
+            let cells = sniffer.cells(above, delimiter)?;
+            if cells.len() == names.len() && is_data(&cells) {
+                let (text, header) = (quoted(&sample[above].text), sample[index].number);
+                let problem = format!("{text} looks like data, but the header is line {header}; move that to the top");
+                return Err(Fault::at(format!("line {}", sample[above].number), problem));
+            }
+        }
+        // Under the names may come units, a rule of dashes, or an IPAC table's types.
+        while let Some(row) = sniffer.rows_from(next).next() {
+            let cells = sniffer.cells(row, delimiter)?;
+            let is_rule =
+                sample[row].text.contains("---") && sample[row].text.bytes().all(|byte| b"-=+:|,; \t".contains(&byte));
+            let is_words = numeric_cells(&cells) == 0 && cells.len() == names.len();
+            if is_words && cells.iter().any(|cell| is_unit(cell)) && units.is_empty() {
+                units = cells;
+            } else if !(is_rule || is_words && delimiter == b'|') {
+                break;
+            }
+            next = row + 1;
+        }
+        if sniffer.data_delimiter(next, names.len(), delimiter)?.is_none() {
+            // Separators at the ends of the header that the rows lack.
+            let start = usize::from(delimiter == b'|' && names.first().is_some_and(String::is_empty));
+            let end = names.iter().rposition(|name| !name.is_empty()).map_or(start, |last| last + 1);
+            if sniffer.data_delimiter(next, end - start, delimiter)?.is_some() {
+                (names, units) = (names[start..end].to_vec(), units.get(start..end).unwrap_or_default().to_vec());
+            }
+        }
+        delimiter = sniffer.data_delimiter(next, names.len(), delimiter)?.unwrap_or(delimiter);
+    }
+    for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty() || header.is_none()) {
+        *name = format!("col{}", index + 1);
+    }
+
+    let mut is_array: Vec<_> =
+        names.iter().map(|name| declared.get(name, "subtype").is_some_and(|kind| kind.contains('['))).collect();
+    let mut is_plain = vec![false; names.len()];
+    for row in sniffer.rows_from(next).filter(|&row| sample[row].text.contains(['[', '(', '{'])) {
+        for (column, cell) in sniffer.cells(row, delimiter)?.iter().take(names.len()).enumerate() {
+            let is_bracketed = array_body(cell).is_some();
+            is_plain[column] |= !is_bracketed && !crate::extract::is_missing(cell);
+            // One `(17.5)` among plain numbers is no array.
+            is_array[column] |= is_bracketed && (cell.starts_with('[') || cell.contains(','));
+        }
+    }
+    is_array.iter_mut().zip(is_plain).for_each(|(is_array, is_plain)| *is_array &= !is_plain);
+    let lines = next.checked_sub(1).map_or_else(|| sample[0].number - 1, |last| sample[last].number);
+    Ok(Header { names, units, is_array, delimiter, lines, declared, is_ecsv })
+}

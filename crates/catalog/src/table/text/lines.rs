@@ -1,0 +1,157 @@
+//! Lines of a text file, whatever its encoding and line ends, and the fields of a line.
+
+use std::borrow::Cow;
+use std::io::{BufRead, BufReader, Cursor, Read};
+use std::ops::Range;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::error::{Fault, Parsed};
+use crate::table::Contents;
+
+pub(super) struct Lines {
+    reader: BufReader<Box<dyn Read + Send>>,
+    /// The number of the line last read, from 1.
+    pub number: u64,
+    limit: usize,
+    after_return: bool,
+}
+
+impl Lines {
+    pub fn new(contents: &Contents, limit: usize) -> Self {
+        // UTF-16 without a byte-order mark shows in the zero half of each ASCII character.
+        let mark: &[u8] = match contents.start[..] {
+            [1..=127, 0, 1..=127, 0, ..] => b"\xff\xfe",
+            [0, 1..=127, 0, 1..=127, ..] => b"\xfe\xff",
+            _ => b"",
+        };
+        let bytes = Cursor::new(mark).chain(contents.stream());
+        let utf8 = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        Self { reader: BufReader::with_capacity(32 << 10, Box::new(utf8)), number: 0, limit, after_return: false }
+    }
+
+    /// Appends the next line, without its end. False at the end of the file.
+    pub fn append(&mut self, line: &mut Vec<u8>) -> Parsed<bool> {
+        let before = line.len();
+        loop {
+            let buffer = self.reader.fill_buf()?;
+            if std::mem::take(&mut self.after_return) && buffer.first() == Some(&b'\n') {
+                self.reader.consume(1);
+                continue;
+            }
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            let count = end.unwrap_or(buffer.len());
+            if line.len() + count > self.limit {
+                let found = format!("at least {}", line.len() + count);
+                let fault = Fault::over_limit(found, "bytes in one line", self.limit, "--max-line-bytes");
+                return Err(fault.placed(format!("line {}", self.number + 1)));
+            }
+            line.extend_from_slice(&buffer[..count]);
+            let is_over = end.is_some() || buffer.is_empty();
+            self.after_return = end.is_some_and(|end| buffer[end] == b'\r');
+            self.reader.consume(count + usize::from(end.is_some()));
+            if is_over {
+                let is_line = end.is_some() || line.len() > before;
+                self.number += u64::from(is_line);
+                return Ok(is_line);
+            }
+        }
+    }
+}
+
+/// A space stands for any run of spaces and tabs.
+pub(super) const WHITESPACE: u8 = b' ';
+
+#[derive(PartialEq)]
+pub(super) enum Split {
+    Complete,
+    /// The line ends inside quotes.
+    OpenQuote,
+    TooManyFields,
+}
+
+/// Where the fields of a line are. Quotes follow RFC 4180, but may have spaces around them.
+#[derive(Default)]
+pub(super) struct Fields {
+    /// Each with whether it was in quotes.
+    ranges: Vec<(Range<usize>, bool)>,
+}
+
+impl Fields {
+    pub fn len(&self) -> usize {
+        self.ranges.len()
+    }
+
+    /// Field `index` of `line`, trimmed and unquoted.
+    pub fn get<'a>(&self, line: &'a [u8], index: usize) -> Cow<'a, [u8]> {
+        let (range, is_quoted) = &self.ranges[index];
+        let cell = line[range.clone()].trim_ascii();
+        if !is_quoted || !cell.contains(&b'"') {
+            return cell.into();
+        }
+        let mut is_second = true;
+        let single = |byte: &u8| {
+            is_second ^= *byte == b'"';
+            *byte != b'"' || is_second
+        };
+        cell.iter().copied().filter(single).collect()
+    }
+
+    pub fn split(&mut self, line: &[u8], delimiter: u8, limit: usize) -> Split {
+        self.ranges.clear();
+        let is_padding = |byte: u8| byte == b' ' || byte == b'\t' && delimiter != b'\t';
+        let is_delimiter = |byte: u8| byte == delimiter || delimiter == WHITESPACE && byte == b'\t';
+        let skip =
+            |from: usize, test: &dyn Fn(u8) -> bool| from + line[from..].iter().take_while(|&&byte| test(byte)).count();
+        let mut start = 0;
+        loop {
+            while line.get(start).is_some_and(|&byte| is_padding(byte)) {
+                start += 1;
+            }
+            if delimiter == WHITESPACE && start == line.len() {
+                return Split::Complete;
+            }
+            if self.ranges.len() >= limit {
+                return Split::TooManyFields;
+            }
+            let mut end = start;
+            let mut field = None;
+            if line.get(start) == Some(&b'"') {
+                let Some(close) = closing_quote(line, start + 1) else { return Split::OpenQuote };
+                end = if delimiter == WHITESPACE { close + 1 } else { skip(close + 1, &is_padding) };
+                field = line.get(end).is_none_or(|&byte| is_delimiter(byte)).then_some((start + 1..close, true));
+            }
+            while line.get(end).is_some_and(|&byte| !is_delimiter(byte)) {
+                end += 1;
+            }
+            self.ranges.push(field.unwrap_or((start..end, false)));
+            if end == line.len() {
+                return Split::Complete;
+            }
+            start = end + 1;
+        }
+    }
+}
+
+fn closing_quote(line: &[u8], mut from: usize) -> Option<usize> {
+    loop {
+        let quote = from + memchr::memchr(b'"', &line[from..])?;
+        if line.get(quote + 1) != Some(&b'"') {
+            return Some(quote);
+        }
+        from = quote + 2;
+    }
+}
+
+/// The inside of a cell such as `[1, 2]` or `(1, 2)`.
+pub(super) fn array_body(cell: &str) -> Option<&str> {
+    let inside = |open, close| cell.strip_prefix(open)?.strip_suffix(close);
+    inside('[', ']').or_else(|| inside('(', ')')).or_else(|| inside('{', '}'))
+}
+
+/// The entries of an array cell, separated by commas or, as NumPy prints them, by spaces.
+pub(super) fn array_entries(body: &str) -> impl Iterator<Item = &str> {
+    let has_commas = body.contains(',');
+    let entries = body.split(move |letter: char| if has_commas { letter == ',' } else { letter.is_whitespace() });
+    entries.filter(move |entry| has_commas || !entry.is_empty()).map(|entry| entry.trim().trim_matches(['"', '\'']))
+}

@@ -1,0 +1,177 @@
+//! CSV, ECSV and whitespace tables. Cells stay text here: only the plan knows which must be numbers.
+
+mod ecsv;
+mod header;
+mod lines;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::builder::LargeStringBuilder;
+use arrow_array::{ArrayRef, LargeListArray, RecordBatch, RecordBatchOptions};
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+pub(super) use ecsv::Declarations;
+use header::{Header, is_comment};
+use lines::{Fields, Lines, Split, WHITESPACE, array_body, array_entries};
+
+use super::{BATCH_VALUES, Batch, Contents, Table, UNIT, UNTYPED};
+use crate::ReadOptions;
+use crate::error::{Fault, Parsed, quoted};
+use crate::extract::{is_missing, looks_numeric};
+use crate::plan::KnownNames;
+
+const BATCH_BYTES: usize = 1 << 20;
+
+pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<Table> {
+    let limits = options.limits;
+    let header =
+        header::find(&mut Lines::new(&contents, limits.line_bytes), &KnownNames::new(options), limits.columns)?;
+    let field = |(index, name): (usize, &String)| {
+        let mut metadata = HashMap::new();
+        if header.declared.get(name, "datatype") != Some("string") {
+            metadata.insert(UNTYPED.to_owned(), String::new());
+        }
+        metadata.extend(header.units.get(index).map(|unit| (UNIT.to_owned(), unit.clone())));
+        let list = || DataType::LargeList(Arc::new(Field::new_list_field(DataType::LargeUtf8, true)));
+        let data_type = if header.is_array[index] { list() } else { DataType::LargeUtf8 };
+        header.declared.with_unit(Field::new(name, data_type, true).with_metadata(metadata))
+    };
+    let schema = Arc::new(Schema::new(header.names.iter().enumerate().map(field).collect::<Vec<_>>()));
+    let format = match header.delimiter {
+        _ if header.is_ecsv => "ECSV",
+        WHITESPACE => "text",
+        _ => "CSV",
+    };
+    let allows_decimal_comma = header.delimiter != b',';
+    let mut table = Table::new(format, schema.clone(), move |selection| {
+        let mut rows = Rows {
+            lines: Lines::new(&contents, limits.line_bytes),
+            schema: Arc::new(schema.project(&selection.roots)?),
+            selected: selection.roots.clone(),
+            header,
+            line: Vec::new(),
+            fields: Fields::default(),
+            warning: None,
+        };
+        Ok(Box::new(std::iter::from_fn(move || rows.next_batch().transpose())))
+    });
+    table.allows_decimal_comma = allows_decimal_comma;
+    Ok(table)
+}
+
+struct Rows {
+    lines: Lines,
+    header: Header,
+    selected: Vec<usize>,
+    schema: SchemaRef,
+    line: Vec<u8>,
+    fields: Fields,
+    warning: Option<(&'static str, String)>,
+}
+
+impl Rows {
+    fn next_batch(&mut self) -> Parsed<Option<Batch>> {
+        let mut builders: Vec<_> = self.selected.iter().map(|_| (LargeStringBuilder::new(), Vec::new())).collect();
+        let (mut numbers, mut bytes) = (Vec::new(), 0);
+        while numbers.len() < BATCH_VALUES && bytes < BATCH_BYTES {
+            let Some(number) = self.next_row()? else { break };
+            for (&column, (cells, lengths)) in self.selected.iter().zip(&mut builders) {
+                let fault =
+                    |problem| Fault::at(format!("line {number}, column `{}`", self.header.names[column]), problem);
+                let cell = self.fields.get(&self.line, column);
+                let Ok(cell) = str::from_utf8(&cell) else {
+                    let shown = quoted(&String::from_utf8_lossy(&cell));
+                    return Err(fault(format!("{shown} is not UTF-8; save the file as UTF-8")));
+                };
+                if !self.header.is_array[column] {
+                    cells.append_value(cell);
+                } else if let Some(body) = array_body(cell).or(is_missing(cell).then_some("")) {
+                    lengths.push(array_entries(body).map(|entry| cells.append_value(entry)).count());
+                } else {
+                    return Err(fault(format!("{} is not an array like the other cells; write [1, 2]", quoted(cell))));
+                }
+            }
+            numbers.push(number);
+            bytes += self.line.len();
+        }
+        if numbers.is_empty() && self.warning.is_none() {
+            return Ok(None);
+        }
+        let columns = builders.into_iter().zip(self.schema.fields()).map(|((mut cells, lengths), field)| -> ArrayRef {
+            let cells = Arc::new(cells.finish());
+            let DataType::LargeList(item) = field.data_type() else { return cells };
+            Arc::new(LargeListArray::new(item.clone(), OffsetBuffer::from_lengths(lengths), cells, None))
+        });
+        let options = RecordBatchOptions::new().with_row_count(Some(numbers.len()));
+        let columns = RecordBatch::try_new_with_options(self.schema.clone(), columns.collect(), &options)?;
+        Ok(Some(Batch { columns, lines: Some(numbers), warning: self.warning.take() }))
+    }
+
+    /// Reads and splits the next row of data, and returns the number of its first line.
+    fn next_row(&mut self) -> Parsed<Option<u64>> {
+        let (delimiter, expected) = (self.header.delimiter, self.header.names.len());
+        loop {
+            self.line.clear();
+            if !self.lines.append(&mut self.line)? {
+                return Ok(None);
+            }
+            let number = self.lines.number;
+            let fault = |problem: String| Err(Fault::at(format!("line {number}"), problem));
+            if number <= self.header.lines
+                || self.line.iter().all(|&byte| byte == delimiter || b" \t\x1a".contains(&byte))
+            {
+                continue;
+            }
+            // One more than expected is enough to show a wrong count, but the message gives the real one.
+            let limit = expected + 1000;
+            let mut split = self.fields.split(&self.line, delimiter, limit);
+            if is_comment(&self.line) {
+                self.note_comment(number);
+                continue;
+            }
+            while split == Split::OpenQuote {
+                self.line.push(b'\n');
+                let from = self.line.len();
+                if !self.lines.append(&mut self.line)? {
+                    return fault("a quote opens here and never closes; close or remove it".to_owned());
+                }
+                if memchr::memchr_iter(b'"', &self.line[from..]).count() % 2 == 1 {
+                    split = self.fields.split(&self.line, delimiter, limit);
+                }
+            }
+            let cell = |index| self.fields.get(&self.line, index);
+            let found = self.fields.len();
+            if (0..found).all(|index| cell(index).is_empty()) {
+                continue;
+            }
+            if found != expected {
+                let shown = quoted(&String::from_utf8_lossy(&self.line));
+                let advice = if found > expected && delimiter == b',' {
+                    "quote cells that hold commas, and write decimal points or separate with semicolons"
+                } else {
+                    "correct the line, or start it with #"
+                };
+                return fault(format!("{shown} has {found} fields where the table has {expected}; {advice}"));
+            }
+            if ["total", "totals", "grand total"].iter().any(|word| cell(0).eq_ignore_ascii_case(word.as_bytes())) {
+                return fault("this row of totals is no observation; remove it, or start it with #".to_owned());
+            }
+            // Files that were joined with `cat` repeat the header.
+            if !self.header.names.iter().enumerate().all(|(index, name)| *cell(index) == *name.as_bytes()) {
+                return Ok(Some(number));
+            }
+        }
+    }
+
+    /// An id may start with `#`, so a comment that could be a row is not passed over in silence.
+    fn note_comment(&mut self, number: u64) {
+        let cells = (0..self.fields.len()).map(|index| self.fields.get(&self.line, index));
+        let numeric = cells.filter(|cell| str::from_utf8(cell).is_ok_and(looks_numeric)).count();
+        if self.fields.len() == self.header.names.len() && numeric >= 2 && self.warning.is_none() {
+            let text =
+                format!("line {number} looks like data but is skipped as a comment; quote an id that starts with #");
+            self.warning = Some(("commented row", text));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! A report of what was read, in words.
+
+use indicatif::HumanCount;
+use lcembed_catalog::{Layout, Report};
+
+const MOST_SHOWN: usize = 20;
+
+pub fn count(number: u64) -> HumanCount {
+    HumanCount(number)
+}
+
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn list(items: impl ExactSizeIterator<Item = String>) -> String {
+    let more = (items.len() > MOST_SHOWN).then(|| format!("and {} more", items.len() - MOST_SHOWN));
+    let items: Vec<_> = items.take(MOST_SHOWN).chain(more).collect();
+    if items.is_empty() { "none".to_owned() } else { items.join(", ") }
+}
+
+fn layout(layout: &Layout, files: u64) -> Vec<String> {
+    let survey = match (layout.survey.as_str(), layout.title.as_str()) {
+        ("none", _) => "no survey preset".to_owned(),
+        (name, "") => format!("survey {name}"),
+        (name, title) => format!("survey {name} ({title})"),
+    };
+    let names = |columns: &[String]| if columns.is_empty() { "none".to_owned() } else { columns.join(" + ") };
+    let mut lines = vec![
+        format!("{}: {survey}", counted(files, &format!("{} file", layout.format))),
+        format!(
+            "  id: {}; time: {}; {}: {}; error: {}; band: {}",
+            layout.id.as_deref().unwrap_or("the file's name"),
+            names(&layout.time),
+            layout.brightness,
+            names(&layout.value),
+            names(&layout.error),
+            names(&layout.band)
+        ),
+    ];
+    if !layout.other_curves.is_empty() {
+        let read = layout.curve.as_ref().map(|curve| format!("read the curve `{curve}`; ")).unwrap_or_default();
+        lines.push(format!("  {read}the input also holds {}", layout.other_curves.join(", ")));
+    }
+    lines.extend(layout.note.iter().map(|note| format!("  {note}")));
+    lines
+}
+
+pub fn layouts(report: &Report) -> Vec<String> {
+    report.layouts.iter().take(MOST_SHOWN).flat_map(|(found, files)| layout(found, *files)).collect()
+}
+
+pub fn observations(report: &Report) -> Vec<String> {
+    let (objects, dropped) = (counted(report.objects, "object"), report.dropped.values().sum());
+    let mut lines =
+        vec![format!("{objects}, {}, {} dropped", counted(report.observations(), "observation"), count(dropped))];
+    lines.extend(report.dropped.iter().map(|(reason, number)| format!("  {}: {reason}", count(*number))));
+    if !report.other_bands.is_empty() {
+        let bands = report.other_bands.iter().map(|(band, number)| format!("{} in `{band}`", count(*number)));
+        lines.push(format!("left out, in bands that are not embedded: {}", list(bands)));
+    }
+    lines
+}

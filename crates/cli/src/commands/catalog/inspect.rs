@@ -1,0 +1,103 @@
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Arc;
+
+use lcembed_catalog::{Reader, Report};
+use serde_json::{Value, json};
+
+use super::describe::{self, count, counted};
+use super::reading::Reading;
+
+const PERCENTILES: [(&str, u64); 5] = [("min", 0), ("p10", 10), ("median", 50), ("p90", 90), ("max", 100)];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print JSON, with the time range and the sums of values and errors
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(arguments: Arguments) -> crate::Outcome {
+    let (catalog, read) = arguments.reading.resolve()?;
+    let min_points = read.min_points;
+    let report = Reader::inspect(&catalog.inputs(), &Arc::new(read))?;
+    report.warnings.values().for_each(|warning| log::warn!("{warning}"));
+    let text =
+        if arguments.json { format!("{:#}", as_json(&report)) } else { as_lines(&report, min_points).join("\n") };
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+fn curves(report: &Report) -> u64 {
+    report.lengths.values().sum()
+}
+
+/// Nearest-rank percentiles of the curves' lengths.
+fn spread(report: &Report) -> impl Iterator<Item = (&'static str, usize)> {
+    PERCENTILES.into_iter().filter_map(|(name, percent)| {
+        let (rank, mut seen) = ((curves(report) * percent).div_ceil(100), 0);
+        let reaches = |(_, curves): &(&usize, &u64)| {
+            seen += **curves;
+            seen >= rank
+        };
+        report.lengths.iter().find(reaches).map(|(length, _)| (name, *length))
+    })
+}
+
+fn as_lines(report: &Report, min_points: usize) -> Vec<String> {
+    let mut lines = describe::layouts(report);
+    lines.extend(describe::observations(report));
+    for (label, (observations, kept)) in &report.bands {
+        let name =
+            report.band_names.get(label).map_or_else(|| label.clone(), |name| format!("{name} (stored as {label})"));
+        lines.push(format!("band {name}: {}, {} kept", counted(*observations, "observation"), count(*kept)));
+    }
+    let lengths: Vec<_> = spread(report).map(|(name, length)| format!("{name} {length}")).collect();
+    lines.push(format!(
+        "{}; points kept in each: {}",
+        counted(curves(report), "curve"),
+        describe::list(lengths.into_iter())
+    ));
+    if min_points > 0 {
+        let short = report.lengths.range(..min_points).map(|(_, curves)| curves).sum();
+        lines.push(format!("{} under {min_points} points", counted(short, "curve")));
+    }
+    lines.extend(report.mjd_range.map(|(first, last)| format!("MJD {first:.5} to {last:.5}")));
+    lines
+}
+
+fn as_json(report: &Report) -> Value {
+    let by_band = |pick: fn(&(u64, u64)) -> u64| -> BTreeMap<_, _> {
+        report.bands.iter().map(|(label, counts)| (label, pick(counts))).filter(|(_, count)| *count > 0).collect()
+    };
+    let layouts = report.layouts.iter().map(|(layout, files)| {
+        let mut layout = json!(layout);
+        layout["files"] = json!(files);
+        layout
+    });
+    let has_errors = report.layouts.iter().any(|(layout, _)| !layout.error.is_empty());
+    json!({
+        "format_version": 1,
+        "layouts": layouts.collect::<Vec<_>>(),
+        "objects": report.objects,
+        "objects_with_kept": report.objects_with_kept,
+        "curves": curves(report),
+        "lengths": spread(report).collect::<BTreeMap<_, _>>(),
+        "observations": report.observations(),
+        "per_band": by_band(|counts| counts.0),
+        "band_names": report.band_names,
+        "dropped": report.dropped.values().sum::<u64>(),
+        "dropped_by_reason": report.dropped,
+        "other_bands": report.other_bands,
+        "kept": report.kept(),
+        "kept_per_band": by_band(|counts| counts.1),
+        "kept_time_min": report.time_range.map(|range| range.0),
+        "kept_time_max": report.time_range.map(|range| range.1),
+        "kept_mjd_min": report.mjd_range.map(|range| range.0),
+        "kept_mjd_max": report.mjd_range.map(|range| range.1),
+        "kept_value_sum": report.value_sum,
+        "kept_error_sum": has_errors.then_some(report.error_sum),
+        "kept_converted_sum": report.converted_sum,
+    })
+}

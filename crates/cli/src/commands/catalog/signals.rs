@@ -1,0 +1,52 @@
+//! SIGINT and SIGTERM stop a job within two seconds, and leave no temporary file.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+/// Raises `cancel` on a signal, until the result is dropped.
+#[cfg(unix)]
+pub fn watch(cancel: Arc<AtomicBool>) -> io::Result<impl Sized> {
+    use std::sync::atomic::Ordering;
+    use std::sync::mpsc::{self, RecvTimeoutError};
+    use std::time::Duration;
+
+    use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+    use signal_hook::iterator::{Handle, Signals};
+
+    /// How long a job gets to stop by itself. One batch of a large model, or a download, takes longer.
+    const GRACE: Duration = Duration::from_millis(500);
+
+    struct Watch {
+        signals: Handle,
+        _is_running: mpsc::Sender<()>,
+    }
+
+    impl Drop for Watch {
+        fn drop(&mut self) {
+            self.signals.close();
+        }
+    }
+
+    // With SIGXFSZ caught, a write past the file size limit fails as on a full disk, instead of killing the process.
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+    let (_is_running, ended) = mpsc::channel();
+    let watch = Watch { signals: signals.handle(), _is_running };
+    std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
+        if signals.forever().any(|signal| signal != SIGXFSZ) {
+            cancel.store(true, Ordering::Relaxed);
+            if ended.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
+                lcembed_catalog::remove_pending_files();
+                crate::logging::report(&lcembed_catalog::Error::Cancelled);
+                signal_hook::low_level::exit(1);
+            }
+        }
+    })?;
+    Ok(watch)
+}
+
+/// Raises `cancel` on Ctrl-C.
+#[cfg(not(unix))]
+pub fn watch(cancel: Arc<AtomicBool>) -> io::Result<impl Sized> {
+    signal_hook::flag::register(signal_hook::consts::SIGINT, cancel)
+}
