@@ -8,9 +8,10 @@ use crate::simulation::Simulated;
 use crate::windows::Windows;
 use crate::{Error, Model, Parallelism, Pooling, Reduction};
 
-/// Nearly all padding, partly padding, and full.
+/// Short, partly padded, and full. With under a tenth of its window filled, trained Astromer 1 magnifies rounding
+/// until two correct float32 runs differ by 1e-4, so no probe is that short.
 pub(crate) fn probes(model: Model) -> Vec<Inputs> {
-    let lengths: [fn(usize) -> usize; 3] = [|_| 9, |limit| limit / 3, |limit| limit];
+    let lengths: [fn(usize) -> usize; 3] = [|limit| (limit / 5).min(41), |limit| limit / 2 + 1, |limit| limit];
     let probe = |(length, seed): (fn(usize) -> usize, u64)| {
         let counts: Vec<usize> = model.window().iter().map(|&limit| length(limit)).collect();
         let Simulated { time, value, error, band, .. } = Simulated::new(model, &counts, seed);

@@ -47,11 +47,9 @@ fn verify_in_pool(options: &EmbedderBuilder, devices: &[Device]) -> Result<Repor
         return compare(options, devices, model.poolings().to_vec(), &[GENERATED], load);
     }
     let file = PublishedFile::open(options, &mut file)?;
-    let binds = matches!(file.engine(&Backend::open(Device::Flex)?)?, Engine::Generated(_));
-    let engines: &[_] = if binds { &[EXECUTOR, GENERATED] } else { &[EXECUTOR] };
-    let load = |engine: &str, backend: &Backend| {
-        if engine == EXECUTOR { file.on_executor(backend) } else { file.engine(backend) }
-    };
+    let binding = file.trusted_binding()?;
+    let engines: &[_] = if binding.is_some() { &[EXECUTOR, GENERATED] } else { &[EXECUTOR] };
+    let load = |engine: &str, backend: &Backend| file.engine(binding.as_ref().filter(|_| engine == GENERATED), backend);
     compare(options, devices, file.poolings(), engines, load)
 }
 

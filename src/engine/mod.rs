@@ -28,7 +28,8 @@ impl Engine {
     pub fn load(options: &EmbedderBuilder, file: &mut WeightsFile, backend: &Backend) -> Result<Self, Error> {
         let model = options.model;
         if file.format().map_err(|fault| fault.into_error(&file.path, model))? == Format::Onnx {
-            return PublishedFile::open(options, file)?.engine(backend);
+            let file = PublishedFile::open(options, file)?;
+            return file.engine(file.trusted_binding()?.as_ref(), backend);
         }
         let load = || {
             let graph =

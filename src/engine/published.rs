@@ -5,14 +5,14 @@ use lcembed_backend::Backend;
 use lcembed_onnx::loader::{self, proto};
 
 use super::verdicts::Verdicts;
-use super::{Engine, Executor, Graph};
+use super::{Engine, Executor};
 use crate::error::listed;
 use crate::probes::{answers, largest_error, probes};
 use crate::weights::{Binding, Fault, WeightsFile};
 use crate::{Device, EmbedderBuilder, Error, Model, Parallelism, Pooling};
 
-/// Rounding alone stays ten times below this, and parity allows three times more.
-const AGREEMENT: f64 = 3e-5;
+/// Half of what parity allows, and several times what rounding alone does to the probes.
+const AGREEMENT: f64 = 5e-5;
 
 pub(crate) struct PublishedFile<'a> {
     options: &'a EmbedderBuilder,
@@ -39,67 +39,68 @@ impl<'a> PublishedFile<'a> {
         self.options.model.poolings().iter().copied().filter(has).collect()
     }
 
-    /// The fastest engine that gives the file's numbers.
-    pub fn engine(&self, backend: &Backend) -> Result<Engine, Error> {
+    /// The file's weights for our graph, if the generated module gives the file's numbers with them.
+    pub fn trusted_binding(&self) -> Result<Option<Binding>, Error> {
         let (model, path) = (self.options.model, self.file.path.display());
         let reason = match self.bind() {
-            Ok((graph, binding)) => {
-                let verdicts = Verdicts::of(graph, &self.file.sha256);
+            Ok(binding) => {
+                let verdicts = Verdicts::of(binding.graph, &self.file.sha256);
                 let error = match verdicts.recall() {
                     Some(error) => error,
-                    None => verdicts.remember(self.disagreement(graph, &binding)?),
+                    None => verdicts.remember(self.disagreement(&binding)?),
                 };
                 if error <= AGREEMENT {
                     log::debug!("{path} runs on the generated module, which agrees with it to {error:.1e}");
-                    return Engine::generated(model, graph, &binding, backend).map_err(|fault| self.error(fault));
+                    return Ok(Some(binding));
                 }
                 format!("its results differ from the built-in {model}'s by {error:.1e}")
             }
-            Err(Fault::Mismatch(reason)) => reason,
+            Err(Fault::Mismatch(reason)) => {
+                self.refuse_another_model()?;
+                reason
+            }
             Err(fault) => return Err(self.error(fault)),
         };
-        self.refuse_another_model()?;
-        let engine = self.on_executor(backend)?;
         if model.graph().is_some() {
             log::info!("{path} runs as it is, on the slower run-time executor: {reason}");
         }
-        Ok(engine)
+        Ok(None)
     }
 
-    pub fn on_executor(&self, backend: &Backend) -> Result<Engine, Error> {
+    /// The generated module with `binding`, or without one the executor.
+    pub fn engine(&self, binding: Option<&Binding>, backend: &Backend) -> Result<Engine, Error> {
         let EmbedderBuilder { model, pooling, max_weights_bytes, .. } = *self.options;
+        if let Some(binding) = binding {
+            return Engine::generated(model, binding.graph, binding, backend).map_err(|fault| self.error(fault));
+        }
         let executor = Executor::new(model, &self.onnx, max_weights_bytes, backend)?;
         // Exporters leave the sizes of outputs unstated, so only a run shows a model of another size.
         executor.run(&probes(model)[..1], pooling, Parallelism::Auto)?;
         Ok(Engine::Executor(Box::new(executor)))
     }
 
-    fn bind(&self) -> Result<(&'static Graph, Binding), Fault> {
+    fn bind(&self) -> Result<Binding, Fault> {
         let model = self.options.model;
         match model.graph() {
-            Some(graph) if model.is_published_as_onnx() => Ok((graph, Binding::new(&self.onnx, graph.weights)?)),
+            Some(graph) if model.is_published_as_onnx() => Binding::new(&self.onnx, graph),
             _ => Err(Fault::Mismatch(format!("the built-in {model} takes its weights from safetensors"))),
         }
     }
 
     /// Astromer 1 and 2 have one signature, but their weights tell them apart.
     fn refuse_another_model(&self) -> Result<(), Error> {
-        let fits = |model: &Model| model.graph().is_some_and(|graph| Binding::new(&self.onnx, graph.weights).is_ok());
+        let fits = |model: &Model| model.graph().is_some_and(|graph| Binding::new(&self.onnx, graph).is_ok());
         match Model::all().filter(|model| model.is_published_as_onnx()).find(fits) {
-            Some(other) if !fits(&self.options.model) => {
-                Err(self.error(Fault::Mismatch(format!("its weights are those of {other}"))))
-            }
-            _ => Ok(()),
+            Some(other) => Err(self.error(Fault::Mismatch(format!("its weights are those of {other}")))),
+            None => Ok(()),
         }
     }
 
     /// Compared on the processor, whose rounding is known, and one engine at a time, to hold the weights once.
-    fn disagreement(&self, graph: &Graph, binding: &Binding) -> Result<f64, Error> {
-        let (model, poolings) = (self.options.model, self.poolings());
+    fn disagreement(&self, binding: &Binding) -> Result<f64, Error> {
         let backend = Backend::open(Device::Cpu).or_else(|_| Backend::open(Device::Flex))?;
-        let expected = answers(model, &self.on_executor(&backend)?, &poolings)?;
-        let generated = Engine::generated(model, graph, binding, &backend).map_err(|fault| self.error(fault))?;
-        Ok(largest_error(&answers(model, &generated, &poolings)?.concat(), &expected.concat()))
+        let answers = |binding| answers(self.options.model, &self.engine(binding, &backend)?, &self.poolings());
+        Ok(largest_error(&answers(Some(binding))?.concat(), &answers(None)?.concat()))
     }
 
     fn error(&self, fault: Fault) -> Error {

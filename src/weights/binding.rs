@@ -9,6 +9,7 @@ use lcembed_onnx::loader::proto::{GraphProto, NodeProto, TensorProto};
 use lcembed_onnx::loader::{Model, Stored};
 
 use super::{Fault, Source, Weight};
+use crate::engine::Graph;
 
 /// Smaller constants are settings, such as an epsilon.
 const SMALLEST_WEIGHT: i64 = 32;
@@ -21,12 +22,16 @@ struct Found<'a> {
     turned: bool,
 }
 
-pub(crate) struct Binding(HashMap<&'static str, (Stored, bool)>);
+pub(crate) struct Binding {
+    pub graph: &'static Graph,
+    /// Each weight's tensor, and whether it is stored transposed.
+    tensors: HashMap<&'static str, (Stored, bool)>,
+}
 
 impl Binding {
-    /// `Fault::Mismatch` says why the file's weights are not those of `weights`.
-    pub fn new(file: &Model, weights: &[Weight]) -> Result<Self, Fault> {
-        let found = Walk::new(file.graph()).weights();
+    /// `Fault::Mismatch` says why the file's weights are not those of `graph`.
+    pub fn new(file: &Model, graph: &'static Graph) -> Result<Self, Fault> {
+        let (weights, found) = (graph.weights, Walk::new(file.graph()).weights());
         if found.len() != weights.len() {
             return Err(Fault::Mismatch(format!("it has {} weight tensors, not {}", found.len(), weights.len())));
         }
@@ -44,13 +49,13 @@ impl Binding {
             }
             Ok((weight.name, (stored, turned)))
         };
-        weights.iter().zip(found).map(bind).collect::<Result<_, _>>().map(Self)
+        Ok(Self { graph, tensors: weights.iter().zip(found).map(bind).collect::<Result<_, _>>()? })
     }
 }
 
 impl Source for Binding {
     fn read(&self, weight: &Weight) -> Result<Vec<f32>, Fault> {
-        let (stored, turned) = &self.0[weight.name];
+        let (stored, turned) = &self.tensors[weight.name];
         let values = stored.to_f32().map_err(Fault::Onnx)?;
         Ok(if *turned { super::transposed(&values, weight.shape[0]) } else { values })
     }

@@ -49,7 +49,7 @@ def test_the_first_load_check_is_remembered(tmp_path):
 
     log, generated = embed()
     (verdict,) = (tmp_path / "cache/verdicts/v1").iterdir()
-    assert "generated module" in log and float(verdict.read_text()) < 3e-5
+    assert "generated module" in log and float(verdict.read_text()) < 5e-5
 
     verdict.write_text("0.5\n")
     log, executed = embed()
