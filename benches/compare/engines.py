@@ -19,6 +19,8 @@ from compare.workloads import Curve, Key
 
 ORT = "ORT"
 OPENVINO = "OpenVINO"
+# In a round of `light_curve.embed`, however slow, as parity rests on them.
+FEWEST_CURVES = 4
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -142,6 +144,6 @@ def embed_one_by_one(
     start = time.perf_counter()
     for curve in curves:
         embeddings[curve.key] = peer(curve).ravel()
-        if time.perf_counter() - start > seconds:
+        if len(embeddings) >= FEWEST_CURVES and time.perf_counter() - start > seconds:
             break
     return embeddings, time.perf_counter() - start

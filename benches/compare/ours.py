@@ -64,6 +64,8 @@ class Command:
         model = self.model
         line: list[str | Path] = [self.settings.binary, "embed", self.input, "-o", self.output, "--model", model.name]
         line += ["--pooling", model.pooling, "--reduction", model.reduction, "--threads", str(threads)]
+        if model.takes_flux:
+            line += ["--zero-point", str(workloads.NANOJANSKY_ZERO_POINT)]
         return line + (["--weights", self.weights] if self.weights else [])
 
     def seconds(self, threads: int) -> float:
