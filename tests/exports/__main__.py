@@ -4,7 +4,8 @@ import argparse
 import importlib
 from pathlib import Path
 
-PARITY_LIMIT = 1e-4
+from exports.seeded import PARITY_LIMIT
+
 # Imported on demand, as the torch and TensorFlow exporters live in different environments.
 EXPORTERS = {
     **{f"chronos-bolt-{size}": "chronos_models" for size in ("tiny", "mini", "small", "base")},

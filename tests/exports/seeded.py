@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+PARITY_LIMIT = 1e-4
+
 
 def seeded_tensor(random: np.random.Generator, shape: Sequence[int], *, fan_in: int, is_gain: bool) -> np.ndarray:
     """No gain is 1 and no bias is 0, so that a port that drops one is caught. Matrices keep their input's scale."""
