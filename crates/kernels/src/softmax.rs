@@ -22,22 +22,16 @@ impl Kernel for Softmax<'_> {
             for chunk in row.chunks(S::LANES) {
                 largest = simd.max(largest, simd.load_or(chunk, f32::NEG_INFINITY));
             }
-            exponentiate_to_unit_sum(simd, row, simd.max_lane(largest), EXP_FLOOR);
+            let (largest, mut sum) = (simd.splat(simd.max_lane(largest)), simd.splat(0.0));
+            for chunk in row.chunks_mut(S::LANES) {
+                let weight = exp_above(simd, simd.sub(simd.load_or(chunk, f32::NEG_INFINITY), largest), EXP_FLOOR);
+                sum = simd.add(sum, weight);
+                simd.store(chunk, weight);
+            }
+            let scale = simd.splat(1.0 / simd.sum_lanes(sum));
+            for chunk in row.chunks_mut(S::LANES) {
+                simd.store(chunk, simd.mul(simd.load(chunk), scale));
+            }
         }
-    }
-}
-
-/// The rest of a softmax, once the row's `largest` value is known. Values more than `-floor` below it get 0.
-#[inline(always)]
-pub(crate) fn exponentiate_to_unit_sum<S: Simd>(simd: S, row: &mut [f32], largest: f32, floor: f32) {
-    let mut sum = simd.splat(0.0);
-    for chunk in row.chunks_mut(S::LANES) {
-        let weight = exp_above(simd, simd.sub(simd.load_or(chunk, f32::NEG_INFINITY), simd.splat(largest)), floor);
-        sum = simd.add(sum, weight);
-        simd.store(chunk, weight);
-    }
-    let scale = simd.splat(1.0 / simd.sum_lanes(sum));
-    for chunk in row.chunks_mut(S::LANES) {
-        simd.store(chunk, simd.mul(simd.load(chunk), scale));
     }
 }

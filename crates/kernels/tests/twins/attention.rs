@@ -4,8 +4,16 @@ use crate::{assert_close, bits, naive_softmax, noise, on_three_threads};
 
 #[test]
 fn attention_matches_the_naive_sum() {
-    let (sequences, heads, scale) = (2, 3, 0.4);
-    let shapes = [[1, 1, 1, 1], [5, 5, 64, 64], [1, 8, 7, 9], [9, 9, 48, 48], [25, 17, 20, 70], [53, 131, 64, 64]];
+    let (sequences, heads, scale) = (7, 3, 0.4);
+    let shapes = [
+        [1, 1, 1, 1],
+        [5, 5, 64, 64],
+        [1, 8, 7, 9],
+        [19, 8, 48, 80],
+        [9, 9, 48, 48],
+        [25, 17, 20, 70],
+        [53, 131, 64, 64],
+    ];
     for shape @ [query_count, key_count, key_width, value_width] in shapes {
         let queries = noise(1, sequences * query_count * heads * key_width, 2.0);
         let keys = noise(2, sequences * key_count * heads * key_width, 2.0);
