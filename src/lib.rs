@@ -53,3 +53,7 @@ pub use pooling::Pooling;
 pub fn default_threads() -> usize {
     lcembed_backend::ThreadCount::detect().count
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Guide;
