@@ -90,7 +90,9 @@ def ratios_line(row: Row) -> list[str]:
         ratio(row.rate / rates[peer], least.get(peer)) if peer in rates else "missing"
         for peer in (LIGHT_CURVE, ORT_EXPORT, targets.FASTEST)
     ]
-    return [*place(row), *ratios, fastest, f"{parity(row.parity)} ({row.parity_curves:,})"]
+    working = row.seconds - row.startup_seconds
+    apart = ratio(row.curves / working / row.peers[fastest]) if working > 0 else "too short a run"
+    return [*place(row), *ratios, apart, fastest, f"{parity(row.parity)} ({row.parity_curves:,})"]
 
 
 def scaling_lines(rows: list[Row]) -> Iterable[list[str]]:
@@ -114,7 +116,7 @@ def throughput_tables(results: Results) -> list[str]:
         *([METHOD] if rows else []),
         *table(
             "lcembed's rate over each peer's",
-            [*where, LIGHT_CURVE, ORT_EXPORT, "Fastest peer", "Which is", "Parity"],
+            [*where, LIGHT_CURVE, ORT_EXPORT, "Fastest peer", "The same, start-up apart", "Which peer", "Parity"],
             map(ratios_line, rows),
         ),
         *table("Rate over that of one thread", [*where, "lcembed", "Fastest peer"], scaling_lines(rows)),
