@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lcembed_backend::{Backend, Threads};
+use lcembed_backend::{Backend, Job, Threads};
 use lcembed_curves::Cleaning;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, flops_per_curve};
 use crate::error::listed;
 use crate::{Device, Embedder, Error, Model, Parallelism, Pooling, Reduction, weights};
 
@@ -105,11 +105,17 @@ impl EmbedderBuilder {
         load: impl FnOnce(&Self, &Backend) -> Result<(Engine, String), Error> + Send,
     ) -> Result<Embedder, Error> {
         self.check()?;
-        let backend = Backend::open(self.device)?;
         let threads = Threads::new(self.threads);
+        let backend = threads.install(|| Backend::open_for(self.device, self.job())).map_err(Error::runtime)??;
         let (engine, weights_sha256) = threads.install(|| load(&self, &backend)).map_err(Error::runtime)??;
         let options = Self { device: backend.device(), ..self };
         Ok(Embedder { options, engine: Arc::new(engine), threads: Arc::new(threads), weights_sha256 })
+    }
+
+    /// Call it from inside the thread pool.
+    fn job(&self) -> Option<Job> {
+        let flops = self.expected_curves? as f64 * flops_per_curve(self.model)?;
+        Some(Job { flops, threads: rayon::current_num_threads() })
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

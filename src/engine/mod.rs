@@ -2,6 +2,7 @@
 
 mod batching;
 mod executor;
+mod gpu;
 mod graphs;
 mod module;
 mod published;
@@ -11,6 +12,7 @@ use lcembed_backend::Backend;
 
 pub use batching::Parallelism;
 use executor::Executor;
+pub(crate) use gpu::flops_per_curve;
 pub(crate) use graphs::Graph;
 use module::LoadedModule;
 pub(crate) use published::PublishedFile;

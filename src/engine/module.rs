@@ -5,6 +5,7 @@ use lcembed_backend::{Backend, profile};
 use rayon::prelude::*;
 
 use super::batching::{Parallelism, equal_lengths, run_batches};
+use super::gpu::Pipeline;
 use super::graphs::{Generated, Graph};
 use crate::families::{Inputs, Tokens};
 use crate::weights::{Fault, Source};
@@ -14,13 +15,21 @@ pub(crate) struct LoadedModule {
     model: Model,
     module: Box<dyn Generated>,
     backend: Backend,
+    /// Set if the device is a GPU.
+    pipeline: Option<Pipeline>,
 }
 
 impl LoadedModule {
     pub(super) fn new(model: Model, graph: &Graph, source: &dyn Source, backend: &Backend) -> Result<Self, Fault> {
         let mut module = (graph.new)(backend.burn());
-        module.slots().into_par_iter().try_for_each(|slot| slot.fill(graph.weights, source, backend))?;
-        Ok(Self { model, module, backend: backend.clone() })
+        let mut fill = || module.slots().into_par_iter().try_for_each(|slot| slot.fill(graph.weights, source, backend));
+        match backend.gpu() {
+            // Each thread that uploads gets a stream and memory pools of its own.
+            Some(gpu) => gpu.install(|_| fill()).map_err(|error| Fault::Io(std::io::Error::other(error)))??,
+            None => fill()?,
+        }
+        let pipeline = backend.gpu().map(|gpu| Pipeline::new(model, gpu));
+        Ok(Self { model, module, backend: backend.clone(), pipeline })
     }
 
     pub(super) fn run(
@@ -34,6 +43,9 @@ impl LoadedModule {
         let tokens: Option<Vec<Tokens>> = windows.par_iter().map(|inputs| family.tokens(inputs, pooling)).collect();
         let tokens = tokens.expect("a family with a graph makes tokens");
         drop(span);
+        if let Some(pipeline) = &self.pipeline {
+            return pipeline.run(self.module.as_ref(), &tokens, pooling);
+        }
 
         let lengths: Vec<usize> = tokens.iter().map(|tokens| tokens.len() + own_tokens).collect();
         let longest = lengths.iter().copied().max().unwrap_or(0);
@@ -72,9 +84,9 @@ impl LoadedModule {
 }
 
 /// What the published files give as the `max` of no rows.
-const MAX_OF_NOTHING: f32 = -1e9;
+pub(super) const MAX_OF_NOTHING: f32 = -1e9;
 
-fn pool(tokens: &Tokens, sequence: &[f32], dimension: usize, pooling: Pooling) -> Vec<f32> {
+pub(super) fn pool(tokens: &Tokens, sequence: &[f32], dimension: usize, pooling: Pooling) -> Vec<f32> {
     if pooling == Pooling::Sequence {
         return tokens
             .rows

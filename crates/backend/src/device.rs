@@ -5,6 +5,9 @@ use std::str::FromStr;
 
 use lcembed_kernels::Isa;
 
+use crate::adapters::{Job, adapters, choose};
+use crate::gpu::{Gpu, GpuError};
+
 /// Where a model runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -32,8 +35,15 @@ pub enum DeviceError {
     #[error("unknown device `{0}`; use auto, cpu, flex, ndarray, wgpu, cuda or cuda:N")]
     Unknown(String),
     /// The backend was left out of this build.
-    #[error("this build has no `{0}` backend; `lcembed devices` lists those it has")]
+    #[error(
+        "this build has no `{0}` backend; build one from the source with \
+         `cargo install --locked --path crates/cli --features {0}`"
+    )]
     NotCompiled(&'static str),
+    /// The GPU, its driver or its toolkit is missing or too old.
+    #[error("cannot use {device}: {cause}, or use --device cpu")]
+    #[non_exhaustive]
+    Unavailable { device: Device, cause: String },
     /// `LCEMBED_ISA` names instructions that this processor lacks.
     #[error("LCEMBED_ISA is `{wanted}`, but this processor can run only {available}; change or unset it")]
     InstructionSet { wanted: String, available: String },
@@ -71,31 +81,92 @@ impl fmt::Display for Device {
     }
 }
 
+impl Device {
+    /// One device of each backend, compiled in or not.
+    #[doc(hidden)]
+    pub const BACKENDS: [Self; 5] = [Self::Cpu, Self::Flex, Self::Ndarray, Self::Wgpu, Self::Cuda(0)];
+
+    pub(crate) fn check_compiled(self) -> Result<(), DeviceError> {
+        match self {
+            Self::Cpu if !cfg!(feature = "cpu") => Err(DeviceError::NotCompiled("cpu")),
+            Self::Ndarray if !cfg!(feature = "ndarray") => Err(DeviceError::NotCompiled("ndarray")),
+            Self::Wgpu if !cfg!(feature = "wgpu") => Err(DeviceError::NotCompiled("wgpu")),
+            Self::Cuda(_) if !cfg!(feature = "cuda") => Err(DeviceError::NotCompiled("cuda")),
+            _ => Ok(()),
+        }
+    }
+}
+
 /// An opened device.
 #[derive(Clone, Debug)]
 pub struct Backend {
     device: Device,
     burn: burn::tensor::Device,
     isa: Option<Isa>,
+    gpu: Option<&'static Gpu>,
 }
 
 impl Backend {
     /// Every device that is compiled in, whether or not its hardware is present.
     pub fn compiled() -> Vec<Device> {
-        cfg!(feature = "cpu").then_some(Device::Cpu).into_iter().chain([Device::Flex]).collect()
+        Device::BACKENDS.into_iter().filter(|device| device.check_compiled().is_ok()).collect()
     }
 
-    /// Opens `device`. One that is named never gives way to another.
+    /// Opens `device` for a job of unknown size. One that is named never gives way to another.
     pub fn open(device: Device) -> Result<Self, DeviceError> {
-        let on_flex = |device, isa| Self { device, burn: burn::tensor::Device::flex(), isa };
-        match device {
-            Device::Auto | Device::Cpu if cfg!(feature = "cpu") => Ok(on_flex(Device::Cpu, Some(instruction_set()?))),
-            Device::Auto | Device::Flex => Ok(on_flex(Device::Flex, None)),
-            Device::Cpu => Err(DeviceError::NotCompiled("cpu")),
-            Device::Ndarray => Err(DeviceError::NotCompiled("ndarray")),
-            Device::Wgpu => Err(DeviceError::NotCompiled("wgpu")),
-            Device::Cuda(_) => Err(DeviceError::NotCompiled("cuda")),
+        Self::open_for(device, None)
+    }
+
+    /// The same, where [`Device::Auto`] takes a GPU if `job` is large enough.
+    pub fn open_for(device: Device, job: Option<Job>) -> Result<Self, DeviceError> {
+        let (backend, reason) = match device {
+            Device::Auto => Self::automatic(job)?,
+            named => (Self::named(named)?, "it was named".to_owned()),
+        };
+        let detail = match (backend.gpu, backend.isa) {
+            (Some(gpu), _) => format!(", {}", gpu.adapter()),
+            (_, Some(isa)) => format!(" ({})", isa.name()),
+            _ => String::new(),
+        };
+        log::debug!("device: {}{detail}, because {reason}", backend.device);
+        Ok(backend)
+    }
+
+    fn automatic(job: Option<Job>) -> Result<(Self, String), DeviceError> {
+        let (gpu, reason) = choose(job, &Self::compiled(), adapters);
+        let reason = match gpu.map(Self::named) {
+            Some(Ok(backend)) => return Ok((backend, reason)),
+            Some(Err(refusal)) => format!("{reason}, but {refusal}"),
+            None => reason,
+        };
+        Ok((Self::named(if cfg!(feature = "cpu") { Device::Cpu } else { Device::Flex })?, reason))
+    }
+
+    fn named(device: Device) -> Result<Self, DeviceError> {
+        device.check_compiled()?;
+        let plain = Self { device, burn: burn::tensor::Device::flex(), isa: None, gpu: None };
+        let gpu: Result<Option<&'static Gpu>, String> = match device {
+            Device::Cpu => return Ok(Self { isa: Some(instruction_set()?), ..plain }),
+            #[cfg(feature = "ndarray")]
+            #[allow(deprecated)] // Burn prefers flex; ndarray is kept as a second opinion.
+            Device::Ndarray => return Ok(Self { burn: burn::tensor::Device::ndarray(), ..plain }),
+            #[cfg(feature = "wgpu")]
+            Device::Wgpu => crate::gpu::wgpu::open().map(Some),
+            #[cfg(feature = "cuda")]
+            Device::Cuda(index) => crate::gpu::cuda::open(index).map(Some),
+            _ => Ok(None),
+        };
+        let unavailable = |cause| DeviceError::Unavailable { device, cause };
+        match gpu.map_err(unavailable)? {
+            Some(gpu) if gpu.is_inherited() => Err(unavailable(GpuError::Forked.to_string())),
+            Some(gpu) => Ok(Self { burn: gpu.burn().clone(), gpu: Some(gpu), ..plain }),
+            None => Ok(plain),
         }
+    }
+
+    /// The GPU, if this device is one.
+    pub fn gpu(&self) -> Option<&'static Gpu> {
+        self.gpu
     }
 
     /// The device in use; never [`Device::Auto`].

@@ -29,6 +29,8 @@ enum Command {
     Catalog(commands::catalog::Command),
     #[command(flatten)]
     Models(commands::models::Command),
+    /// List the backends, the GPUs and their drivers, the instruction set and the threads
+    Devices,
     /// Inspect or run any ONNX file
     #[command(subcommand)]
     Onnx(commands::onnx::Command),
@@ -49,6 +51,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = match cli.command {
         Command::Catalog(command) => commands::catalog::run(command),
         Command::Models(command) => commands::models::run(command),
+        Command::Devices => commands::devices::run(),
         Command::Onnx(command) => commands::onnx::run(command),
     };
     match outcome {

@@ -1,3 +1,4 @@
 pub mod catalog;
+pub mod devices;
 pub mod models;
 pub mod onnx;

@@ -1,0 +1,133 @@
+//! A GPU, and the one thread that queues its work and owns its graphs.
+#![cfg_attr(not(feature = "gpu"), allow(dead_code))]
+
+#[cfg(feature = "gpu")]
+mod cube;
+#[cfg(feature = "cuda")]
+pub(crate) mod cuda;
+#[cfg(feature = "gpu")]
+mod foreign;
+#[cfg(feature = "gpu")]
+pub(crate) mod product;
+mod queue;
+#[cfg(feature = "wgpu")]
+pub(crate) mod wgpu;
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use queue::{Body, Counts, Download, Queue};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::Adapter;
+
+/// Why work on a GPU failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum GpuError {
+    /// Smaller work may succeed, after [`Queue::release`].
+    #[error("the GPU is out of memory; free some, or use --device cpu")]
+    OutOfMemory,
+    /// Any other failure, with the backend's own words.
+    #[error("the GPU failed: {0}; use --device cpu")]
+    Failed(String),
+    /// Drivers do not survive a fork.
+    #[error("the GPU was opened before this process was forked; spawn worker processes instead of forking them")]
+    Forked,
+}
+
+/// An opened GPU. It stays open for the life of the process, as its driver does.
+pub struct Gpu {
+    adapter: Adapter,
+    burn: burn::tensor::Device,
+    /// A graph is ordered only against the stream that recorded it, and each thread has a stream of its own.
+    worker: ThreadPool,
+    process: u32,
+    /// Locked only on the worker.
+    queue: Mutex<Queue>,
+}
+
+impl Gpu {
+    fn start(adapter: Adapter, burn: burn::tensor::Device, queue: Queue) -> Result<&'static Self, String> {
+        let worker = ThreadPoolBuilder::new().num_threads(1).thread_name(|_| "lcembed-gpu".into()).build();
+        let worker = worker.map_err(|cause| format!("its thread cannot start: {cause}; raise the limit on threads"))?;
+        Ok(Box::leak(Box::new(Self { adapter, burn, worker, process: std::process::id(), queue: Mutex::new(queue) })))
+    }
+
+    /// What this GPU is.
+    pub fn adapter(&self) -> &Adapter {
+        &self.adapter
+    }
+
+    pub(crate) fn burn(&self) -> &burn::tensor::Device {
+        &self.burn
+    }
+
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `work` on the GPU's thread, after that of other callers. `work` must not call this again.
+    pub fn install<T: Send>(&self, work: impl FnOnce(&mut Queue) -> T + Send) -> Result<T, GpuError> {
+        if self.is_inherited() {
+            return Err(GpuError::Forked);
+        }
+        // Burn has no way but a panic to report a kernel that a device cannot run.
+        let outcome = self.worker.install(|| catch_unwind(AssertUnwindSafe(|| work(&mut self.queue()))));
+        outcome.map_err(|panic| GpuError::Failed(message(panic)))
+    }
+}
+
+fn message(panic: Box<dyn Any + Send>) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    one_line(text.unwrap_or("no cause was given"))
+}
+
+/// The backends' messages run over several lines, and end in a backtrace.
+fn one_line(text: &str) -> String {
+    let cause = ["Backtrace", "Asked at:"].into_iter().fold(text, |text, end| text.split(end).next().unwrap_or(text));
+    cause.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.adapter.fmt(f)
+    }
+}
+
+/// One computation, whose graphs are freed with it.
+#[derive(Debug)]
+pub struct Program {
+    gpu: &'static Gpu,
+    id: u64,
+}
+
+impl Program {
+    /// A computation that has not run yet.
+    pub fn new(gpu: &'static Gpu) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self { gpu, id: NEXT.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    /// Where it runs.
+    pub fn gpu(&self) -> &'static Gpu {
+        self.gpu
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        let Self { gpu, id } = *self;
+        // Waiting would deadlock if this were the worker. A failure here has nobody left to tell.
+        if !gpu.is_inherited() {
+            gpu.worker.spawn(move || drop(catch_unwind(AssertUnwindSafe(|| gpu.queue().forget(id)))));
+        }
+    }
+}

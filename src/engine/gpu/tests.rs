@@ -1,0 +1,75 @@
+//! The pipeline around a stand-in module, on the real allocator.
+
+use std::sync::Mutex;
+
+use lcembed_backend::{Backend, Device};
+
+use super::*;
+use crate::layers::Fill;
+
+/// Gives its features back, but asks for a terabyte if the batch has more than `fitting` sequences.
+struct Greedy {
+    fitting: usize,
+    batches: Mutex<Vec<usize>>,
+}
+
+impl Generated for Greedy {
+    fn slots(&mut self) -> Vec<&mut dyn Fill> {
+        Vec::new()
+    }
+
+    fn run(&self, features: Tensor<3>, _: Tensor<4>, _: usize) -> Tensor<3> {
+        let sequences = features.dims()[0];
+        self.batches.lock().unwrap().push(sequences);
+        if sequences <= self.fitting {
+            return features;
+        }
+        let too_large = Tensor::<3>::empty([1 << 19, 1 << 19, 1], &features.device());
+        features + too_large.narrow(0, 0, 1).narrow(1, 0, 1)
+    }
+}
+
+fn window(values: &[f32]) -> Tokens {
+    let count = values.len();
+    Tokens { features: values.to_vec(), key_bias: vec![0.0; count], pooled: vec![true; count], rows: Vec::new() }
+}
+
+fn pipeline() -> Pipeline {
+    Pipeline::new("astromer1".parse().unwrap(), Backend::open(Device::Wgpu).unwrap().gpu().unwrap())
+}
+
+#[test]
+fn running_out_of_memory_halves_the_batch_and_loses_nothing() {
+    let (pipeline, module) = (pipeline(), Greedy { fitting: 4, batches: Mutex::default() });
+    let windows: Vec<Tokens> = (0..16).map(|index| window(&[index as f32, index as f32 + 2.0])).collect();
+    let means: Vec<Vec<f32>> = (0..16).map(|index| vec![index as f32 + 1.0]).collect();
+    assert_eq!(pipeline.run(&module, &windows, Pooling::Mean).unwrap(), means);
+    let mut sizes = std::mem::take(&mut *module.batches.lock().unwrap());
+    sizes.dedup();
+    assert_eq!(sizes, [16, 8, 4]);
+
+    assert_eq!(pipeline.run(&module, &windows, Pooling::Mean).unwrap(), means);
+    assert!(module.batches.lock().unwrap().iter().all(|&size| size == 4), "the smaller size is remembered");
+}
+
+#[test]
+fn a_window_that_fits_nowhere_is_an_error() {
+    let module = Greedy { fitting: 0, batches: Mutex::default() };
+    let error = pipeline().run(&module, &[window(&[1.0]), window(&[2.0])], Pooling::Mean).unwrap_err();
+    assert_eq!(error.to_string(), GpuError::OutOfMemory.to_string());
+}
+
+#[test]
+fn the_maximum_ignores_padding_and_keeps_a_nan() {
+    let module = Greedy { fitting: 2, batches: Mutex::default() };
+    let largest = pipeline().run(&module, &[window(&[-3.0, -2.0]), window(&[1.0, f32::NAN])], Pooling::Max).unwrap();
+    assert_eq!(largest[0], [-2.0]);
+    assert!(largest[1][0].is_nan());
+}
+
+#[test]
+fn buckets_end_where_the_graphs_tables_do() {
+    let most = |name: &str| most_tokens(name.parse().unwrap());
+    let names = ["chronos-bolt-tiny", "chronos2", "moment1-small", "astromer1", "atat", "astra-clr"];
+    assert_eq!(names.map(most), [128, 512, 64, 200, 390, 700]);
+}

@@ -1,0 +1,98 @@
+//! Batches on a GPU: the same numbers as on the processor, and no more waits, copies or compilations than planned.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use lcembed::testing::{Simulated, build_seeded, with_options};
+use lcembed::{Device, Embedder, Model, Pooling};
+use lcembed_backend::Backend;
+use lcembed_backend::gpu::Counts;
+
+/// The GPUs in `LCEMBED_TEST_DEVICES`, or else wgpu. Counts are kept for a whole GPU, so tests take turns.
+fn gpus() -> (MutexGuard<'static, ()>, Vec<Device>) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let default = if cfg!(feature = "wgpu") { "wgpu" } else { "cuda" };
+    let names = std::env::var("LCEMBED_TEST_DEVICES").unwrap_or_default();
+    let named = names.split(',').filter(|name| name.starts_with("cuda") || *name == "wgpu").collect::<Vec<_>>();
+    let names = if named.is_empty() { vec![default] } else { named };
+    (TURN.lock().unwrap_or_else(PoisonError::into_inner), names.iter().map(|name| name.parse().unwrap()).collect())
+}
+
+fn counts(device: Device) -> Counts {
+    Backend::open(device).unwrap().gpu().unwrap().install(|queue| queue.counts()).unwrap()
+}
+
+/// One model with the same weights, on a GPU and on the processor.
+struct Twins([Embedder; 2]);
+
+impl Twins {
+    fn new(name: &str, gpu: Device) -> Self {
+        let model: Model = name.parse().unwrap();
+        Self([gpu, Device::Cpu].map(|device| build_seeded(Embedder::builder(model).device(device)).unwrap()))
+    }
+
+    /// Embeds curves with these numbers of observations on both, and compares.
+    fn agree(&self, pooling: Pooling, lengths: &[usize], seed: u64) {
+        let model = self.0[0].model();
+        let simulate = |(&length, seed)| Simulated::new(model, &vec![length; model.window().len()], seed);
+        let curves: Vec<Simulated> = lengths.iter().zip(100 * seed..).map(simulate).collect();
+        let [found, expected] = self.0.each_ref().map(|embedder| {
+            let embedder = with_options(embedder, pooling, embedder.reductions()).unwrap();
+            embedder.embed_batch(curves.iter().map(Simulated::curve)).unwrap()
+        });
+        for ((found, expected), length) in found.iter().zip(&expected).zip(lengths) {
+            let [found, expected] = [found, expected].map(|outcome| outcome.embedding().unwrap());
+            assert_eq!(found.shape(), expected.shape());
+            let pairs = || found.values().iter().zip(expected.values());
+            let squares: f32 = pairs().map(|(found, expected)| (found - expected).powi(2)).sum();
+            let error = (squares / pairs().map(|(_, expected)| expected.powi(2)).sum::<f32>()).sqrt();
+            assert!(error <= 1e-3, "{model}, {pooling}, {length} observations: off by {error}");
+        }
+    }
+}
+
+#[test]
+fn a_steady_batch_is_one_upload_one_replay_and_one_download() {
+    // Three buckets, and so three batches.
+    const LENGTHS: &[usize] = &[2, 14, 6, 3, 13, 5];
+    let (_turn, gpus) = gpus();
+    for gpu in gpus {
+        let twins = Twins::new("astromer1", gpu);
+        let round = |seed| {
+            twins.agree(Pooling::Mean, LENGTHS, seed);
+            counts(gpu)
+        };
+        let [start, first, second, third] = [counts(gpu), round(1), round(2), round(3)];
+
+        assert!(first.compilations > 0);
+        assert_eq!((first.launches - start.launches, first.waits - start.waits), (3, 3));
+        assert_eq!(second.recordings - first.recordings, 3);
+        let gained = |count: fn(&Counts) -> usize| count(&third) - count(&second);
+        assert_eq!(third.compilations, first.compilations);
+        assert_eq!(gained(|counts| counts.recordings), 0);
+        assert_eq!([gained(|counts| counts.launches), gained(|counts| counts.replays)], [3, 3]);
+        assert_eq!([gained(|counts| counts.uploads), gained(|counts| counts.downloads)], [3, 3]);
+        assert_eq!(gained(|counts| counts.waits), 3);
+        assert_eq!(gained(|counts| counts.overlapped), 2);
+    }
+}
+
+#[test]
+fn padding_changes_no_pooling_of_any_family_whether_replayed_or_not() {
+    let (_turn, gpus) = gpus();
+    // Three curves of unequal lengths in one bucket, which leaves one sequence all padding.
+    let cases: [(&str, &[usize], &[Pooling]); 5] = [
+        ("astromer1", &[4, 7, 5], &[Pooling::Max, Pooling::Sequence]),
+        ("chronos-bolt-tiny", &[40, 9, 20], &[Pooling::Mean, Pooling::Sequence]),
+        ("moment1-small", &[17, 8, 30], &[Pooling::Mean]),
+        ("atat", &[2, 1, 2], &[Pooling::Token, Pooling::Mean]),
+        ("astra-clr", &[2, 1, 2], &[]),
+    ];
+    for (gpu, (name, lengths, poolings)) in gpus.into_iter().flat_map(|gpu| cases.map(|case| (gpu, case))) {
+        let twins = Twins::new(name, gpu);
+        for &pooling in if poolings.is_empty() { twins.0[0].model().poolings() } else { poolings } {
+            let before = counts(gpu).replays;
+            (1..=2).for_each(|seed| twins.agree(pooling, lengths, seed));
+            assert!(counts(gpu).replays > before, "{name} with {pooling} was not replayed");
+        }
+    }
+}
