@@ -1,5 +1,9 @@
 //! What differs between devices. Their numbers are checked in `tests/goldens`.
 
+#[cfg(any(feature = "wgpu", feature = "cuda"))]
+mod executor;
+#[cfg(any(feature = "wgpu", feature = "cuda"))]
+mod gpus;
 mod naming;
 #[cfg(any(feature = "wgpu", feature = "cuda"))]
 mod pipeline;

@@ -1,25 +1,10 @@
 //! Batches on a GPU: the same numbers as on the processor, and no more waits, copies or compilations than planned.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use lcembed::testing::{Simulated, build_seeded, with_options};
 use lcembed::{Device, Embedder, Model, Pooling};
-use lcembed_backend::Backend;
 use lcembed_backend::gpu::Counts;
 
-/// The GPUs in `LCEMBED_TEST_DEVICES`, or else wgpu. Counts are kept for a whole GPU, so tests take turns.
-fn gpus() -> (MutexGuard<'static, ()>, Vec<Device>) {
-    static TURN: Mutex<()> = Mutex::new(());
-    let default = if cfg!(feature = "wgpu") { "wgpu" } else { "cuda" };
-    let names = std::env::var("LCEMBED_TEST_DEVICES").unwrap_or_default();
-    let named = names.split(',').filter(|name| name.starts_with("cuda") || *name == "wgpu").collect::<Vec<_>>();
-    let names = if named.is_empty() { vec![default] } else { named };
-    (TURN.lock().unwrap_or_else(PoisonError::into_inner), names.iter().map(|name| name.parse().unwrap()).collect())
-}
-
-fn counts(device: Device) -> Counts {
-    Backend::open(device).unwrap().gpu().unwrap().install(|queue| queue.counts()).unwrap()
-}
+use crate::gpus::{counts, gpus};
 
 /// One model with the same weights, on a GPU and on the processor.
 struct Twins([Embedder; 2]);

@@ -94,7 +94,7 @@ impl Array {
             (Values::F32(values), DType::F32 | DType::F16 | DType::BF16) => {
                 let mut values = values.to_vec();
                 round(&mut values, dtype);
-                (values.len(), Data::on(&engine.device.device, values))
+                (values.len(), Data::on(engine.entrance(), values))
             }
             (Values::F64(values), DType::F64) => (values.len(), Data::on_host(values.to_vec())),
             (Values::Bool(values), DType::Bool) => {

@@ -41,8 +41,8 @@ impl OnnxRuntime {
             for (index, shape) in
                 shapes.into_iter().enumerate().filter(|(index, shape)| tracked[*index] && !shape.contains(&0))
             {
-                let leaf =
-                    Dispatch::float_set_require_grad(Dispatch::from_inner(data[index].clone().into_float()), true);
+                let plain = self.engine.uploaded(data[index].clone())?.into_float();
+                let leaf = Dispatch::float_set_require_grad(Dispatch::from_inner(plain), true);
                 data[index] = Data::Float(leaf.clone());
                 tape.leaves.push((&self.graph.names[ids[index]], shape, leaf));
             }

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use lcembed_backend::gpu::Program;
 use lcembed_backend::{Backend, Device, Threads};
 
 use crate::array::Array;
@@ -89,26 +90,32 @@ impl OnnxRuntime {
     ///
     /// Give either example `inputs`, or a `batch_size` to fill the model's one symbolic dimension.
     pub fn prepare(&self, inputs: Option<&[(&str, &Array)]>, batch_size: Option<usize>) -> Result<(), Error> {
-        let everything = Vec::from_iter(0..self.outputs().len());
         self.guarded(|| match (inputs, batch_size) {
-            (Some(inputs), None) => {
-                self.plan(self.bind(inputs)?.0, false, true)?;
-                self.execute(inputs, &everything).map(drop)
-            }
+            (Some(inputs), None) => self.warm_up(self.bind(inputs)?.0, inputs)?,
             (None, Some(size)) => {
                 let shapes = self.batch_shapes(size)?;
-                self.plan(shapes.clone(), false, true)?;
                 let zeros: Vec<Array> = self.feeds(&shapes).map(|feed| Array::zeros(feed.shape, feed.dtype)).collect();
                 let inputs: Vec<_> = self.inputs().iter().map(TensorInfo::name).zip(&zeros).collect();
-                match self.execute(&inputs, &everything) {
+                match self.warm_up(shapes, &inputs)? {
                     // Zeros need not be valid input; the plan is made all the same.
                     Err(Fault::Invalid(reason)) => log::debug!("no warm-up on zeros: {reason}"),
-                    outcome => drop(outcome?),
+                    outcome => outcome?,
                 }
                 Ok(())
             }
             _ => Err(invalid!("prepare takes either inputs or a batch size")),
         })
+    }
+
+    /// The outer result is that of planning, and the inner one that of running.
+    fn warm_up(&self, shapes: Vec<Vec<usize>>, inputs: &[(&str, &Array)]) -> Result<Result<()>> {
+        let plan = self.plan(shapes, false, true)?;
+        // A profile times each step, which a graph would hide.
+        let gpu = self.engine.backend.gpu().filter(|_| !self.engine.profiled);
+        let program = gpu.map(|gpu| plan.program.get_or_init(|| Program::new(gpu)));
+        // On a GPU the first run compiles kernels, and the second records graphs.
+        let (runs, everything) = (if program.is_some() { 2 } else { 1 }, Vec::from_iter(0..self.outputs().len()));
+        Ok((0..runs).try_for_each(|_| self.execute(inputs, &everything).map(drop)))
     }
 
     /// How many plans were ever built, and how many are kept.

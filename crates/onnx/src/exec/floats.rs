@@ -49,24 +49,15 @@ impl Target {
                 Dispatch::float_cat(std::iter::once(x).chain(operands.map(Data::into_float)).collect(), *axis)
             }
             Primitive::Take(axis) => {
-                let indices = self.indices(next().integers(), step.operands[0].shape[*axis]);
-                Dispatch::float_select(x, *axis, indices)
+                let indices = index_data(next().integers(), step.operands[0].shape[*axis]);
+                Dispatch::float_select(x, *axis, Dispatch::int_from_data(indices, &self.device))
             }
             Primitive::Reduce(function) => reduce(*function, x, &step.operands[0].shape),
             Primitive::CumulativeSum => Dispatch::float_cumsum(x, 1),
             Primitive::Softmax(axis) => Dispatch::softmax(x, *axis),
-            Primitive::MatMul => Dispatch::float_matmul(x, next().into_float()),
+            Primitive::MatMul => lcembed_backend::matmul_of_any_rank(x, next().into_float()),
             _ => return Err(Fault::unsupported(format!("this operator on {}", step.dtype))),
         })
-    }
-
-    /// In 32 bits where they fit, since not every GPU has more.
-    fn indices(&self, indices: &[i64], size: usize) -> Tensor {
-        let data = match i32::try_from(size) {
-            Ok(_) => TensorData::new(indices.iter().map(|&index| index as i32).collect(), [indices.len()]),
-            Err(_) => TensorData::new(indices.to_vec(), [indices.len()]),
-        };
-        Dispatch::int_from_data(data, &self.device)
     }
 
     fn binary(&self, function: Binary, step: &Step, x: Tensor, y: Tensor) -> Result<Tensor> {
@@ -96,6 +87,14 @@ impl Target {
             Binary::Less => compare(Dispatch::float_lower, full(x, y)),
             Binary::LessOrEqual => compare(Dispatch::float_lower_equal, full(x, y)),
         })
+    }
+}
+
+/// In 32 bits where they fit, since not every GPU has more.
+pub fn index_data(indices: &[i64], size: usize) -> TensorData {
+    match i32::try_from(size) {
+        Ok(_) => TensorData::new(indices.iter().map(|&index| index as i32).collect(), [indices.len()]),
+        Err(_) => TensorData::new(indices.to_vec(), [indices.len()]),
     }
 }
 

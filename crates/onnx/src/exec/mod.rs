@@ -4,12 +4,14 @@ mod buffers;
 mod data;
 mod floats;
 mod integers;
+mod replay;
 mod run;
 mod strided;
 mod tuned;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use burn::backend::{DispatchDevice, TensorMetadata};
 use lcembed_backend::Backend;
 use lcembed_kernels::Isa;
 
@@ -45,6 +47,21 @@ impl Engine {
     pub fn new(backend: Backend, limits: Limits, profiled: bool) -> Self {
         let (device, host) = (Target::new(backend.burn()), Target::new(&burn::tensor::Device::flex()));
         Self { isa: backend.isa(), backend, limits, profiled, device, host, pools: Mutex::default() }
+    }
+
+    /// Where a caller's float32 inputs go. A GPU's wait on the host, since a graph has its own buffers for them.
+    pub fn entrance(&self) -> &DispatchDevice {
+        if self.backend.gpu().is_some() { &self.host.device } else { &self.device.device }
+    }
+
+    /// Float32 data on the device, if it waits on the host for a GPU.
+    pub fn uploaded(&self, data: Data) -> Result<Data> {
+        match &data {
+            Data::Float(tensor) if self.backend.gpu().is_some() && tensor.device() == self.host.device => {
+                Ok(Data::on(&self.device.device, data.into_vec::<f32>()?))
+            }
+            _ => Ok(data),
+        }
     }
 
     /// Whether the device has this half-precision type.

@@ -1,9 +1,11 @@
 //! One run of a plan.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lcembed_backend::profile::{self, Span};
 
+use super::replay::Replay;
 use super::{Buffer, Data, Engine, Machine, failure, lock};
 use crate::error::Result;
 use crate::graph::{Graph, Node};
@@ -21,7 +23,19 @@ pub fn run(
     let planned = needed.iter().filter_map(|&id| Some((id, plan.values[id].as_ref()?)));
     let mut machine =
         Machine { pool: lock(&engine.pools).pop().unwrap_or_default(), ..Machine::new(engine, plan.differentiable) };
-    let results = run_steps(&mut machine, graph, plan, inputs, plan.readers(planned.clone().map(|(_, value)| value)))?;
+    let roots = planned.clone().map(|(_, value)| value);
+    let results = match plan.program.get() {
+        Some(program) => {
+            let roots = Vec::from_iter(roots.filter_map(Value::step).collect::<BTreeSet<_>>());
+            let replay = Replay { machine: &mut machine, graph, plan, program, results: vec![None; plan.steps.len()] };
+            let mut results = replay.run(&inputs, &roots)?;
+            for &root in roots.iter().filter(|&&root| !late_nodes.is_empty() && plan.steps[root].home == Home::Device) {
+                results[root] = results[root].take().map(|data| engine.uploaded(data)).transpose()?;
+            }
+            results
+        }
+        None => run_steps(&mut machine, graph, plan, inputs, plan.readers(roots))?,
+    };
 
     let mut values = vec![None; plan.values.len()];
     for (id, value) in planned {
@@ -80,7 +94,8 @@ fn run_steps(
             continue;
         }
         if let Primitive::Input(input) = step.primitive {
-            results[index] = inputs[input].take().map(|data| data.shaped(&step.shape));
+            let at_home = |data| if step.home == Home::Device { machine.engine.uploaded(data) } else { Ok(data) };
+            results[index] = inputs[input].take().map(at_home).transpose()?.map(|data| data.shaped(&step.shape));
             continue;
         }
         let node = &graph.nodes[step.node];

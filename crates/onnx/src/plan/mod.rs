@@ -11,7 +11,9 @@ mod step;
 mod value;
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use lcembed_backend::gpu::Program;
 
 pub use builder::Builder;
 pub use cache::PlanCache;
@@ -46,6 +48,8 @@ pub struct Plan {
     /// The turns of the loops that were unrolled.
     pub iterations: u64,
     pub differentiable: bool,
+    /// Set once it is prepared on a GPU, where it is then replayed.
+    pub program: OnceLock<Program>,
 }
 
 impl Plan {
@@ -76,7 +80,8 @@ impl Plan {
             folded.count(node.outputs.iter().flatten().filter_map(|&id| values[id].as_ref()));
             builder.check_bytes(folded.bytes).map_err(|fault| fault.at(&node.label))?;
         }
-        Ok(Self { steps: builder.steps, values, deferred, iterations: builder.iterations, differentiable })
+        let (steps, iterations) = (builder.steps, builder.iterations);
+        Ok(Self { steps, values, deferred, iterations, differentiable, program: OnceLock::new() })
     }
 
     /// Fuses steps for the tuned kernels, and drops what no output needs.
