@@ -58,7 +58,8 @@ fn prepared_shapes_are_replayed_with_fresh_inputs_and_others_still_run() {
     };
     let (_turn, gpus) = gpus();
     for gpu in gpus {
-        let [model, twin] = [gpu, Device::Cpu].map(|on| OnnxRuntime::load(&file, &Options::default().device(on)).unwrap());
+        let [model, twin] =
+            [gpu, Device::Cpu].map(|on| OnnxRuntime::load(&file, &Options::default().device(on)).unwrap());
         let agree = |[x, ids]: [Array; 2]| {
             let [found, expected] = [&model, &twin].map(|model| model.run(&[("x", &x), ("ids", &ids)]).unwrap());
             for (found, expected) in found.iter().zip(&expected) {

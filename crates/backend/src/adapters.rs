@@ -67,7 +67,8 @@ pub(crate) fn choose(
     compiled: &[Device],
     find: impl Fn(Device) -> Result<Vec<Adapter>, DeviceError>,
 ) -> (Option<Device>, String) {
-    let backends: Vec<Device> = [Device::Cuda(0), Device::Wgpu].into_iter().filter(|gpu| compiled.contains(gpu)).collect();
+    let backends: Vec<Device> =
+        [Device::Cuda(0), Device::Wgpu].into_iter().filter(|gpu| compiled.contains(gpu)).collect();
     if backends.is_empty() {
         return (None, "this build has no GPU backend".into());
     }

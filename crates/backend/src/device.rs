@@ -114,10 +114,10 @@ impl Backend {
 
     /// Opens `device` for a job of unknown size. One that is named never gives way to another.
     pub fn open(device: Device) -> Result<Self, DeviceError> {
-        Self::open_for(device, None)
+        if device == Device::Auto { Self::open_for(device, None) } else { Self::named(device) }
     }
 
-    /// The same, where [`Device::Auto`] takes a GPU if `job` is large enough.
+    /// The same, where [`Device::Auto`] takes a GPU if `job` is large enough. The choice is logged.
     pub fn open_for(device: Device, job: Option<Job>) -> Result<Self, DeviceError> {
         let (backend, reason) = match device {
             Device::Auto => Self::automatic(job)?,

@@ -24,8 +24,10 @@ const USUAL_POINTS: usize = 200;
 /// The tokens of a full window, without the graph's own.
 fn most_tokens(model: Model) -> usize {
     let full = |&points: &usize| {
-        let ones = vec![1.0; points];
-        CurveBuf { time: ones.clone(), value: ones.clone(), error: ones, band: vec![0; points] }
+        let mut part = CurveBuf::default();
+        [part.time, part.value, part.error] = std::array::from_fn(|_| vec![1.0; points]);
+        part.band = vec![0; points];
+        part
     };
     let parts: Vec<CurveBuf> = model.window().iter().map(full).collect();
     model.family().real_rows(&model.family().prepare(&parts)).len()

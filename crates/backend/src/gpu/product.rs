@@ -25,7 +25,8 @@ pub(crate) fn exact(left: &DispatchTensor, right: &DispatchTensor) -> Option<Dis
     let output = init_matmul_output(&left, &right, DType::F32);
     let float = f32::elem_type_native();
     let [left, right] = [left, right].map(|tensor: CubeTensor| InputBinding::new(tensor.binding(), float));
-    let (strategy, mut types) = (Strategy::SimpleUnit(Default::default()).into(), MatmulElems::from_single_dtype(float));
+    let (strategy, mut types) =
+        (Strategy::SimpleUnit(Default::default()).into(), MatmulElems::from_single_dtype(float));
     launch_ref(&strategy, &output.client, left, right, output.clone().binding(), &mut types)
         .unwrap_or_else(|cause| panic!("a matrix product cannot be launched: {cause:?}"));
     Some(Tensor::<1>::from_primitive::<Cube>(output).into_dispatch())

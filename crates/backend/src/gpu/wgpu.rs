@@ -15,7 +15,8 @@ use crate::{Adapter, AdapterKind, Device};
 static FOUND: LazyLock<Vec<AdapterInfo>> = LazyLock::new(|| {
     let backends = Backends::VULKAN | Backends::METAL | Backends::DX12;
     let mut found: Vec<AdapterInfo> = quietly(|| {
-        let instance = Instance::new(InstanceDescriptor { backends, ..InstanceDescriptor::new_without_display_handle() });
+        let instance =
+            Instance::new(InstanceDescriptor { backends, ..InstanceDescriptor::new_without_display_handle() });
         block_on(instance.enumerate_adapters(backends)).iter().map(wgpu::Adapter::get_info).collect()
     });
     found.sort_by_key(|info| kind(info.device_type));
