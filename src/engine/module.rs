@@ -14,7 +14,7 @@ use crate::{Error, Model, Pooling};
 pub(crate) struct LoadedModule {
     model: Model,
     module: Box<dyn Generated>,
-    backend: Backend,
+    backend: Box<Backend>,
     /// Set if the device is a GPU.
     pipeline: Option<Pipeline>,
 }
@@ -29,7 +29,7 @@ impl LoadedModule {
             None => fill()?,
         }
         let pipeline = backend.gpu().map(|gpu| Pipeline::new(model, gpu));
-        Ok(Self { model, module, backend: backend.clone(), pipeline })
+        Ok(Self { model, module, backend: Box::new(backend.clone()), pipeline })
     }
 
     pub(super) fn run(
