@@ -6,6 +6,8 @@ mod logging;
 use std::ffi::OsString;
 
 use clap::Parser;
+#[doc(hidden)]
+pub use commands::catalog::{embed_job, embed_report};
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 

@@ -188,7 +188,7 @@ impl<'a> Folder<'a> {
     /// Tidies up. Whichever shard finds every part there makes the folder a HATS catalogue.
     pub fn finish(&self) -> Result<(), Error> {
         let finished: Vec<_> = self.parts.iter().filter(|path| path.exists()).map(PathBuf::as_path).collect();
-        remove_abandoned_files(finished.iter().copied());
+        remove_abandoned_files(finished.iter().copied().chain([self.path.join(MANIFEST).as_path()]));
         let Some(hats) = self.catalog.hats().filter(|_| finished.len() == self.parts.len()) else { return Ok(()) };
         let (mut rows, mut schema) = (0, None);
         for path in finished {

@@ -61,6 +61,8 @@ pub struct Job {
     /// How to read the curves. Its `cancel` flag stops the job.
     pub read: ReadOptions,
     pub model: Model,
+    /// `model`, already loaded. It then decides the pooling, the reductions, the weights and the device.
+    pub embedder: Option<Embedder>,
     /// `None`, like no reductions, is the model's default.
     pub pooling: Option<Pooling>,
     pub reductions: Vec<Reduction>,
@@ -155,6 +157,11 @@ impl Job {
     }
 
     fn load(&self, inputs: &[Input]) -> Result<Embedder, Error> {
+        match &self.embedder {
+            Some(embedder) if embedder.model() == self.model => return Ok(embedder.clone()),
+            Some(embedder) => return Err(options_error(format!("{} is loaded, not {}", embedder.model(), self.model))),
+            None => {}
+        }
         let _span = profile::span("stage", "load the model");
         let mut builder = Embedder::builder(self.model).sentinel(self.read.sentinel);
         let bytes = inputs.iter().map(|input| Some(input.path()?.metadata().ok()?.len())).sum::<Option<u64>>();

@@ -238,7 +238,8 @@ fn drop_repeats(points: &mut [Point], dictionary: &mut Dictionary, options: &Rea
     }
     let (fate, mut seen) = (dictionary.fate(REASON), HashSet::new());
     for point in points.iter_mut().filter(|point| point.fate != Point::PLACEHOLDER) {
-        let is_measured = point.mjd.is_finite() && point.value.is_finite();
+        // A flag on the first copy holds for all; a first copy that is unusable or unwanted hides none.
+        let is_measured = point.fate == Point::KEPT || dictionary.flagged.contains(&point.fate);
         let name = &dictionary.bands[usize::from(point.band)].name;
         if is_measured
             && dictionary.units[usize::from(point.unit)].drops_repeats

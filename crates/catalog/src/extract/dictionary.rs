@@ -63,11 +63,19 @@ pub(crate) struct Dictionary {
     band_numbers: HashMap<Band, u16>,
     pub units: Vec<Unit>,
     reasons: Vec<String>,
+    /// The fates that a survey's quality cuts give.
+    pub flagged: Vec<u16>,
 }
 
 impl Default for Dictionary {
     fn default() -> Self {
-        Self { bands: vec![Band::default()], band_numbers: HashMap::new(), units: Vec::new(), reasons: Vec::new() }
+        Self {
+            bands: vec![Band::default()],
+            band_numbers: HashMap::new(),
+            units: Vec::new(),
+            reasons: Vec::new(),
+            flagged: Vec::new(),
+        }
     }
 }
 

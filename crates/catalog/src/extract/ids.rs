@@ -39,6 +39,14 @@ fn rounded(id: &str) -> String {
     )
 }
 
+/// Why an id that was typed as text may not be what its other rows call the object.
+pub(super) fn doubt(id: &str) -> Option<String> {
+    let has_invisible = id.chars().any(|letter| letter.is_control() || letter != ' ' && letter.is_whitespace());
+    let is_float = id.strip_suffix(".0").is_some_and(|whole| whole.parse::<u64>().is_ok());
+    let oddity = if has_invisible { "an invisible character" } else { is_float.then_some("a decimal point")? };
+    Some(format!("the id {} has {oddity}; ids are kept and compared exactly as written", quoted(id)))
+}
+
 pub(super) fn runs(ids: &ArrayRef, is_untyped: bool) -> Cells<Run> {
     let ids = plain(ids)?;
     match ids.data_type() {

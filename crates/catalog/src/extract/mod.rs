@@ -130,14 +130,8 @@ impl Extractor {
                 }
                 (_, Some(rule)) => report.count_strays(&points, &rule.reason, dictionary),
                 (Some(id), None) => {
-                    if plan.id.is_untyped
-                        && id.strip_suffix(".0").is_some_and(|whole| whole.parse::<u64>().is_ok())
-                        && self.state.warnings.is_empty()
-                    {
-                        self.state.warnings.push((
-                            "float id",
-                            format!("ids such as `{id}` have a decimal point, and are kept as text"),
-                        ));
+                    if plan.id.is_untyped && self.state.warnings.is_empty() {
+                        self.state.warnings.extend(ids::doubt(&id).map(|doubt| ("odd id", doubt)));
                     }
                     pieces.push_back(Object { id, input: self.input, fields, points });
                 }

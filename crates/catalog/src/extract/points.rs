@@ -60,6 +60,9 @@ impl PartReader<'_> {
         if *time.cells.data_type() == DataType::Float32 {
             self.warn_if_coarse(&times);
         }
+        if part.clock.expects_dates && rows.before == 0 {
+            self.warn_if_no_date(&time, &times);
+        }
         let values = self.numbers(&part.value, shape)?;
         let unit = self.dictionary.unit(Unit { brightness: part.brightness, drops_repeats: self.survey.drop_repeats });
         let blank = Point { error: f64::NAN, gain: 1.0, unit, ..Point::default() };
@@ -90,6 +93,18 @@ impl PartReader<'_> {
                 self.part.time.name
             );
             self.state.warnings.push(("float32", text));
+        }
+    }
+
+    /// A spreadsheet's day numbers and 20200201 both pass for days.
+    fn warn_if_no_date(&mut self, time: &Flat, times: &[(f64, f64)]) {
+        let Some(first) = times.iter().position(|(stored, mjd)| stored == mjd) else { return };
+        if cells::numbers(&time.cells.slice(first, 1), &mut self.state.marks).is_ok() {
+            let (name, time) = (&self.part.time.name, times[first].0);
+            let text = format!(
+                "`{name}` holds numbers such as {time}, which are read as MJD; if they are not, write ISO dates or give --time-unit and --time-offset"
+            );
+            self.state.warnings.push(("dates", text));
         }
     }
 
@@ -201,7 +216,11 @@ impl PartReader<'_> {
         let mut selections = Vec::new();
         for filter in &part.cuts {
             let fate = self.dictionary.fate(&filter.reason);
-            selections.extend(filter.is_selection.then_some(fate));
+            if filter.is_selection {
+                selections.push(fate);
+            } else if !self.dictionary.flagged.contains(&fate) {
+                self.dictionary.flagged.push(fate);
+            }
             let drops = self.test(filter, shape, points.len())?;
             points
                 .iter_mut()

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 
-use arrow_array::RecordBatchReader;
+use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow_schema::SchemaRef;
 pub(crate) use blob::{Blob, Cursor};
 pub use discover::{Catalog, Partition};
 pub use hats::Hats;
@@ -34,6 +35,7 @@ enum Place {
     Local(PathBuf),
     Remote(Remote),
     Held(Blob),
+    Table(SchemaRef, Arc<[RecordBatch]>),
     Stream(Arc<Mutex<Option<BatchStream>>>),
 }
 
@@ -47,6 +49,11 @@ impl Input {
     /// A stream of Arrow record batches, which can be read once. Messages call it `name`.
     pub fn from_batches(name: &str, batches: impl RecordBatchReader + Send + 'static) -> Self {
         Self { name: name.into(), place: Place::Stream(Arc::new(Mutex::new(Some(Box::new(batches))))) }
+    }
+
+    /// A table in memory. Unlike a stream it can be read twice, so it is not copied if its objects are grouped.
+    pub fn from_table(name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        Self { name: name.into(), place: Place::Table(schema, batches.into()) }
     }
 
     /// The contents of a file called `name`.
@@ -103,19 +110,28 @@ impl Input {
             Place::Local(path) => Blob::file(File::open(path)?),
             Place::Remote(remote) => remote.open(),
             Place::Held(blob) => Ok(blob.clone()),
-            Place::Stream(_) => Err(io::Error::other("a stream of record batches can be read only once")),
+            Place::Table(..) | Place::Stream(_) => {
+                Err(io::Error::other("a stream of record batches can be read only once"))
+            }
         }
     }
 
+    /// The record batches, if this is no file.
     pub(crate) fn take_stream(&self) -> Option<BatchStream> {
-        let Place::Stream(stream) = &self.place else { return None };
-        stream.lock().unwrap_or_else(PoisonError::into_inner).take()
+        match &self.place {
+            Place::Stream(stream) => stream.lock().unwrap_or_else(PoisonError::into_inner).take(),
+            Place::Table(schema, batches) => {
+                let batches: Vec<_> = batches.iter().cloned().map(Ok).collect();
+                Some(Box::new(RecordBatchIterator::new(batches, schema.clone())))
+            }
+            _ => None,
+        }
     }
 
     /// Whether the ids can be read ahead without a second download.
     pub(crate) fn is_cheap_to_reread(&self) -> bool {
         match self.place {
-            Place::Local(_) | Place::Held(_) => true,
+            Place::Local(_) | Place::Held(_) | Place::Table(..) => true,
             Place::Remote(_) => matches!(self.extension().as_deref(), Some("parquet" | "parq" | "pq")),
             Place::Stream(_) => false,
         }
@@ -134,7 +150,7 @@ impl Input {
                 Ok(format!("{} bytes, modified {}.{:09}", meta.len(), modified.as_secs(), modified.subsec_nanos()))
             }
             Place::Remote(remote) => remote.stamp(),
-            _ => Err(io::Error::other("a stream cannot be resumed, so it cannot go to a folder; write one file")),
+            _ => Err(io::Error::other("only files can be resumed, so it cannot go to a folder; write one file")),
         }
     }
 

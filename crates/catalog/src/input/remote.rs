@@ -63,10 +63,24 @@ fn s3(bucket: &str) -> AmazonS3Builder {
 }
 
 fn failure(error: object_store::Error) -> io::Error {
-    match error {
-        object_store::Error::NotFound { .. } => io::Error::new(io::ErrorKind::NotFound, "the server has no such file"),
-        error => io::Error::other(error),
+    if let object_store::Error::NotFound { .. } = error {
+        return io::Error::new(io::ErrorKind::NotFound, "the server has no such file");
     }
+    // The innermost cause, such as an unknown certificate, is not part of the message.
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    let (mut text, cause) = (error.to_string(), causes.last().map(ToString::to_string).unwrap_or_default());
+    if !text.contains(&cause) {
+        text = format!("{text}: {cause}");
+    }
+    // A URL's password and query may be secrets.
+    let redact = |word: &str| match word.split_once("://") {
+        Some((scheme, rest)) => {
+            let rest = rest.split('?').next().unwrap_or_default();
+            format!("{scheme}://{}", rest.split_once('@').map_or(rest, |(_, host)| host))
+        }
+        None => word.to_owned(),
+    };
+    io::Error::other(text.split_whitespace().map(redact).collect::<Vec<_>>().join(" "))
 }
 
 impl Remote {

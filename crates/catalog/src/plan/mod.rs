@@ -149,8 +149,12 @@ fn id_column<'a>(columns: &'a Columns, found: &Recognised<'_>, options: &ReadOpt
         return if is_off(name, columns) { Ok(None) } else { columns.given(name, None, "--id").map(Some) };
     }
     // The least nested wins: in a cross-match, an object that matched nothing has only its own id.
-    let listed = found.survey.id.iter().filter_map(|name| columns.only(&[name], None, "--id").transpose());
-    let listed = listed.collect::<Parsed<Vec<_>>>()?.into_iter().min_by_key(|column| column.depth);
+    let mut listed: Option<&Column> = None;
+    for name in &found.survey.id {
+        if listed.is_none_or(|column| column.depth > 0) {
+            listed = listed.into_iter().chain(columns.only(&[name], None, "--id")?).min_by_key(|column| column.depth);
+        }
+    }
     if listed.is_some() {
         return Ok(listed);
     }

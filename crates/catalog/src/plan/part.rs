@@ -40,6 +40,8 @@ pub(crate) struct Clock {
     pub per_day: f64,
     pub offset: f64,
     detects_jd: bool,
+    /// Only the column's name says what the times are, and it says dates.
+    pub expects_dates: bool,
 }
 
 impl Clock {
@@ -76,7 +78,9 @@ impl Clock {
             _ => 0.0,
         };
         let offset = options.time_offset.or(from_header).unwrap_or(from_name);
-        Self { per_day, offset, detects_jd: options.time_offset.is_none() && per_day == 1.0 }
+        let detects_jd = options.time_offset.is_none() && per_day == 1.0;
+        let is_named_date = found.time.key.contains("date") || found.time.key == "timestamp";
+        Self { per_day, offset, detects_jd, expects_dates: is_named_date && detects_jd && declared.is_none() }
     }
 }
 

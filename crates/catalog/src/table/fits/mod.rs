@@ -39,6 +39,12 @@ struct FitsTable {
 
 fn keywords(cards: &[Card]) -> impl Iterator<Item = (String, String)> {
     cards.iter().filter_map(|card| {
+        // A name of over eight letters comes as free text.
+        if &card.keyword == b"HIERARCH" {
+            let (name, value) = card.comment.as_ref()?.split_once('=')?;
+            let value = value.split(" /").next()?.trim().trim_matches('\'');
+            return Some((name.trim().to_owned(), value.trim().to_owned()));
+        }
         let value = match card.value.as_ref()? {
             Value::String(text) => text.trim().to_owned(),
             Value::Integer(number) => number.to_string(),

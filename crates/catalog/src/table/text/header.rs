@@ -1,7 +1,8 @@
 //! Finds the header and the delimiter of a text table in its first lines.
 
+use super::cells::array_body;
 use super::ecsv::Declarations;
-use super::lines::{Fields, Lines, Split, WHITESPACE, array_body};
+use super::lines::{Fields, Lines, Split, WHITESPACE};
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::looks_numeric;
 use crate::plan::{KnownNames, is_unit};
@@ -29,10 +30,14 @@ struct Line {
     is_comment: bool,
 }
 
-/// `#N/A` is a spreadsheet's missing value; `\` starts a keyword of an IPAC table.
+/// A backslash starts a keyword of an IPAC table, and backticks a Markdown fence.
 pub(super) fn is_comment(line: &[u8]) -> bool {
-    let line = line.trim_ascii_start();
-    line.starts_with(b"#") && !line.starts_with(b"#N/A") || line.starts_with(b"\\") || line.starts_with(b"```")
+    const SPREADSHEET_ERRORS: [&[u8]; 6] = [b"N/A", b"DIV/0!", b"VALUE!", b"REF!", b"NUM!", b"NAME?"];
+    match line.trim_ascii_start() {
+        [b'#', rest @ ..] => !SPREADSHEET_ERRORS.iter().any(|error| rest.starts_with(error)),
+        [b'\\', ..] | [b'`', b'`', b'`', ..] => true,
+        _ => false,
+    }
 }
 
 fn sample(lines: &mut Lines) -> Parsed<Vec<Line>> {
@@ -111,16 +116,21 @@ impl Sniffer<'_> {
     fn by_names(&self, candidates: impl Iterator<Item = usize>) -> Parsed<Option<(usize, u8)>> {
         let mut best = None;
         for index in candidates {
+            // Within a line, fitting the rows counts most: spaces would split `UT Date` into more names.
+            let mut of_line = None;
             for delimiter in self.delimiters_of(index) {
                 let cells = self.cells(index, delimiter)?;
                 let names = cells.iter().filter(|cell| self.known.contains(cell)).count();
-                if names < 2 {
-                    continue;
+                let fits = names >= 2 && self.data_delimiter(index + 1, cells.len(), delimiter)?.is_some();
+                let is_possible = fits || names >= 2 && !self.sample[index].is_comment;
+                if is_possible && of_line.is_none_or(|(_, did_fit, _): (_, bool, _)| fits && !did_fit) {
+                    of_line = Some((names, fits, delimiter));
                 }
-                let fits = self.data_delimiter(index + 1, cells.len(), delimiter)?.is_some();
-                if (fits || !self.sample[index].is_comment) && best.is_none_or(|(score, _)| (names, fits) > score) {
-                    best = Some(((names, fits), (index, delimiter)));
-                }
+            }
+            if let Some((names, fits, delimiter)) = of_line
+                && best.is_none_or(|(score, _)| (names, fits) > score)
+            {
+                best = Some(((names, fits), (index, delimiter)));
             }
             if best.is_some_and(|((names, fits), _)| names >= 3 && fits) {
                 break;
@@ -203,8 +213,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
         // Under the names may come units, a rule of dashes, or an IPAC table's types.
         while let Some(row) = sniffer.rows_from(next).next() {
             let cells = sniffer.cells(row, delimiter)?;
-            let is_rule =
-                sample[row].text.contains("---") && sample[row].text.bytes().all(|byte| b"-=+:|,; \t".contains(&byte));
+            let is_rule = sample[row].text.bytes().all(|byte| b"-=+:|,; \t".contains(&byte));
             let is_words = numeric_cells(&cells) == 0 && cells.len() == names.len();
             if is_words && cells.iter().any(|cell| is_unit(cell)) && units.is_empty() {
                 units = cells;

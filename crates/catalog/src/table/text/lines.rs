@@ -83,21 +83,21 @@ impl Fields {
     }
 
     /// Field `index` of `line`, trimmed and unquoted.
+    #[inline]
     pub fn get<'a>(&self, line: &'a [u8], index: usize) -> Cow<'a, [u8]> {
         let (range, is_quoted) = &self.ranges[index];
         let cell = line[range.clone()].trim_ascii();
-        if !is_quoted || !cell.contains(&b'"') {
-            return cell.into();
-        }
-        let mut is_second = true;
-        let single = |byte: &u8| {
-            is_second ^= *byte == b'"';
-            *byte != b'"' || is_second
-        };
-        cell.iter().copied().filter(single).collect()
+        if *is_quoted && cell.contains(&b'"') { unescape(cell).into() } else { cell.into() }
     }
 
     pub fn split(&mut self, line: &[u8], delimiter: u8, limit: usize) -> Split {
+        if delimiter != WHITESPACE
+            && line.len() < limit.saturating_mul(64)
+            && self.split_plain(line, delimiter)
+            && self.len() <= limit
+        {
+            return Split::Complete;
+        }
         self.ranges.clear();
         let is_padding = |byte: u8| byte == b' ' || byte == b'\t' && delimiter != b'\t';
         let is_delimiter = |byte: u8| byte == delimiter || delimiter == WHITESPACE && byte == b'\t';
@@ -131,6 +131,50 @@ impl Fields {
             start = end + 1;
         }
     }
+
+    /// The usual line, eight bytes at a time. False if a quote is anywhere but around a whole field.
+    fn split_plain(&mut self, line: &[u8], delimiter: u8) -> bool {
+        const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+        self.ranges.clear();
+        let (mut start, mut is_plain) = (0, true);
+        let mut end_field = |end: usize| {
+            let is_quoted = start < end && matches!(line[start], b'"' | b' ' | b'\t');
+            if let (true, [b'"', rest @ ..]) = (is_quoted, line[start..end].trim_ascii_start()) {
+                is_plain &= line[start] == b'"'
+                    && !rest.is_empty()
+                    && rest.iter().position(|&byte| byte == b'"') == Some(rest.len() - 1);
+                self.ranges.push((start + 1..end - 1, true));
+            } else {
+                self.ranges.push((start..end, false));
+            }
+            start = end + 1;
+        };
+        let (words, rest) = line.as_chunks::<8>();
+        for (index, word) in words.iter().enumerate() {
+            let differs = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([delimiter; 8]);
+            // The top bit of each byte that is zero.
+            let mut found = !(((differs & LOW_BITS) + LOW_BITS) | differs | LOW_BITS);
+            while found != 0 {
+                end_field(8 * index + found.trailing_zeros() as usize / 8);
+                found &= found - 1;
+            }
+        }
+        (line.len() - rest.len()..line.len())
+            .filter(|&at| line[at] == delimiter)
+            .chain([line.len()])
+            .for_each(end_field);
+        is_plain
+    }
+}
+
+/// Each pair of quotes as one.
+fn unescape(cell: &[u8]) -> Vec<u8> {
+    let mut is_second = true;
+    let is_kept = |byte: &u8| {
+        is_second ^= *byte == b'"';
+        *byte != b'"' || is_second
+    };
+    cell.iter().copied().filter(is_kept).collect()
 }
 
 fn closing_quote(line: &[u8], mut from: usize) -> Option<usize> {
@@ -141,17 +185,4 @@ fn closing_quote(line: &[u8], mut from: usize) -> Option<usize> {
         }
         from = quote + 2;
     }
-}
-
-/// The inside of a cell such as `[1, 2]` or `(1, 2)`.
-pub(super) fn array_body(cell: &str) -> Option<&str> {
-    let inside = |open, close| cell.strip_prefix(open)?.strip_suffix(close);
-    inside('[', ']').or_else(|| inside('(', ')')).or_else(|| inside('{', '}'))
-}
-
-/// The entries of an array cell, separated by commas or, as NumPy prints them, by spaces.
-pub(super) fn array_entries(body: &str) -> impl Iterator<Item = &str> {
-    let has_commas = body.contains(',');
-    let entries = body.split(move |letter: char| if has_commas { letter == ',' } else { letter.is_whitespace() });
-    entries.filter(move |entry| has_commas || !entry.is_empty()).map(|entry| entry.trim().trim_matches(['"', '\'']))
 }

@@ -1,5 +1,6 @@
 //! CSV, ECSV and whitespace tables. Cells stay text here: only the plan knows which must be numbers.
 
+mod cells;
 mod ecsv;
 mod header;
 mod lines;
@@ -7,18 +8,17 @@ mod lines;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::builder::LargeStringBuilder;
-use arrow_array::{ArrayRef, LargeListArray, RecordBatch, RecordBatchOptions};
-use arrow_buffer::OffsetBuffer;
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use cells::Cells;
 pub(super) use ecsv::Declarations;
 use header::{Header, is_comment};
-use lines::{Fields, Lines, Split, WHITESPACE, array_body, array_entries};
+use lines::{Fields, Lines, Split, WHITESPACE};
 
 use super::{BATCH_VALUES, Batch, Contents, Table, UNIT, UNTYPED};
 use crate::ReadOptions;
 use crate::error::{Fault, Parsed, quoted};
-use crate::extract::{is_missing, looks_numeric};
+use crate::extract::looks_numeric;
 use crate::plan::KnownNames;
 
 const BATCH_BYTES: usize = 1 << 20;
@@ -72,24 +72,16 @@ struct Rows {
 
 impl Rows {
     fn next_batch(&mut self) -> Parsed<Option<Batch>> {
-        let mut builders: Vec<_> = self.selected.iter().map(|_| (LargeStringBuilder::new(), Vec::new())).collect();
+        let mut columns: Vec<_> = self.selected.iter().map(|_| Cells::default()).collect();
         let (mut numbers, mut bytes) = (Vec::new(), 0);
         while numbers.len() < BATCH_VALUES && bytes < BATCH_BYTES {
             let Some(number) = self.next_row()? else { break };
-            for (&column, (cells, lengths)) in self.selected.iter().zip(&mut builders) {
-                let fault =
-                    |problem| Fault::at(format!("line {number}, column `{}`", self.header.names[column]), problem);
+            for (&column, cells) in self.selected.iter().zip(&mut columns) {
                 let cell = self.fields.get(&self.line, column);
-                let Ok(cell) = str::from_utf8(&cell) else {
-                    let shown = quoted(&String::from_utf8_lossy(&cell));
-                    return Err(fault(format!("{shown} is not UTF-8; save the file as UTF-8")));
-                };
-                if !self.header.is_array[column] {
-                    cells.append_value(cell);
-                } else if let Some(body) = array_body(cell).or(is_missing(cell).then_some("")) {
-                    lengths.push(array_entries(body).map(|entry| cells.append_value(entry)).count());
+                if self.header.is_array[column] {
+                    cells.push_array(&cell).map_err(|problem| self.fault(number, column, problem))?;
                 } else {
-                    return Err(fault(format!("{} is not an array like the other cells; write [1, 2]", quoted(cell))));
+                    cells.push(&cell);
                 }
             }
             numbers.push(number);
@@ -98,14 +90,18 @@ impl Rows {
         if numbers.is_empty() && self.warning.is_none() {
             return Ok(None);
         }
-        let columns = builders.into_iter().zip(self.schema.fields()).map(|((mut cells, lengths), field)| -> ArrayRef {
-            let cells = Arc::new(cells.finish());
-            let DataType::LargeList(item) = field.data_type() else { return cells };
-            Arc::new(LargeListArray::new(item.clone(), OffsetBuffer::from_lengths(lengths), cells, None))
-        });
+        let finish = |((cells, field), &column): ((Cells, &FieldRef), &usize)| {
+            cells.finish(field.data_type()).map_err(|(row, problem)| self.fault(numbers[row], column, problem))
+        };
+        let columns =
+            columns.into_iter().zip(self.schema.fields()).zip(&self.selected).map(finish).collect::<Parsed<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(numbers.len()));
-        let columns = RecordBatch::try_new_with_options(self.schema.clone(), columns.collect(), &options)?;
+        let columns = RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?;
         Ok(Some(Batch { columns, lines: Some(numbers), warning: self.warning.take() }))
+    }
+
+    fn fault(&self, line: u64, column: usize, problem: String) -> Fault {
+        Fault::at(format!("line {line}, column `{}`", self.header.names[column]), problem)
     }
 
     /// Reads and splits the next row of data, and returns the number of its first line.
@@ -142,6 +138,10 @@ impl Rows {
             }
             let cell = |index| self.fields.get(&self.line, index);
             let found = self.fields.len();
+            // What follows looks for rows that are no data, and none of those starts with a digit.
+            if found == expected && self.line[0].is_ascii_digit() {
+                return Ok(Some(number));
+            }
             if (0..found).all(|index| cell(index).is_empty()) {
                 continue;
             }

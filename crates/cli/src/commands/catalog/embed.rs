@@ -1,9 +1,11 @@
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Instant;
 
+use clap::Parser;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use lcembed::{Device, Model, Parallelism, Pooling, Reduction, profile};
-use lcembed_catalog::{BandGroup, Dtype, Error, PendingFile, Shard};
+use lcembed_catalog::{BandGroup, Catalog, Dtype, Error, PendingFile, Shard};
 use lcembed_pipeline::{Job, Output, Progress, Summary};
 
 use super::describe::{self, count, counted};
@@ -15,7 +17,7 @@ const OUTPUT: &str = "Output";
 const RUNNING: &str = "Running";
 const BAR_STEPS: u64 = 10_000;
 
-#[derive(clap::Args)]
+#[derive(Parser)]
 pub struct Arguments {
     /// OUT.parquet or OUT.npy for one file; a folder for one part per input partition, which a rerun resumes
     #[arg(short, long, value_name = "PATH", help_heading = OUTPUT)]
@@ -73,11 +75,17 @@ pub struct Arguments {
     max_weights_bytes: Option<usize>,
 }
 
-pub fn run(arguments: Arguments) -> crate::Outcome {
-    let start = Instant::now();
+/// A job, its inputs (not yet looked up) and its output.
+type Parsed = Result<(Job, Vec<OsString>, Output), Box<dyn std::error::Error>>;
+
+/// The job that `lcembed embed` would run with these arguments.
+pub fn embed_job(arguments: impl IntoIterator<Item = OsString>) -> Parsed {
+    job(Arguments::try_parse_from(std::iter::once("embed".into()).chain(arguments))?)
+}
+
+fn job(arguments: Arguments) -> Parsed {
     let output = Output::from_path(&arguments.output)?;
-    let (catalog, read) = arguments.reading.resolve()?;
-    let _signals = signals::watch(read.cancel.clone())?;
+    let (inputs, read) = arguments.reading.resolve()?;
     let mut job = Job::default();
     job.read = read;
     job.read.keep = arguments.keep;
@@ -98,7 +106,16 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
         job.shard = Shard::from_slurm()?.filter(|shard| !shard.is_whole());
         job.shard.inspect(|shard| log::info!("shard {shard}, from the SLURM array; --shard 0/1 does every part"));
     }
-    if let Some(path) = &arguments.profile {
+    Ok((job, inputs, output))
+}
+
+pub fn run(arguments: Arguments) -> crate::Outcome {
+    let start = Instant::now();
+    let (path, profile) = (arguments.output.clone(), arguments.profile.clone());
+    let (job, inputs, output) = job(arguments)?;
+    let catalog = Catalog::find(&inputs)?;
+    let _signals = signals::watch(job.read.cancel.clone())?;
+    if let Some(path) = &profile {
         catalog.protect(path)?;
         PendingFile::create(path)?;
         profile::start();
@@ -112,8 +129,18 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
     drop(bar);
     let summary = summary?;
 
-    report(&summary, &job, &output, &arguments.output, start.elapsed());
-    if let Some(path) = &arguments.profile {
+    embed_report(&summary);
+    let parts = match output {
+        Output::Folder(_) => format!(
+            "{} ({} already finished) to ",
+            counted(summary.parts_written as u64, "part"),
+            summary.parts_skipped
+        ),
+        _ => String::new(),
+    };
+    let device = summary.device.map(|device| format!(" on {device}")).unwrap_or_default();
+    log::info!("wrote {parts}{} with {}{device} in {:.1} s", path.display(), job.model, start.elapsed().as_secs_f64());
+    if let Some(path) = &profile {
         let trace = profile::finish();
         trace.write_chrome(path).map_err(|error| Error::output(path, error))?;
         log::info!("\n{}\n{}", trace.summary("stage"), trace.summary("layer").trim_end());
@@ -137,7 +164,8 @@ fn progress_bar() -> ProgressBar {
     ProgressBar::new(BAR_STEPS).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
-fn report(summary: &Summary, job: &Job, output: &Output, path: &Path, elapsed: Duration) {
+/// Logs what was read, and what became of it.
+pub fn embed_report(summary: &Summary) {
     let read = &summary.report;
     describe::layouts(read).iter().for_each(|line| log::info!("{line}"));
     read.warnings.values().for_each(|warning| log::warn!("{warning}"));
@@ -156,14 +184,4 @@ fn report(summary: &Summary, job: &Job, output: &Output, path: &Path, elapsed: D
             counted(summary.thin_windows, "curve")
         );
     }
-    let parts = match output {
-        Output::Folder(_) => format!(
-            "{} ({} already finished) to ",
-            counted(summary.parts_written as u64, "part"),
-            summary.parts_skipped
-        ),
-        _ => String::new(),
-    };
-    let device = summary.device.map(|device| format!(" on {device}")).unwrap_or_default();
-    log::info!("wrote {parts}{} with {}{device} in {:.1} s", path.display(), job.model, elapsed.as_secs_f64());
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
-use lcembed_catalog::{Reader, Report};
+use lcembed_catalog::{Catalog, Reader, Report};
 use serde_json::{Value, json};
 
 use super::describe::{self, count, counted};
@@ -20,9 +20,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> crate::Outcome {
-    let (catalog, read) = arguments.reading.resolve()?;
+    let (inputs, read) = arguments.reading.resolve()?;
     let min_points = read.min_points;
-    let report = Reader::inspect(&catalog.inputs(), &Arc::new(read))?;
+    let report = Reader::inspect(&Catalog::find(&inputs)?.inputs(), &Arc::new(read))?;
     report.warnings.values().for_each(|warning| log::warn!("{warning}"));
     let text =
         if arguments.json { format!("{:#}", as_json(&report)) } else { as_lines(&report, min_points).join("\n") };

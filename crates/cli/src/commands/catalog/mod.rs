@@ -7,6 +7,8 @@ mod reading;
 mod signals;
 mod status;
 
+pub use embed::{embed_job, embed_report};
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Embed every light curve in some files, folders or URLs

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use lcembed_catalog::{Catalog, Condition, Error, ReadOptions, Survey, TimeUnit};
+use lcembed_catalog::{Condition, Error, ReadOptions, Survey, TimeUnit};
 
 const COLUMNS: &str = "Columns (found from the survey or by their usual names; lc.mag reaches a nested one)";
 const OBSERVATIONS: &str = "Observations";
@@ -113,7 +113,8 @@ pub fn size(text: &str) -> Result<usize, &'static str> {
 }
 
 impl Reading {
-    pub fn resolve(self) -> Result<(Catalog, ReadOptions), Error> {
+    /// The inputs, not yet looked up, and how to read them.
+    pub fn resolve(self) -> Result<(Vec<OsString>, ReadOptions), Error> {
         let mut read = ReadOptions::default();
         read.survey = self.survey.as_deref().map(Survey::load).transpose()?;
         read.curve = self.curve;
@@ -140,6 +141,6 @@ impl Reading {
         limits.points = self.max_points.unwrap_or(limits.points);
         limits.line_bytes = self.max_line_bytes.unwrap_or(limits.line_bytes);
         limits.columns = self.max_columns.unwrap_or(limits.columns);
-        Ok((Catalog::find(&self.inputs)?, read))
+        Ok((self.inputs, read))
     }
 }

@@ -1,0 +1,11 @@
+//! `embed`, `inspect` and `status`, run as a user would, with seeded weights.
+//! Files that only Python's libraries write are tested in `tests/python/test_catalog_*.py`.
+
+mod curves;
+mod folders;
+mod library;
+mod machine;
+mod options;
+mod support;
+mod surveys;
+mod text;
