@@ -127,11 +127,8 @@ impl LoneAttention {
         let Some(isa) = self.isa else {
             return x.clone() + self.through.forward(self.frame.normalise(x));
         };
-        let width = x.dims()[2];
-        let entered = self.frame.enter(isa, x);
-        let change = self.through.to_scratch(entered.normalised(), Finish::Store);
-        let mut result = self.frame.skipped(entered, width);
-        result.as_mut_slice().iter_mut().zip(change.iter()).for_each(|(value, change)| *value += change);
-        result.into_tensor()
+        self.frame
+            .enter(isa, x)
+            .add_to_input(|normalised, output| self.through.multiply(normalised, output, Finish::Add))
     }
 }

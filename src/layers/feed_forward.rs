@@ -1,6 +1,6 @@
 use burn::tensor::{Tensor, activation};
 use lcembed_backend::current_split;
-use lcembed_kernels::{Finish, Function, Isa, Matrix, MatrixMut, gate};
+use lcembed_kernels::{Finish, Function, Isa, Matrix, MatrixMut, ScreenedMatrix, gate};
 
 use super::dense::{Affine, Dense};
 use super::frame::{Frame, reader_of_norm};
@@ -10,12 +10,17 @@ use crate::weights::Fault;
 /// Two linear maps with an activation between them.
 pub(crate) struct FeedForward {
     frame: Frame,
-    /// The hidden units, then their gates if there are any.
-    up: Dense,
+    up: Up,
     gated: bool,
     activation: Function,
     down: Dense,
     isa: Option<Isa>,
+}
+
+enum Up {
+    /// The hidden units, then their gates if there are any.
+    Dense(Dense),
+    Screened(Box<ScreenedMatrix>),
 }
 
 impl Layer for FeedForward {
@@ -31,7 +36,17 @@ impl Layer for FeedForward {
         if gated {
             up = up.beside(reader_of_norm(loader, "gate")?);
         }
-        let (up, down) = (up.place(loader), Affine::load(loader, "down")?.place(loader));
+        let up = match loader.backend.isa().and_then(Isa::vnni).filter(|_| loader.optional_number("screen").is_some()) {
+            Some(vnni) => {
+                assert!(
+                    activation == Function::Relu && up.bias.is_none(),
+                    "only a ReLU without a bias can be screened"
+                );
+                Up::Screened(Box::new(ScreenedMatrix::new(vnni, Matrix::new(&up.weight, up.inputs))))
+            }
+            None => Up::Dense(up.place(loader)),
+        };
+        let down = Affine::load(loader, "down")?.place(loader);
         Ok(Self { frame: Frame::load(loader)?, up, gated, activation, down, isa: loader.backend.isa() })
     }
 }
@@ -39,13 +54,15 @@ impl Layer for FeedForward {
 impl FeedForward {
     pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
         let _span = super::span("feed-forward");
-        match self.isa {
-            Some(isa) => self.tuned(isa, x),
-            None => self.plain(x),
+        match (&self.up, self.isa) {
+            (Up::Screened(up), Some(isa)) => self.screened(isa, up, x),
+            (Up::Dense(up), Some(isa)) => self.tuned(isa, up, x),
+            (Up::Dense(up), None) => self.plain(up, x),
+            (Up::Screened(_), None) => unreachable!("only a tuned device screens"),
         }
     }
 
-    fn plain(&self, x: Tensor<3>) -> Tensor<3> {
+    fn plain(&self, up: &Dense, x: Tensor<3>) -> Tensor<3> {
         let activate = match self.activation {
             Function::Relu => activation::relu,
             Function::Tanh => activation::tanh,
@@ -53,7 +70,7 @@ impl FeedForward {
             _ => activation::gelu_approximate,
         };
         let normalised = self.frame.normalise(x.clone());
-        let hidden = self.up.forward(normalised.clone());
+        let hidden = up.forward(normalised.clone());
         let hidden = if self.gated {
             let half = hidden.dims()[2] / 2;
             activate(hidden.clone().narrow(2, 0, half)) * hidden.narrow(2, half, half)
@@ -63,15 +80,15 @@ impl FeedForward {
         self.frame.add_skip(x, normalised, self.down.forward(hidden))
     }
 
-    fn tuned(&self, isa: Isa, x: Tensor<3>) -> Tensor<3> {
+    fn tuned(&self, isa: Isa, up: &Dense, x: Tensor<3>) -> Tensor<3> {
         let down = self.down.packed();
         let entered = self.frame.enter(isa, x);
         let finish = if self.gated { Finish::Store } else { Finish::Activate(self.activation) };
-        let mut hidden = self.up.to_scratch(entered.normalised(), finish);
+        let mut hidden = up.to_scratch(entered.normalised(), finish);
         if self.gated {
             gate(isa, self.activation, &mut hidden, down.inputs());
         }
-        let hidden = Matrix::new(&hidden, self.up.packed().outputs()).columns(0..down.inputs());
+        let hidden = Matrix::new(&hidden, up.packed().outputs()).columns(0..down.inputs());
 
         let mut result = self.frame.skipped(entered, down.outputs());
         let output = MatrixMut::new(result.as_mut_slice(), down.outputs());
@@ -81,5 +98,17 @@ impl FeedForward {
             down.multiply(hidden, output, Finish::Add, current_split());
         }
         result.into_tensor()
+    }
+
+    fn screened(&self, isa: Isa, up: &ScreenedMatrix, x: Tensor<3>) -> Tensor<3> {
+        let width = x.dims()[2];
+        self.frame.enter(isa, x).add_to_input(|normalised, output| {
+            up.add_block(
+                self.down.packed(),
+                Matrix::new(normalised, width),
+                MatrixMut::new(output, width),
+                current_split(),
+            );
+        })
     }
 }

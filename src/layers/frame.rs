@@ -96,6 +96,12 @@ impl Entered {
         self.normalised.as_deref().unwrap_or(self.x.as_slice())
     }
 
+    /// For a block with a norm and a residual: lets `add` read the normalised input while it adds to the input.
+    pub fn add_to_input(mut self, add: impl FnOnce(&[f32], &mut [f32])) -> Tensor<3> {
+        add(self.normalised.as_deref().expect("the graph gives this block a norm"), self.x.as_mut_slice());
+        self.x.into_tensor()
+    }
+
     /// Keeps the first `rows` tokens of each sequence.
     pub fn leading(mut self, rows: usize) -> Self {
         let [batch, tokens, width] = self.shape;

@@ -51,8 +51,13 @@ def feed_forward(
     skip: Dense | bool,
     norm: Norm | None = None,
     gate: Dense | None = None,
+    screen: bool = False,
 ) -> str:
-    """`activation` is relu, tanh, gelu or gelu_tanh. A `gate` multiplies the hidden units."""
+    """`activation` is relu, tanh, gelu or gelu_tanh. A `gate` multiplies the hidden units.
+
+    `screen` is a hint that changes no result: with the trained weights, so few units come near being positive that
+    it pays to rule out the others with a rough product.
+    """
 
     def build(body: Nodes) -> str:
         normalised = norm.apply(body, "x") if norm else "x"
@@ -62,7 +67,8 @@ def feed_forward(
         return _add_skip(body, skip, "x", normalised, down.apply(body, "down", hidden))
 
     weights = weights_of(norm=norm, skip=skip, up=up, gate=gate, down=down)
-    return graph.call("FeedForward", {"x": x}, weights, build, activation=activation, **_settings(norm, skip))
+    settings = _settings(norm, skip) | ({"screen": 1} if screen else {})
+    return graph.call("FeedForward", {"x": x}, weights, build, activation=activation, **settings)
 
 
 def projections(prefix: str, width: int, inner: int, *, bias: bool) -> dict[str, Dense]:

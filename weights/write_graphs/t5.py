@@ -33,5 +33,6 @@ def encoder(graph: Graph, x: str, size: Size, max_tokens: int, *, gated: bool) -
         up = Dense(f"{prefix}.{'wi_0' if gated else 'wi'}", width, size.hidden, bias=False)
         gate = Dense(f"{prefix}.wi_1", width, size.hidden, bias=False) if gated else None
         down = Dense(f"{prefix}.wo", size.hidden, width, bias=False)
-        x = feed_forward(graph, x, up, "gelu_tanh" if gated else "relu", down, skip=True, norm=norms[1], gate=gate)
+        activation = "gelu_tanh" if gated else "relu"
+        x = feed_forward(graph, x, up, activation, down, skip=True, norm=norms[1], gate=gate, screen=not gated)
     return normalise(graph, x, Norm("encoder.final_layer_norm", width, "rms"))

@@ -10,6 +10,8 @@
 
 mod attention;
 mod buffer;
+mod bytes;
+mod dot;
 mod elementwise;
 mod math;
 mod matrix;
@@ -26,6 +28,7 @@ mod work;
 
 pub use attention::{Attention, ScoreBias};
 pub use buffer::Scratch;
+pub use bytes::{ByteMatrix, ScreenedMatrix, Vnni};
 pub use elementwise::{Function, apply, gate};
 pub use matrix::{Matrix, MatrixMut};
 pub use norm::{Norm, NormKind};

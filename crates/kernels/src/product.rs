@@ -9,7 +9,7 @@ use crate::strip::{Landing, Strip, TILE_ROWS};
 use crate::work::{Split, count_multiply_adds};
 
 /// The most rows that meet the weights in one pass.
-const BLOCK_ROWS: usize = 384;
+pub(crate) const BLOCK_ROWS: usize = 384;
 
 /// The last step of a product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,32 +22,45 @@ pub enum Finish {
     Activate(Function),
 }
 
+impl Finish {
+    /// How the sums of a block of inputs land, and the function that is left to apply to them.
+    pub(crate) fn landing(self, first_block: bool, last_block: bool) -> (Landing, Option<Function>) {
+        let function = match self {
+            Self::Activate(function) if last_block => Some(function),
+            _ => None,
+        };
+        let relu = function == Some(Function::Relu);
+        (Landing { add_to_output: !first_block || self == Self::Add, relu }, function.filter(|_| !relu))
+    }
+}
+
+/// Cuts a product into blocks of rows, and into one run of panels per thread. `work` gets each part's first column.
+pub(crate) fn for_each_part(
+    input: Matrix<'_>,
+    output: MatrixMut<'_>,
+    panel: usize,
+    split: Split,
+    work: impl Fn(Matrix<'_>, usize, MatrixMut<'_>) + Send + Sync,
+) {
+    assert_eq!(input.rows, output.rows);
+    if input.rows == 0 {
+        return;
+    }
+    let rows = input.rows.div_ceil(input.rows.div_ceil(BLOCK_ROWS)).next_multiple_of(TILE_ROWS);
+    let columns = output.columns.div_ceil(split.parts()).next_multiple_of(panel);
+    split.for_each(output.into_blocks(rows, columns), |([top, left], output)| {
+        work(input.part(top..top + output.rows, 0..input.columns), left, output);
+    });
+}
+
 impl PackedMatrix {
     /// Multiplies each row of `input` into the same row of `output`.
     pub fn multiply(&self, input: Matrix<'_>, output: MatrixMut<'_>, finish: Finish, split: Split) {
-        self.for_each_part(input, output, split, |input, first_column, mut output| {
+        assert!(input.columns == self.inputs && output.columns == self.outputs);
+        for_each_part(input, output, self.panel, split, |input, first_column, mut output| {
             for block in self.blocks() {
                 self.multiply_block(input, &block, first_column, &mut output, finish);
             }
-        });
-    }
-
-    /// Cuts a product into blocks of rows, and into one run of panels per thread.
-    pub(crate) fn for_each_part(
-        &self,
-        input: Matrix<'_>,
-        output: MatrixMut<'_>,
-        split: Split,
-        work: impl Fn(Matrix<'_>, usize, MatrixMut<'_>) + Send + Sync,
-    ) {
-        assert!(input.columns == self.inputs && output.columns == self.outputs && input.rows == output.rows);
-        if input.rows == 0 {
-            return;
-        }
-        let rows = input.rows.div_ceil(input.rows.div_ceil(BLOCK_ROWS)).next_multiple_of(TILE_ROWS);
-        let columns = self.outputs.div_ceil(split.parts()).next_multiple_of(self.panel);
-        split.for_each(output.into_blocks(rows, columns), |([top, left], output)| {
-            work(input.part(top..top + output.rows, 0..self.inputs), left, output);
         });
     }
 
@@ -62,7 +75,7 @@ impl PackedMatrix {
     ) {
         let (rows, width) = (output.rows, output.columns);
         count_multiply_adds(rows * block.len() * width);
-        let (landing, afterwards) = self.landing(block, finish);
+        let (landing, afterwards) = finish.landing(block.start == 0, block.end == self.inputs);
         for left in (0..width).step_by(self.panel) {
             let columns = left..width.min(left + self.panel);
             let (done, rest) = self.weights.split_at(self.panel_range(block, first_column + left).end);
@@ -85,15 +98,5 @@ impl PackedMatrix {
     #[inline(always)]
     pub(crate) fn bias_of(&self, block: &Range<usize>, column: usize) -> &[f32] {
         if block.start == 0 { &self.bias[column..] } else { &[] }
-    }
-
-    /// How a block's sums land, and the function that is left to apply to them.
-    pub(crate) fn landing(&self, block: &Range<usize>, finish: Finish) -> (Landing, Option<Function>) {
-        let function = match finish {
-            Finish::Activate(function) if block.end == self.inputs => Some(function),
-            _ => None,
-        };
-        let relu = function == Some(Function::Relu);
-        (Landing { add_to_output: block.start > 0 || finish == Finish::Add, relu }, function.filter(|_| !relu))
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::matrix::{Matrix, MatrixMut};
 use crate::packed::PackedMatrix;
-use crate::product::Finish;
+use crate::product::{Finish, for_each_part};
 use crate::simd::{Kernel, MAX_LANES, MAX_PANEL_VECTORS, Simd};
 use crate::strip::Landing;
 use crate::work::{Split, count_multiply_adds};
@@ -15,12 +15,37 @@ const DENSITY_LIMIT: f32 = 0.25;
 /// Panels summed side by side, to hide the latency of each chain of additions.
 const GROUP: usize = 4;
 
-/// The non-zero inputs of some rows, row after row.
+/// The non-zero inputs of some rows, within one block.
 #[derive(Default)]
-struct NonZeros {
+pub(crate) struct NonZeros {
     values: Vec<f32>,
     indices: Vec<u32>,
-    row_ends: Vec<usize>,
+    /// Where each row's entries lie.
+    rows: Vec<Range<usize>>,
+}
+
+impl NonZeros {
+    fn make_room(&mut self, entries: usize) {
+        self.values.resize(self.values.len().max(entries), 0.0);
+        self.indices.resize(self.values.len(), 0);
+        self.rows.clear();
+    }
+
+    /// Empties the lists, and gives each row room of its own for `inputs` entries.
+    pub(crate) fn make_room_in_each(&mut self, rows: usize, inputs: usize) {
+        // An odd number of cache lines keeps the rows in different sets.
+        let stride = inputs.next_multiple_of(2 * MAX_LANES) + MAX_LANES;
+        self.make_room(rows * stride);
+        self.rows.extend((0..rows).map(|row| row * stride..row * stride));
+    }
+
+    /// A row's indices must rise, and stay below the size of the block.
+    #[inline(always)]
+    pub(crate) fn push_unless_zero(&mut self, row: usize, index: u32, value: f32) {
+        let end = &mut self.rows[row].end;
+        (self.values[*end], self.indices[*end]) = (value, index);
+        *end += usize::from(value != 0.0);
+    }
 }
 
 thread_local! {
@@ -31,19 +56,29 @@ impl PackedMatrix {
     /// `output += input · weights + bias`, skipping zeros where that pays. With finite weights, the result is that
     /// of [`multiply`](Self::multiply) to the bit.
     pub fn add_sparse_product(&self, input: Matrix<'_>, output: MatrixMut<'_>, split: Split) {
-        self.for_each_part(input, output, split, |input, first_column, mut output| {
+        assert!(input.columns == self.inputs && output.columns == self.outputs);
+        for_each_part(input, output, self.panel, split, |input, first_column, mut output| {
             NON_ZEROS.with_borrow_mut(|listed| {
                 for block in self.blocks() {
-                    match self.isa.run(List { input: input.columns(block.clone()), listed }) {
-                        Some(count) => {
-                            count_multiply_adds(count * output.columns);
-                            self.isa.run(SumRows { packed: self, block, first_column, listed, output: &mut output });
-                        }
-                        None => self.multiply_block(input, &block, first_column, &mut output, Finish::Add),
+                    if self.isa.run(List { input: input.columns(block.clone()), listed }) {
+                        self.add_listed(block, first_column, listed, &mut output);
+                    } else {
+                        self.multiply_block(input, &block, first_column, &mut output, Finish::Add);
                     }
                 }
             });
         });
+    }
+
+    pub(crate) fn add_listed(
+        &self,
+        block: Range<usize>,
+        first_column: usize,
+        listed: &NonZeros,
+        output: &mut MatrixMut<'_>,
+    ) {
+        count_multiply_adds(listed.rows.iter().map(Range::len).sum::<usize>() * output.columns);
+        self.isa.run(SumRows { packed: self, block, first_column, listed, output });
     }
 }
 
@@ -53,29 +88,26 @@ struct List<'a> {
 }
 
 impl Kernel for List<'_> {
-    /// The number of non-zero inputs, or `None` as soon as there are too many.
-    type Output = Option<usize>;
+    /// False as soon as there are too many.
+    type Output = bool;
 
     #[inline(always)]
-    fn run<S: Simd>(self, simd: S) -> Option<usize> {
+    fn run<S: Simd>(self, simd: S) -> bool {
         const TRIAL_ROWS: usize = 24;
         let Self { input, listed } = self;
         let allowed = |rows: usize| ((rows * input.columns) as f32 * DENSITY_LIMIT) as usize;
-        let room = allowed(input.rows) + input.columns + MAX_LANES;
-        if listed.values.len() < room {
-            listed.values.resize(room, 0.0);
-            listed.indices.resize(room, 0);
-        }
-        listed.row_ends.clear();
-        let mut count = 0;
+        listed.make_room(allowed(input.rows) + input.columns + MAX_LANES);
+        let mut start = 0;
         for row in 0..input.rows {
-            count += simd.list_non_zero(input.row(row), &mut listed.values[count..], &mut listed.indices[count..]);
-            if count > allowed(input.rows.min(row + TRIAL_ROWS)) {
-                return None;
+            let end =
+                start + simd.list_non_zero(input.row(row), &mut listed.values[start..], &mut listed.indices[start..]);
+            if end > allowed(input.rows.min(row + TRIAL_ROWS)) {
+                return false;
             }
-            listed.row_ends.push(count);
+            listed.rows.push(start..end);
+            start = end;
         }
-        Some(count)
+        true
     }
 }
 
@@ -112,8 +144,7 @@ impl SumRows<'_, '_> {
         let panel = self.packed.panel_range(&self.block, self.first_column + left);
         let weights = &self.packed.weights[panel.start..][..PANELS * panel.len()];
         let bias = self.packed.bias_of(&self.block, self.first_column + left);
-        let mut start = 0;
-        for (row, &end) in self.listed.row_ends.iter().enumerate() {
+        for (row, &Range { start, end }) in self.listed.rows.iter().enumerate() {
             let mut sums = [[simd.splat(0.0); MAX_PANEL_VECTORS]; PANELS];
             if !bias.is_empty() {
                 for at in 0..PANELS {
@@ -141,7 +172,6 @@ impl SumRows<'_, '_> {
                     }
                 }
             }
-            start = end;
         }
         PANELS * S::PANEL
     }

@@ -1,6 +1,7 @@
 //! Attention over a few keys. Each lane holds another head, so that the softmax never has to work across lanes.
 
 use super::{FEW_KEYS, Head, Heads, WEIGHT_FLOOR};
+use crate::dot::{multiply_lanes, sum_each};
 use crate::math::exp_above;
 use crate::matrix::Matrix;
 use crate::simd::{Kernel, MAX_LANES, MAX_PANEL_VECTORS, Simd};
@@ -54,35 +55,7 @@ fn dots<S: Simd>(simd: S, group: &[Head<'_>], query: usize, key: usize) -> S::Ve
     for (product, head) in products.iter_mut().zip(group) {
         *product = multiply_lanes(simd, head.queries.row(query), head.keys.row(key));
     }
-    sum_each(simd, products)
-}
-
-/// A vector whose lanes add up to the dot product.
-#[inline(always)]
-fn multiply_lanes<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> S::Vector {
-    let run = MAX_PANEL_VECTORS * S::LANES;
-    let (whole, mut sum) = (a.len() / run * run, simd.splat(0.0));
-    for (a, b) in a.chunks_exact(run).zip(b.chunks_exact(run)) {
-        for at in 0..MAX_PANEL_VECTORS {
-            sum = simd.mul_add(simd.load(&a[at * S::LANES..]), simd.load(&b[at * S::LANES..]), sum);
-        }
-    }
-    for (a, b) in a[whole..].chunks(S::LANES).zip(b[whole..].chunks(S::LANES)) {
-        sum = simd.mul_add(simd.load(a), simd.load(b), sum);
-    }
-    sum
-}
-
-/// Lane `i` of the result is the sum of the lanes of vector `i`, in an order that does not depend on `i`.
-#[inline(always)]
-fn sum_each<S: Simd>(simd: S, mut vectors: [S::Vector; MAX_LANES]) -> S::Vector {
-    for half in [8, 4, 2, 1] {
-        for at in 0..if half < S::LANES { half } else { 0 } {
-            let [low, high] = simd.interleave(vectors[at], vectors[at + half]);
-            vectors[at] = simd.add(low, high);
-        }
-    }
-    vectors[0]
+    sum_each(simd, &products)
 }
 
 /// The softmax of each lane, over the rows.

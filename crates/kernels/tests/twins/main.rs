@@ -1,6 +1,7 @@
 //! Every kernel, on every instruction set of this processor, against a naive float64 twin.
 
 mod attention;
+mod bytes;
 mod products;
 mod rows;
 

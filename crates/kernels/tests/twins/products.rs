@@ -16,6 +16,14 @@ const SHAPES: [[usize; 3]; 10] = [
     [391, 19, 33],
 ];
 
+pub fn finished(finish: Finish, sum: f64, before: f32) -> f64 {
+    match finish {
+        Finish::Store => sum,
+        Finish::Add => sum + f64::from(before),
+        Finish::Activate(function) => crate::rows::naive(function, sum),
+    }
+}
+
 struct Case {
     shape: [usize; 3],
     input: Vec<f32>,
@@ -56,11 +64,7 @@ impl Case {
             let term =
                 |k: usize| f64::from(self.input[row * inputs + k]) * f64::from(self.weights[k * outputs + column]);
             let sum = (0..inputs).map(term).sum::<f64>() + f64::from(self.bias[column]);
-            match finish {
-                Finish::Store => sum,
-                Finish::Add => sum + f64::from(self.before[at]),
-                Finish::Activate(function) => crate::rows::naive(function, sum),
-            }
+            finished(finish, sum, self.before[at])
         };
         (0..rows * outputs).map(entry).collect()
     }
