@@ -1,7 +1,7 @@
 use burn::tensor::Tensor;
 use burn::tensor::activation::softmax;
-use lcembed_backend::current_split;
 use lcembed_backend::slices::Strided;
+use lcembed_backend::{current_split, matmul};
 use lcembed_kernels::{Finish, Isa, Matrix, MatrixMut, ScoreBias, Scratch};
 
 use super::dense::{Affine, Dense};
@@ -68,8 +68,8 @@ impl Attention {
         let queries = placed(by_head(self.query.forward(asking.clone())));
         let key_value = self.key_value.forward(normalised);
         let [keys, values] = [0, self.inner].map(|start| by_head(key_value.clone().narrow(2, start, self.inner)));
-        let scores = biases.fold(queries.matmul(placed(keys).transpose()) * self.scale, Tensor::add);
-        let mixed = softmax(scores, 3).matmul(values).swap_dims(1, 2).reshape([batch, rows, self.inner]);
+        let scores = biases.fold(matmul(queries, placed(keys).transpose()) * self.scale, Tensor::add);
+        let mixed = matmul(softmax(scores, 3), values).swap_dims(1, 2).reshape([batch, rows, self.inner]);
         self.frame.add_skip(x.narrow(1, 0, rows), asking, self.output.forward(mixed))
     }
 

@@ -1,8 +1,8 @@
 //! Linear maps: on the host while they are folded, then as tensors or packed, never both.
 
 use burn::tensor::Tensor;
-use lcembed_backend::current_split;
 use lcembed_backend::slices::{Floats, from_vec};
+use lcembed_backend::{current_split, matmul};
 use lcembed_kernels::{Finish, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split};
 
 use super::slot::{Layer, Loader};
@@ -91,7 +91,7 @@ impl Dense {
         let [batch, tokens, inputs] = x.dims();
         match self {
             Self::Plain(tensors) => {
-                let product = x.reshape([batch * tokens, inputs]).matmul(tensors.weight.clone());
+                let product = matmul(x.reshape([batch * tokens, inputs]), tensors.weight.clone());
                 let outputs = product.dims()[1];
                 tensors.bias.iter().cloned().fold(product, Tensor::add).reshape([batch, tokens, outputs])
             }
