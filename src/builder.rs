@@ -4,9 +4,9 @@ use std::sync::Arc;
 use lcembed_backend::{Backend, Job, Threads};
 use lcembed_curves::Cleaning;
 
-use crate::engine::{Engine, flops_per_curve};
+use crate::engine::{Engine, Pacing, flops_per_curve};
 use crate::error::listed;
-use crate::{Device, Embedder, Error, Model, Parallelism, Pooling, Reduction, weights};
+use crate::{Device, Embedder, Error, Model, Parallelism, Pooling, Precision, Reduction, weights};
 
 pub(crate) const MAX_WEIGHTS_BYTES: u64 = 16 << 30;
 
@@ -18,7 +18,8 @@ pub struct EmbedderBuilder {
     pub(crate) pooling: Pooling,
     pub(crate) reductions: Vec<Reduction>,
     pub(crate) sentinel: f64,
-    pub(crate) parallelism: Parallelism,
+    pub(crate) pacing: Pacing,
+    pub(crate) precision: Precision,
     pub(crate) weights: Option<PathBuf>,
     pub(crate) device: Device,
     threads: Option<usize>,
@@ -33,7 +34,8 @@ impl EmbedderBuilder {
             pooling: model.poolings()[0],
             reductions: vec![model.default_reduction()],
             sentinel: Cleaning::DEFAULT_SENTINEL,
-            parallelism: Parallelism::Auto,
+            pacing: Pacing::default(),
+            precision: Precision::Float32,
             weights: None,
             device: Device::Auto,
             threads: None,
@@ -63,6 +65,12 @@ impl EmbedderBuilder {
         Self { device, ..self }
     }
 
+    /// The arithmetic of the large matrix products. Anything but the default gives other numbers than the published
+    /// model's.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
     /// The most threads to keep busy; 0 means [`default_threads`](crate::default_threads). Calls made from inside a
     /// rayon pool use that pool instead.
     pub fn threads(self, threads: usize) -> Self {
@@ -71,7 +79,7 @@ impl EmbedderBuilder {
 
     /// How work is shared among threads. It never changes a result on the `cpu` device.
     pub fn parallelism(self, parallelism: Parallelism) -> Self {
-        Self { parallelism, ..self }
+        Self { pacing: Pacing { parallelism, ..self.pacing }, ..self }
     }
 
     /// Magnitudes at least this far from zero are dropped as placeholders. The default is 90.
@@ -106,7 +114,10 @@ impl EmbedderBuilder {
     ) -> Result<Embedder, Error> {
         self.check()?;
         let threads = Threads::new(self.threads);
-        let backend = threads.install(|| Backend::open_for(self.device, self.job())).map_err(Error::runtime)??;
+        // Only the processor has integer kernels, so no size of job may choose a GPU for them.
+        let job = || self.job().filter(|_| self.precision == Precision::Float32);
+        let backend = threads.install(|| Backend::open_for(self.device, job())).map_err(Error::runtime)??;
+        let backend = backend.with_precision(self.precision)?;
         let (engine, weights_sha256) = threads.install(|| load(&self, &backend)).map_err(Error::runtime)??;
         let options = Self { device: backend.device(), ..self };
         Ok(Embedder { options, engine: Arc::new(engine), threads: Arc::new(threads), weights_sha256 })

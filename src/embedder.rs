@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use lcembed_backend::{Threads, profile};
 use lcembed_curves::{Cleaning, CurveBuf};
@@ -9,7 +10,7 @@ use crate::engine::Engine;
 use crate::error::listed;
 use crate::families::Time;
 use crate::windows::{Joiner, Windows};
-use crate::{Curve, Device, EmbedderBuilder, Error, Model, Outcome, Pooling, Reduction, Status};
+use crate::{Curve, Device, EmbedderBuilder, Error, Model, Outcome, Pooling, Precision, Reduction, Status};
 
 /// Windows go to the model in waves of about this many floats, so that a curve of any length takes bounded memory.
 const WAVE_FLOATS: usize = 8 << 20;
@@ -51,6 +52,19 @@ impl Embedder {
     /// The device in use; never [`Device::Auto`].
     pub fn device(&self) -> Device {
         self.options.device
+    }
+
+    /// The precision.
+    pub fn precision(&self) -> Precision {
+        self.options.precision
+    }
+
+    /// The same model, whose calls give [`Error::Cancelled`] soon after `flag` is set.
+    #[must_use]
+    pub fn cancelled_by(&self, flag: Arc<AtomicBool>) -> Self {
+        let mut embedder = self.clone();
+        embedder.options.pacing.cancel = Some(flag);
+        embedder
     }
 
     /// The SHA-256 of the weights file, in hexadecimal.
@@ -163,7 +177,7 @@ impl Embedder {
             (0..curves.len()).flat_map(|curve| (0..curves[curve].len()).map(move |window| (curve, window))).collect();
         for wave in all.chunks(all.len().div_ceil(all.len().div_ceil(wave).max(1)).max(1)) {
             let inputs: Vec<_> = wave.par_iter().map(|&(curve, window)| curves[curve].inputs(model, window)).collect();
-            let embeddings = self.engine.run(&inputs, pooling, self.options.parallelism)?;
+            let embeddings = self.engine.run(&inputs, pooling, &self.options.pacing)?;
             for ((&(curve, _), inputs), embedding) in wave.iter().zip(&inputs).zip(embeddings) {
                 joiners[curve].add(model, pooling, inputs, embedding);
             }

@@ -62,6 +62,9 @@ pub enum Error {
     #[error("cannot {action} {}: {cause}", path.display())]
     #[non_exhaustive]
     Io { action: &'static str, path: PathBuf, cause: std::io::Error },
+    /// The flag given to [`Embedder::cancelled_by`](crate::Embedder::cancelled_by) was set.
+    #[error("cancelled")]
+    Cancelled,
     /// Threads could not be started, or the model failed while it ran.
     #[error("{0}")]
     Runtime(String),

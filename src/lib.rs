@@ -40,7 +40,7 @@ pub use engine::Parallelism;
 pub use error::Error;
 #[doc(hidden)]
 pub use lcembed_backend::profile;
-pub use lcembed_backend::{Device, DeviceError};
+pub use lcembed_backend::{Device, DeviceError, Precision};
 pub use lcembed_curves::{
     Brightness, Curve, Curves, DropReason, Dropped, Reduction, ShapeError, Status, UnknownReduction,
 };

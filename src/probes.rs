@@ -2,11 +2,11 @@
 
 use lcembed_curves::CurveBuf;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Pacing};
 use crate::families::Inputs;
 use crate::simulation::Simulated;
 use crate::windows::Windows;
-use crate::{Error, Model, Parallelism, Pooling, Reduction};
+use crate::{Error, Model, Pooling, Reduction};
 
 /// Short, partly padded, and full. With under a tenth of its window filled, trained Astromer 1 magnifies rounding
 /// until two correct float32 runs differ by 1e-4, so no probe is that short.
@@ -25,7 +25,7 @@ pub(crate) fn probes(model: Model) -> Vec<Inputs> {
 /// The embeddings of the probes under each of `poolings`.
 pub(crate) fn answers(model: Model, engine: &Engine, poolings: &[Pooling]) -> Result<Vec<Vec<Vec<f32>>>, Error> {
     let probes = probes(model);
-    poolings.iter().map(|&pooling| engine.run(&probes, pooling, Parallelism::Auto)).collect()
+    poolings.iter().map(|&pooling| engine.run(&probes, pooling, &Pacing::default())).collect()
 }
 
 /// The largest relative error among the embeddings.

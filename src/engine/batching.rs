@@ -1,6 +1,8 @@
 //! Grouping windows into batches, and sharing those among threads.
 
 use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use lcembed_backend::with_split;
 use lcembed_kernels::Split;
@@ -39,11 +41,30 @@ impl FromStr for Parallelism {
     }
 }
 
-impl Parallelism {
+/// How batches are run. None of it changes a result.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Pacing {
+    pub parallelism: Parallelism,
+    pub cancel: Option<Arc<AtomicBool>>,
+}
+
+impl Pacing {
     /// Settles `Auto` for `windows` windows, of which the largest takes `multiply_adds`.
-    pub(super) fn split(self, windows: usize, multiply_adds: usize) -> Split {
+    pub(super) fn split(&self, windows: usize, multiply_adds: usize) -> Split {
         let few_and_large = windows < rayon::current_num_threads() && multiply_adds >= WORTH_SPLITTING;
-        if self == Self::Operations || (self == Self::Auto && few_and_large) { Split::AcrossPool } else { Split::No }
+        match self.parallelism {
+            Parallelism::Operations => Split::AcrossPool,
+            Parallelism::Auto if few_and_large => Split::AcrossPool,
+            _ => Split::No,
+        }
+    }
+
+    pub(super) fn check_cancel(&self) -> Result<(), Error> {
+        if self.cancel.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+            Err(Error::Cancelled)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -64,10 +85,11 @@ pub(super) fn equal_lengths(lengths: &[usize], threads: usize) -> Vec<Vec<usize>
 /// Runs `work` on each batch, and puts the embeddings that it gives back in the order of the windows.
 pub(super) fn run_batches(
     batches: &[Vec<usize>],
+    pacing: &Pacing,
     split: Split,
     work: impl Fn(&[usize]) -> Result<Vec<Vec<f32>>, Error> + Sync,
 ) -> Result<Vec<Vec<f32>>, Error> {
-    let run = |batch: &Vec<usize>| with_split(split, || work(batch));
+    let run = |batch: &Vec<usize>| pacing.check_cancel().and_then(|()| with_split(split, || work(batch)));
     let results: Result<Vec<_>, Error> = match split {
         Split::No => batches.par_iter().with_max_len(1).map(run).collect(),
         Split::AcrossPool => batches.iter().map(run).collect(),

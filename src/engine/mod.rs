@@ -10,6 +10,7 @@ mod verdicts;
 
 use lcembed_backend::Backend;
 
+pub(crate) use batching::Pacing;
 pub use batching::Parallelism;
 use executor::Executor;
 pub(crate) use gpu::flops_per_curve;
@@ -46,10 +47,11 @@ impl Engine {
     }
 
     /// The embedding of each window. Call it from inside the thread pool.
-    pub fn run(&self, windows: &[Inputs], pooling: Pooling, parallelism: Parallelism) -> Result<Vec<Vec<f32>>, Error> {
+    pub fn run(&self, windows: &[Inputs], pooling: Pooling, pacing: &Pacing) -> Result<Vec<Vec<f32>>, Error> {
+        pacing.check_cancel()?;
         match self {
-            Self::Generated(module) => module.run(windows, pooling, parallelism),
-            Self::Executor(executor) => executor.run(windows, pooling, parallelism),
+            Self::Generated(module) => module.run(windows, pooling, pacing),
+            Self::Executor(executor) => executor.run(windows, pooling, pacing),
         }
     }
 }

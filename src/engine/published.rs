@@ -5,11 +5,11 @@ use lcembed_backend::Backend;
 use lcembed_onnx::loader::{self, proto};
 
 use super::verdicts::Verdicts;
-use super::{Engine, Executor};
+use super::{Engine, Executor, Pacing};
 use crate::error::listed;
 use crate::probes::{answers, largest_error, probes};
 use crate::weights::{Binding, Fault, WeightsFile};
-use crate::{Device, EmbedderBuilder, Error, Model, Parallelism, Pooling};
+use crate::{Device, EmbedderBuilder, Error, Model, Pooling};
 
 /// Half of what parity allows, and several times what rounding alone does to the probes.
 const AGREEMENT: f64 = 5e-5;
@@ -73,9 +73,13 @@ impl<'a> PublishedFile<'a> {
         if let Some(binding) = binding {
             return Engine::generated(model, binding.graph, binding, backend).map_err(|fault| self.error(fault));
         }
+        if backend.int8().is_some() {
+            let path = self.file.path.display();
+            return Err(Error::InvalidOption(format!("{path} runs on the executor, which has no int8; use float32")));
+        }
         let executor = Executor::new(model, &self.onnx, max_weights_bytes, backend)?;
         // Exporters leave the sizes of outputs unstated, so only a run shows a model of another size.
-        executor.run(&probes(model)[..1], pooling, Parallelism::Auto)?;
+        executor.run(&probes(model)[..1], pooling, &Pacing::default())?;
         Ok(Engine::Executor(Box::new(executor)))
     }
 

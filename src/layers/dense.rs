@@ -3,7 +3,7 @@
 use burn::tensor::Tensor;
 use lcembed_backend::slices::{Floats, from_vec};
 use lcembed_backend::{current_split, matmul};
-use lcembed_kernels::{Finish, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split};
+use lcembed_kernels::{ByteMatrix, Finish, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split};
 
 use super::slot::{Layer, Loader};
 use crate::weights::{Fault, transposed};
@@ -60,7 +60,19 @@ impl Affine {
         self
     }
 
+    /// At the precision that was asked for.
     pub fn place(self, loader: &Loader<'_>) -> Dense {
+        // The layers that read a curve's own features are too small to gain, and too few values deep to average out.
+        const WORTH_ROUNDING: usize = 128;
+        match loader.backend.int8().filter(|_| self.inputs >= WORTH_ROUNDING) {
+            Some(vnni) => {
+                Dense::Bytes(ByteMatrix::new(vnni, Matrix::new(&self.weight, self.inputs), self.bias.as_deref()))
+            }
+            None => self.place_in_float32(loader),
+        }
+    }
+
+    pub fn place_in_float32(self, loader: &Loader<'_>) -> Dense {
         let (inputs, outputs) = (self.inputs, self.outputs());
         match loader.backend.isa() {
             Some(isa) => {
@@ -84,6 +96,7 @@ pub(super) struct Tensors {
 pub(super) enum Dense {
     Plain(Box<Tensors>),
     Packed(PackedMatrix),
+    Bytes(ByteMatrix),
 }
 
 impl Dense {
@@ -95,29 +108,47 @@ impl Dense {
                 let outputs = product.dims()[1];
                 tensors.bias.iter().cloned().fold(product, Tensor::add).reshape([batch, tokens, outputs])
             }
-            Self::Packed(packed) => {
-                let mut output = vec![0.0; batch * tokens * packed.outputs()];
+            _ => {
+                let outputs = self.sizes()[1];
+                let mut output = vec![0.0; batch * tokens * outputs];
                 self.multiply(Floats::new(x).as_slice(), &mut output, Finish::Store);
-                from_vec(output, [batch, tokens, packed.outputs()])
+                from_vec(output, [batch, tokens, outputs])
             }
         }
     }
 
+    /// Inputs and outputs.
+    pub fn sizes(&self) -> [usize; 2] {
+        match self {
+            Self::Plain(tensors) => tensors.weight.dims(),
+            Self::Packed(packed) => [packed.inputs(), packed.outputs()],
+            Self::Bytes(bytes) => [bytes.inputs(), bytes.outputs()],
+        }
+    }
+
+    /// For a map placed in float32 on the tuned device.
     pub fn packed(&self) -> &PackedMatrix {
         match self {
             Self::Packed(packed) => packed,
-            Self::Plain(_) => unreachable!("a tuned body runs only where the weights were packed"),
+            _ => unreachable!("a tuned body runs only where the weights were packed"),
         }
     }
 
     pub fn multiply(&self, input: &[f32], output: &mut [f32], finish: Finish) {
-        let packed = self.packed();
-        let (input, output) = (Matrix::new(input, packed.inputs()), MatrixMut::new(output, packed.outputs()));
-        packed.multiply(input, output, finish, current_split());
+        self.multiply_rows(Matrix::new(input, self.sizes()[0]), output, finish);
+    }
+
+    pub fn multiply_rows(&self, input: Matrix<'_>, output: &mut [f32], finish: Finish) {
+        let output = MatrixMut::new(output, self.sizes()[1]);
+        match self {
+            Self::Bytes(bytes) => bytes.multiply(input, output, finish, current_split()),
+            _ => self.packed().multiply(input, output, finish, current_split()),
+        }
     }
 
     pub fn to_scratch(&self, input: &[f32], finish: Finish) -> Scratch {
-        let mut output = Scratch::new(input.len() / self.packed().inputs() * self.packed().outputs());
+        let [inputs, outputs] = self.sizes();
+        let mut output = Scratch::new(input.len() / inputs * outputs);
         self.multiply(input, &mut output, finish);
         output
     }

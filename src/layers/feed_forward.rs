@@ -36,7 +36,8 @@ impl Layer for FeedForward {
         if gated {
             up = up.beside(reader_of_norm(loader, "gate")?);
         }
-        let up = match loader.backend.isa().and_then(Isa::vnni).filter(|_| loader.optional_number("screen").is_some()) {
+        let screens = loader.optional_number("screen").is_some() && loader.backend.int8().is_none();
+        let up = match loader.backend.isa().and_then(Isa::vnni).filter(|_| screens) {
             Some(vnni) => {
                 assert!(
                     activation == Function::Relu && up.bias.is_none(),
@@ -46,7 +47,9 @@ impl Layer for FeedForward {
             }
             None => Up::Dense(up.place(loader)),
         };
-        let down = Affine::load(loader, "down")?.place(loader);
+        // After a ReLU, skipping the zeros is exact, and about as fast as rounding.
+        let place = if activation == Function::Relu { Affine::place_in_float32 } else { Affine::place };
+        let down = place(Affine::load(loader, "down")?, loader);
         Ok(Self { frame: Frame::load(loader)?, up, gated, activation, down, isa: loader.backend.isa() })
     }
 }
@@ -81,21 +84,24 @@ impl FeedForward {
     }
 
     fn tuned(&self, isa: Isa, up: &Dense, x: Tensor<3>) -> Tensor<3> {
-        let down = self.down.packed();
+        let [units, width] = self.down.sizes();
         let entered = self.frame.enter(isa, x);
         let finish = if self.gated { Finish::Store } else { Finish::Activate(self.activation) };
         let mut hidden = up.to_scratch(entered.normalised(), finish);
         if self.gated {
-            gate(isa, self.activation, &mut hidden, down.inputs());
+            gate(isa, self.activation, &mut hidden, units);
         }
-        let hidden = Matrix::new(&hidden, up.packed().outputs()).columns(0..down.inputs());
+        let hidden = Matrix::new(&hidden, up.sizes()[1]).columns(0..units);
 
-        let mut result = self.frame.skipped(entered, down.outputs());
-        let output = MatrixMut::new(result.as_mut_slice(), down.outputs());
+        let mut result = self.frame.skipped(entered, width);
         if self.activation == Function::Relu {
-            down.add_sparse_product(hidden, output, current_split());
+            self.down.packed().add_sparse_product(
+                hidden,
+                MatrixMut::new(result.as_mut_slice(), width),
+                current_split(),
+            );
         } else {
-            down.multiply(hidden, output, Finish::Add, current_split());
+            self.down.multiply_rows(hidden, result.as_mut_slice(), Finish::Add);
         }
         result.into_tensor()
     }

@@ -1,5 +1,8 @@
 //! Statuses, errors and the other promises of the library's interface.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use lcembed::testing::{Simulated, build_seeded, relative_error, with_options};
 use lcembed::{
     Brightness, Curve, Curves, Device, DropReason, Embedder, Error, Model, Outcome, Pooling, Reduction, Status,
@@ -55,6 +58,16 @@ fn curves_without_information_get_a_status_and_no_embedding() {
         Curve::new(&[0.0, 1.0], &[1.0, 1e39]).unwrap().with_brightness(Brightness::Flux { zero_point: None });
     let outcome = bolt.embed(beyond_float32).unwrap();
     assert_eq!((outcome.status(), outcome.embedding()), (Status::NonFiniteOutput, None));
+}
+
+#[test]
+fn a_cancelled_call_stops_and_leaves_the_model_usable() {
+    let (bolt, flag) = (seeded("chronos-bolt-tiny", Device::Cpu), Arc::new(AtomicBool::new(false)));
+    let (stoppable, curve) = (bolt.cancelled_by(flag.clone()), Simulated::new(bolt.model(), &[20], 1));
+    let before = stoppable.embed(curve.curve()).unwrap();
+    flag.store(true, Ordering::Relaxed);
+    assert!(matches!(stoppable.embed(curve.curve()), Err(Error::Cancelled)));
+    assert_eq!(bolt.embed(curve.curve()).unwrap(), before);
 }
 
 #[test]

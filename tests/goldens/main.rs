@@ -7,5 +7,6 @@ mod files;
 mod golden;
 mod invariance;
 mod networks;
+mod precision;
 mod preprocessing;
 mod weights;

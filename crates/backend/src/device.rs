@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use lcembed_kernels::Isa;
+use lcembed_kernels::{Isa, Vnni};
+
+use crate::Precision;
 
 use crate::adapters::{Job, adapters, choose};
 use crate::gpu::{Gpu, GpuError};
@@ -44,6 +46,12 @@ pub enum DeviceError {
     #[error("cannot use {device}: {cause}, or use --device cpu")]
     #[non_exhaustive]
     Unavailable { device: Device, cause: String },
+    /// The name is no precision.
+    #[error("unknown precision `{0}`; use float32 or int8")]
+    UnknownPrecision(String),
+    /// The device cannot compute in 8 bits.
+    #[error("int8 needs the device cpu and a processor with AVX-512 VNNI, which {0} here is not; use float32")]
+    NoInt8(Device),
     /// `LCEMBED_ISA` names instructions that this processor lacks.
     #[error("LCEMBED_ISA is `{wanted}`, but this processor can run only {available}; change or unset it")]
     InstructionSet { wanted: String, available: String },
@@ -103,6 +111,7 @@ pub struct Backend {
     device: Device,
     burn: burn::tensor::Device,
     isa: Option<Isa>,
+    int8: Option<Vnni>,
     gpu: Option<&'static Gpu>,
 }
 
@@ -144,7 +153,7 @@ impl Backend {
 
     fn named(device: Device) -> Result<Self, DeviceError> {
         device.check_compiled()?;
-        let plain = Self { device, burn: burn::tensor::Device::flex(), isa: None, gpu: None };
+        let plain = Self { device, burn: burn::tensor::Device::flex(), isa: None, int8: None, gpu: None };
         let gpu: Result<Option<&'static Gpu>, String> = match device {
             Device::Cpu => return Ok(Self { isa: Some(instruction_set()?), ..plain }),
             #[cfg(feature = "ndarray")]
@@ -162,6 +171,20 @@ impl Backend {
             Some(gpu) => Ok(Self { burn: gpu.burn().clone(), gpu: Some(gpu), ..plain }),
             None => Ok(plain),
         }
+    }
+
+    /// The same device, computing in `precision` if it can.
+    pub fn with_precision(self, precision: Precision) -> Result<Self, DeviceError> {
+        let int8 = match precision {
+            Precision::Float32 => None,
+            Precision::Int8 => Some(self.isa.and_then(Isa::vnni).ok_or(DeviceError::NoInt8(self.device))?),
+        };
+        Ok(Self { int8, ..self })
+    }
+
+    /// The integer instructions, if large products are to be rounded to 8 bits.
+    pub fn int8(&self) -> Option<Vnni> {
+        self.int8
     }
 
     /// The GPU, if this device is one.

@@ -1,0 +1,33 @@
+use std::fmt;
+use std::str::FromStr;
+
+use crate::DeviceError;
+
+/// The arithmetic of a model's large matrix products.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// As published.
+    #[default]
+    Float32,
+    /// Weights and activations rounded to 8 bits, row by row. It needs the `cpu` device and AVX-512 VNNI.
+    Int8,
+}
+
+impl FromStr for Precision {
+    type Err = DeviceError;
+
+    fn from_str(name: &str) -> Result<Self, DeviceError> {
+        let known = [Self::Float32, Self::Int8].into_iter().find(|known| name.eq_ignore_ascii_case(&known.to_string()));
+        known.ok_or_else(|| DeviceError::UnknownPrecision(name.to_owned()))
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Float32 => "float32",
+            Self::Int8 => "int8",
+        })
+    }
+}
