@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-from compare import arguments, executor, files, loading, report, workloads
+from compare import arguments, executor, files, loading, precision, report, workloads
 from compare.common import ROOT, Failure, Settings, progress, run
 from compare.models import MODELS, Model
 from compare.report import Results
@@ -85,6 +85,9 @@ class Benchmark:
             if "memory" in parts:
                 with self.step(f"{model.name}, memory"):
                     results.memory.append(loading.memory(model, settings))
+            if "precision" in parts:
+                with self.step(f"{model.name}, int8"):
+                    results.precision.append(precision.measure(model, settings))
             if "embed" in parts:
                 with self.step(model.name):
                     self.embed(model)

@@ -9,7 +9,7 @@ from compare.common import ROOT
 from compare.models import HEADLINE, MODELS
 from compare.workloads import WORKLOADS
 
-PARTS = ["kernels", "embed", "startup", "memory", "executor"]
+PARTS = ["kernels", "embed", "startup", "memory", "executor", "precision"]
 DESCRIPTION = """\
 Time lcembed beside light_curve.embed, ONNX Runtime and OpenVINO on the same curves. Prints Markdown and writes JSON.
 Lists are separated by commas, or are `all`. The status is 1 if a measurement fails or parity is worse than 1e-4."""

@@ -10,6 +10,7 @@ from compare import targets
 from compare.common import PARITY_LIMIT
 from compare.executor import Execution
 from compare.loading import Memory, Startup
+from compare.precision import Precision
 from compare.throughput import LIGHT_CURVE, ORT_EXPORT, PEERS, Row
 
 FORMAT_VERSION = 1
@@ -30,6 +31,7 @@ class Results:
     startup: list[Startup] = field(default_factory=list)
     memory: list[Memory] = field(default_factory=list)
     executor: list[Execution] = field(default_factory=list)
+    precision: list[Precision] = field(default_factory=list)
     # A peer that is missing or handicapped.
     notes: list[str] = field(default_factory=list)
     # A measurement that is missing.
@@ -142,6 +144,11 @@ def executor_line(row: Execution) -> list[str]:
     return [row.file, row.batch, *times, ratio(row.ort_seconds / row.seconds, targets.EXECUTOR), parity(row.parity)]
 
 
+def precision_line(row: Precision) -> list[str]:
+    shares = [f"{share:.3f}" for share in (row.median_error, row.overlap, row.float32_accuracy, row.int8_accuracy)]
+    return [row.model, ratio(row.speedup), *shares]
+
+
 def bullets(title: str, items: list[str]) -> list[str]:
     return [title, "\n".join(f"- {item}" for item in items)] if items else []
 
@@ -164,6 +171,11 @@ def as_markdown(results: Results) -> str:
             "The run-time executor, on one thread",
             ["File", "Batch", "lcembed, ms", "ORT, ms", "Ratio", "Parity"],
             map(executor_line, results.executor),
+        ),
+        *table(
+            "int8 against float32, on the RR Lyrae stars",
+            ["Model", "Speed", "Median error", "Neighbours kept", "Accuracy, float32", "Accuracy, int8"],
+            map(precision_line, results.precision),
         ),
         *(["## Kernels", f"```\n{results.kernels}\n```"] if results.kernels else []),
         *bullets("## Notes", results.notes),

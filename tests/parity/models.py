@@ -52,6 +52,8 @@ class Model:
 
 
 MODELS = {
-    entry["name"]: Model(*(entry.get(key) for key in "name family graph dimension repository file sha256".split()))
+    entry["name"]: Model(
+        *(entry.get(key) for key in ["name", "family", "graph", "dimension", "repository", "file", "sha256"])
+    )
     for entry in tomllib.loads((ROOT / "weights/models.toml").read_text())["model"]
 }

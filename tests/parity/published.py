@@ -57,7 +57,9 @@ def wrap(model: Model, core: onnx.ModelProto) -> onnx.ModelProto:
             inner.input[:] = [names.get(name, name) for name in inner.input]
             inner.output[:] = [names.get(name, name) for name in inner.output]
             nodes.append(inner)
-    whole = helper.make_graph(nodes, model.name, graph.input, graph.output, [*graph.initializer, *core.graph.initializer])
+    whole = helper.make_graph(
+        nodes, model.name, graph.input, graph.output, [*graph.initializer, *core.graph.initializer]
+    )
     return helper.make_model(whole, opset_imports=core.opset_import, functions=core.functions, ir_version=9)
 
 

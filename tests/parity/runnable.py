@@ -8,6 +8,7 @@ Without an option, the weights are the published ones where they are pinned safe
 import argparse
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import onnx
 from huggingface_hub import hf_hub_download
@@ -19,7 +20,7 @@ from .seeded import seeded_values
 
 
 def from_safetensors(path: str | Path) -> Weights:
-    file = safe_open(path, "numpy")
+    file: Any = safe_open(path, "numpy")
     return lambda name, shape: file.get_tensor(name).reshape(shape)
 
 

@@ -25,7 +25,7 @@ class SplitMix64:
         self.state = (self.state + count * STEP) & MASK
         mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        return mixed ^ (mixed >> np.uint64(31))
+        return np.asarray(mixed ^ (mixed >> np.uint64(31)), np.uint64)
 
     def uniform(self, count: int) -> NDArray[np.float32]:
         return (self.words(count) >> np.uint64(40)).astype(np.float32) / np.float32(1 << 24)

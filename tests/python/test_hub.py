@@ -190,7 +190,18 @@ def test_a_proxy_is_used(fetch, hub):
 def test_a_private_authority_is_trusted_only_when_the_system_does(fetch, tmp_path):
     def certificate(name, *options):
         key, file = tmp_path / f"{name}.key", tmp_path / f"{name}.pem"
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1".split()
+        command = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-nodes",
+            "-days",
+            "1",
+        ]
         subprocess.run([*command, "-subj", f"/CN={name}", "-keyout", key, "-out", file, *options], check=True)
         return file, key
 

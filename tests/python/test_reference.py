@@ -32,7 +32,10 @@ def by_curve(path):
 def test_embeddings_match_the_reference(tmp_path, weights, curves, count):
     log = run("embed", DATA / "curves" / curves, "-o", tmp_path / "out.parquet", "-v", *OPTIONS[weights]).stderr
     assert "executor" not in log
-    ours, reference = by_curve(tmp_path / "out.parquet"), by_curve(DATA / f"reference/{Path(curves).stem}.{weights}.parquet")
+    ours, reference = (
+        by_curve(tmp_path / "out.parquet"),
+        by_curve(DATA / f"reference/{Path(curves).stem}.{weights}.parquet"),
+    )
     assert len(ours) == (count or len(reference)) and {row["status"] for row in ours.values()} == {"ok"}
     assert count is None or sum(row["n_dropped"] for row in ours.values()) == 54
     pairs = [(np.array(ours[key]["embedding"]), np.array(row["embedding"])) for key, row in reference.items()]

@@ -30,7 +30,9 @@ def astromer(version: int, blocks: int, hidden: int) -> Graph:
     for block in range(blocks):
         layer, last = f"block.{block}", block == blocks - 1
         dense = projections(f"{layer}.attention", WIDTH, WIDTH, bias=True)
-        x = attention(graph, x, dense, 4, scale=1 / 8, skip=skip(f"{layer}.skip1"), last=last, norm=norm, pair_bias=bonus)
+        x = attention(
+            graph, x, dense, 4, scale=1 / 8, skip=skip(f"{layer}.skip1"), last=last, norm=norm, pair_bias=bonus
+        )
         up, down = Dense(f"{layer}.up", WIDTH, hidden), Dense(f"{layer}.down", hidden, WIDTH)
         norm = Norm(f"{layer}.norm1", WIDTH, "layer")
         x = feed_forward(graph, x, up, "tanh", down, skip=skip(f"{layer}.skip2"), norm=norm)

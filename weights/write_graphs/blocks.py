@@ -117,7 +117,9 @@ def attention(
             return body.op("Slice", value, body.ints([0]), end, body.ints([axis]))
 
         def split(role: str, source: str) -> str:
-            by_head = body.op("Reshape", dense[role].apply(body, role, source), body.ints([0, 0, heads, inner // heads]))
+            by_head = body.op(
+                "Reshape", dense[role].apply(body, role, source), body.ints([0, 0, heads, inner // heads])
+            )
             result = body.op("Transpose", by_head, perm=[0, 2, 1, 3])
             return _rotate(body, result, inner // heads, rotary[0]) if rotary and role != "value" else result
 
