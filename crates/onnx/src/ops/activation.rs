@@ -142,8 +142,11 @@ fn along_axis(node: &mut Attributes, lower: fn(&mut Builder, &Value, usize) -> R
 fn log_softmax(b: &mut Builder, x: &Value, axis: usize) -> Result<Value> {
     let largest = b.reduce(Reduce::Max, x, &[axis])?;
     let shifted = b.sub(x, &largest)?;
-    let total = b.unary(Unary::Exp, &shifted)?;
-    let total = b.reduce(Reduce::Sum, &total, &[axis])?;
-    let total = b.unary(Unary::Log, &total)?;
+    // The sum leaves out the 1 of the largest value, beside which the small terms would be lost.
+    let tops = b.with_number(Binary::Equal, &shifted, 0.0).and_then(|tops| b.cast_like(&tops, x))?;
+    let terms = b.unary(Unary::Exp, &shifted).and_then(|terms| b.sub(&terms, &tops))?;
+    let ties = b.reduce(Reduce::Sum, &tops, &[axis]).and_then(|count| b.with_number(Binary::Sub, &count, 1.0))?;
+    let rest = b.reduce(Reduce::Sum, &terms, &[axis]).and_then(|sum| b.add(&sum, &ties))?;
+    let total = b.unary(Unary::Log1p, &rest)?;
     b.sub(&shifted, &total)
 }

@@ -15,6 +15,7 @@ pub const OPERATORS: &[Entry] = &[
     op("Reciprocal", 1..=1, |_| unary(Unary::Reciprocal)),
     op("Exp", 1..=1, |_| unary(Unary::Exp)),
     op("Log", 1..=1, |_| unary(Unary::Log)),
+    op("Log1p", 1..=1, |_| unary(Unary::Log1p)),
     op("Sin", 1..=1, |_| unary(Unary::Sin)),
     op("Cos", 1..=1, |_| unary(Unary::Cos)),
     op("Tan", 1..=1, |_| unary(Unary::Tan)),

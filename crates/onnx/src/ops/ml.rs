@@ -40,13 +40,25 @@ impl Linear {
         let rows = intercepts.as_ref().map_or(default_rows, Vec::len);
         ensure!(rows > 0 && weights.count() >= rows, "it has too few coefficients");
         let intercepts = Value::floats(intercepts.unwrap_or_else(|| vec![0.0; rows]));
-        Ok(Self { weights: weights.reshape(&[rows, weights.count() / rows])?, intercepts })
+        Ok(Self { weights, intercepts })
     }
 
     fn apply(&self, b: &mut Builder, x: &Value) -> Result<Value> {
         let x = b.cast(&x.with_rank(2), DType::F32)?;
-        x.dims::<2>("the input")?;
-        let product = project(b, &x, &self.weights)?;
+        let (rows, features, stored) = (self.intercepts.count(), x.dims::<2>("the input")?[1], self.weights.count());
+        ensure!(
+            rows * features <= stored,
+            "its {stored} coefficients are too few for {rows} rows of {features} features"
+        );
+        // ONNX Runtime's own example, logreg_iris.onnx, has more than it needs.
+        if rows * features < stored {
+            log::warn!(
+                "a linear model has {stored} coefficients, but {features} features use only {}",
+                rows * features
+            );
+        }
+        let weights = b.narrow(&self.weights, 0, 0, rows * features)?.reshape(&[rows, features])?;
+        let product = project(b, &x, &weights)?;
         b.add(&product, &self.intercepts)
     }
 }

@@ -75,10 +75,17 @@ fn pad(node: &mut Attributes) -> Result<Operator> {
         let filler = inputs.optional(2).map_or(Ok(x.scalar(default)), |filler| filler.reshape(&[]))?;
         for (index, &axis) in axes.iter().enumerate() {
             let (before, after) = (pads[index], pads[index + axes.len()]);
+            let grown = [before, after].map(|pad| pad.max(0) as usize);
+            // A constant pad may itself be cut by a negative one at the other end.
+            if border.is_none() {
+                x = extend(b, &x, axis, grown, None, &filler)?;
+            }
             let size = x.shape[axis] as i64 + before.min(0) + after.min(0);
             ensure!(size >= 0, "pads {pads:?} remove more than shape {:?} has", x.shape);
             x = b.narrow(&x, axis, -before.min(0) as usize, size as usize)?;
-            x = extend(b, &x, axis, [before, after].map(|pad| pad.max(0) as usize), border, &filler)?;
+            if border.is_some() {
+                x = extend(b, &x, axis, grown, border, &filler)?;
+            }
         }
         Ok(x)
     })

@@ -2,7 +2,7 @@
 
 use super::product::project;
 use super::{Entry, map, op, single};
-use crate::error::{Result, ensure};
+use crate::error::{Fault, Result, ensure};
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Builder, Reduce, Value};
 use crate::shape::{self, count};
@@ -44,6 +44,13 @@ struct Axis {
     dilation: usize,
     pads: [usize; 2],
     windows: usize,
+}
+
+impl Axis {
+    fn overhangs(&self) -> bool {
+        self.windows.saturating_sub(1) * self.stride + (self.kernel - 1) * self.dilation
+            >= self.pads[0] + self.size + self.pads[1]
+    }
 }
 
 impl Sliding {
@@ -110,21 +117,19 @@ impl Windows {
         self.0.iter().map(|axis| axis.windows).collect()
     }
 
-    /// A table of `[window, entry]`. `cell` is given the entry's place in the data, if any, and whether it lies
-    /// within the pads.
-    fn table(&self, b: &Builder, cell: impl Fn(Option<usize>, bool) -> usize) -> Result<Value> {
+    /// A table of `[window, entry]`. `cell` is given the entry's place in the data, if it has one.
+    fn table(&self, b: &Builder, cell: impl Fn(Option<usize>) -> usize) -> Result<Value> {
         let entries = count(&self.0.iter().map(|axis| axis.kernel).collect::<Vec<_>>());
         b.table(&[count(&self.shape()), entries], |at| {
-            let (mut window, mut entry, mut place, mut step, mut within) =
-                (at / entries, at % entries, Some(0), 1, true);
+            let (mut window, mut entry, mut place, mut step) = (at / entries, at % entries, Some(0), 1);
             for axis in self.0.iter().rev() {
                 let padded = window % axis.windows * axis.stride + entry % axis.kernel * axis.dilation;
                 let position = padded.checked_sub(axis.pads[0]).filter(|&position| position < axis.size);
                 place = place.zip(position).map(|(place, position)| place + position * step);
-                within &= padded < axis.pads[0] + axis.size + axis.pads[1];
+
                 (window, entry, step) = (window / axis.windows, entry / axis.kernel, step * axis.size);
             }
-            cell(place, within) as i64
+            cell(place) as i64
         })
     }
 
@@ -133,7 +138,7 @@ impl Windows {
         let (batch, channels, size) = (x.shape[0], x.shape[1], count(&x.shape[2..]));
         let outside = b.fill(x, &[batch, channels, 1], filler)?;
         let padded = b.concat(&[x.reshape(&[batch, channels, size])?, outside], 2)?;
-        let places = self.table(b, |place, _| place.unwrap_or(size))?;
+        let places = self.table(b, |place| place.unwrap_or(size))?;
         b.take(&padded, 2, &places)
     }
 }
@@ -194,8 +199,12 @@ fn max_pool(node: &mut Attributes) -> Result<Operator> {
 fn average_pool(node: &mut Attributes) -> Result<Operator> {
     let counts_pads = node.flag("count_include_pad", false)?;
     pool(node, move |b, x, windows| {
+        // ONNX's reference counts what lies beyond the pads, and ONNX Runtime does not.
+        if counts_pads && windows.0.iter().any(Axis::overhangs) {
+            return Err(Fault::unsupported("AveragePool with count_include_pad, where ceil_mode passes the pads"));
+        }
         let patches = windows.gather(b, x.expect_float()?, 0.0)?;
-        let counted = windows.table(b, |place, within| usize::from(place.is_some() || within && counts_pads))?;
+        let counted = windows.table(b, |place| usize::from(place.is_some() || counts_pads))?;
         let (sums, counts) = (b.reduce(Reduce::Sum, &patches, &[3])?, b.reduce(Reduce::Sum, &counted, &[1])?);
         let counts = b.cast_like(&counts, x)?;
         b.div(&sums, &counts)

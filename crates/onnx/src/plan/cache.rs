@@ -38,7 +38,7 @@ impl PlanCache {
         if let Some(earlier) = self.find(&shapes, plan.differentiable, prepared) {
             return earlier;
         }
-        let (bytes, plan) = (plan.bytes(), Arc::new(plan));
+        let (bytes, plan) = (plan.bytes, Arc::new(plan));
         while self.entries.len() >= MAX_PLANS || self.entries.iter().map(|old| old.bytes).sum::<u64>() > MAX_BYTES {
             let unprepared = self.entries.iter().position(|entry| !entry.prepared);
             match unprepared.or(prepared.then_some(0)) {

@@ -50,6 +50,8 @@ pub struct Plan {
     pub differentiable: bool,
     /// Set once it is prepared on a GPU, where it is then replayed.
     pub program: OnceLock<Program>,
+    /// The memory that only this plan holds, once it is optimised.
+    bytes: u64,
 }
 
 impl Plan {
@@ -81,7 +83,7 @@ impl Plan {
             builder.check_bytes(folded.bytes).map_err(|fault| fault.at(&node.label))?;
         }
         let (steps, iterations) = (builder.steps, builder.iterations);
-        Ok(Self { steps, values, deferred, iterations, differentiable, program: OnceLock::new() })
+        Ok(Self { steps, values, deferred, iterations, differentiable, program: OnceLock::new(), bytes: 0 })
     }
 
     /// Fuses steps for the tuned kernels, and drops what no output needs.
@@ -91,10 +93,13 @@ impl Plan {
         for (id, value) in self.values.iter_mut().enumerate() {
             value.take_if(|_| !kept.contains(&id));
         }
+        self.drop_unused_steps();
+        // Counted now, since fusion hides computed weights in their packed form.
+        self.bytes = self.own_bytes();
         if let Some(isa) = engine.isa.filter(|_| !self.differentiable) {
             fuse::fuse(&mut self, isa)?;
+            self.drop_unused_steps();
         }
-        self.drop_unused_steps();
         engine.limits.check_bytes(self.peak_bytes())?;
         Ok(self)
     }
@@ -145,8 +150,7 @@ impl Plan {
         peak
     }
 
-    /// The memory that only this plan holds.
-    fn bytes(&self) -> u64 {
+    fn own_bytes(&self) -> u64 {
         let mut folded = Folded::default();
         folded.count(self.steps.iter().flat_map(|step| &step.operands).chain(self.values.iter().flatten()));
         folded.bytes + (self.steps.len() * (size_of::<Step>() + 2 * size_of::<Value>())) as u64

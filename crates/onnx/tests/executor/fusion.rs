@@ -1,0 +1,77 @@
+//! Fused steps against the plain ones of `flex`, and the near misses that must not be fused.
+#![cfg(feature = "cpu")]
+
+use lcembed_backend::profile;
+use lcembed_onnx::{Device, Options};
+
+use crate::models::*;
+
+/// Checks that both devices agree, and gives the kinds of step that `cpu` ran.
+fn steps(sketch: &Sketch, shapes: &[(&str, &[usize])]) -> Vec<String> {
+    let mut random = Random(1);
+    let arrays: Vec<_> = shapes.iter().map(|(_, shape)| random.array(shape)).collect();
+    let inputs: Vec<_> = shapes.iter().map(|(name, _)| *name).zip(&arrays).collect();
+    let plain = sketch.load_with(&Options::default().device(Device::Flex)).unwrap().run(&inputs).unwrap();
+    profile::start();
+    let tuned = sketch.load_with(&Options::default().device(Device::Cpu).profiled(true)).unwrap().run(&inputs).unwrap();
+    let summary = profile::finish().summary("operator");
+    for (tuned, plain) in tuned.iter().zip(&plain) {
+        let error = relative_error(tuned.as_f32().unwrap(), plain.as_f32().unwrap());
+        assert!(tuned.shape() == plain.shape() && error < 1e-5, "{error} after\n{summary}");
+    }
+    let mut kinds: Vec<String> =
+        summary.lines().skip(1).map(|line| line.split(' ').next().unwrap().to_owned()).collect();
+    kinds.sort();
+    kinds
+}
+
+/// Nodes on a square `x`, where a wrong axis still broadcasts.
+fn square(lines: &str, outputs: &str) -> Vec<String> {
+    let numbers = [("eps", 1e-3), ("one", 1.0), ("half", 0.5), ("three", 3.0), ("k", 0.044715), ("root", 0.797_884_6)];
+    let sketch = numbers.into_iter().fold(Sketch::default(), |sketch, (name, value)| sketch.number(name, value));
+    let sketch =
+        sketch.input("x", FLOAT, "1 6 6").integers("last", &[-1]).integers("flat", &[6]).integers("middle", &[1]);
+    let sketch = sketch.weight("w", &[6, 6]).weight("g", &[6]).weight("b", &[6]).weight("column", &[6, 1]);
+    steps(&sketch.nodes(lines).outputs(outputs), &[("x", &[1, 6, 6])])
+}
+
+/// One test, since the profile is global.
+#[test]
+fn patterns_are_fused_and_near_misses_keep_their_meaning() {
+    for (batch, tokens) in [(2, 2), (3, 19)] {
+        let shapes = [("x", &[batch, tokens, 8][..]), ("mask", &[batch, 1, 1, tokens])];
+        assert_eq!(steps(&transformer_block(), &shapes), ["Attention", "MatMul", "Normalization", "Transpose"]);
+    }
+    let inverse = "s = Mul x x; v = ReduceMean s last; e = Add v eps; r = Sqrt e; i = Div one r";
+    let centred = "m = GlobalAveragePool x; c = Sub x m; s = Mul c c; v = GlobalAveragePool s; e = Add v eps; r = Sqrt e; \
+                   i = Reciprocal r; f = Mul i g";
+    for lines in [
+        &format!("{inverse}; n = Mul x i; y = Mul g n"),
+        &format!("{centred}; n = Mul c f; y = Add n b"),
+        &format!("{centred}; mf = Mul m f; o = Sub b mf; xf = Mul x f; y = Add xf o"),
+        "y = LayerNormalization x g b",
+        "y = RMSNormalization x g",
+    ] {
+        assert_eq!(square(lines, "y"), ["Normalization"], "{lines}");
+    }
+    let curve = "c = Pow x three; t = Mul k c; s = Add x t; u = Mul root s; v = Tanh u; gate = Add one v";
+    assert_eq!(square(&format!("{curve}; h = Mul half x; y = Mul h gate"), "y"), ["Gelu"]);
+    assert_eq!(square("p = MatMul x w; s = Add p b; h = Relu s; q = MatMul h w; y = Add x q", "y"), ["MatMul"]);
+    assert_eq!(square("p = MatMul x w; h = Relu p; q = MatMul h w; s = Add q g; y = Add s p", "y"), ["MatMul", "Relu"]);
+
+    assert_eq!(square(&format!("{inverse}; n = Mul x i; y = Mul column n"), "y"), ["Mul", "Normalization"]);
+    assert_eq!(square("p = MatMul x w; y = Add p column", "y"), ["Add", "MatMul"]);
+    assert_eq!(square("p = MatMul x w; y = Add p b", "y p"), ["Add", "MatMul"]);
+    for lines in [
+        &format!("{inverse}; row = Reshape i flat; y = Mul x row"),
+        &format!("{}; y = Mul x i", inverse.replace("last", "middle")),
+        &format!("{centred}; mf = Mul v f; o = Sub b mf; xf = Mul x f; y = Add xf o"),
+        &format!("{curve}; y = Mul x gate"),
+        "s = MatMul x x; t = Mul s column; p = Softmax t; y = MatMul p x",
+    ] {
+        let kinds = square(lines, "y");
+        assert!(!kinds.iter().any(|kind| ["Normalization", "Gelu", "Attention"].contains(&kind.as_str())), "{lines}");
+    }
+    let biased = "s = MatMul x x; t = Add column s; u = Add t w; p = Softmax u; y = MatMul p x";
+    assert_eq!(square(biased, "y"), ["Attention"]);
+}
