@@ -94,6 +94,8 @@ impl OnnxRuntime {
             (Some(inputs), None) => self.warm_up(self.bind(inputs)?.0, inputs)?,
             (None, Some(size)) => {
                 let shapes = self.batch_shapes(size)?;
+                // Planning refuses sizes above the limit, so it comes before the zeros are allocated.
+                self.plan(shapes.clone(), false, true)?;
                 let zeros: Vec<Array> = self.feeds(&shapes).map(|feed| Array::zeros(feed.shape, feed.dtype)).collect();
                 let inputs: Vec<_> = self.inputs().iter().map(TensorInfo::name).zip(&zeros).collect();
                 match self.warm_up(shapes, &inputs)? {

@@ -80,7 +80,7 @@ impl Builder<'_> {
             return self.fill(left, &shape, 0.0);
         }
         let like = (a.dtype, a.home);
-        if b.count() != depth * columns {
+        if b.count() != depth * columns || count(&batch) == 1 && b.fixed().is_none() {
             let full = [&batch[..], &[rows, columns]].concat();
             return self.emit(Primitive::MatMul, vec![a, b], full, like)?.reshape(&shape);
         }
