@@ -2,8 +2,8 @@
 
 mod bands;
 mod chunk;
+mod rules;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use bands::BandGroup;
@@ -11,6 +11,7 @@ use bands::{Route, Router};
 pub use chunk::Chunk;
 pub(crate) use chunk::Row;
 use lcembed_curves::{Brightness, Cleaning, Curve, SplitMix64};
+use rules::{drop_repeats, fold, period, strict};
 
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::{Dictionary, Extractor, Object, Point};
@@ -133,10 +134,6 @@ struct Builder {
     by_fate: Vec<u64>,
 }
 
-fn strict(reason: &str) -> Fault {
-    Fault::new(format!("an observation would be dropped ({reason}); correct it, or run without --strict"))
-}
-
 impl Builder {
     fn add(
         &mut self,
@@ -160,7 +157,7 @@ impl Builder {
             let points = slot.kept.iter().map(|&index| &object.points[index]);
             let brightness = append(chunk, points, &self.router.routes, dictionary, report, options)?;
             if let Some(period) = period {
-                chunk.time[start..].iter_mut().for_each(|time| *time = time.rem_euclid(period));
+                fold(&mut chunk.time[start..], &chunk.value[start..], brightness, period);
             }
             let count = slot.kept.len();
             *report.lengths.entry(count).or_default() += 1;
@@ -228,50 +225,6 @@ impl Builder {
         }
         Ok(rows)
     }
-}
-
-/// Alerts repeat their history: of observations with one time and band, the first stays.
-fn drop_repeats(points: &mut [Point], dictionary: &mut Dictionary, options: &ReadOptions) -> Parsed<()> {
-    const REASON: &str = "repeat of an earlier alert";
-    if !dictionary.units.iter().any(|unit| unit.drops_repeats) {
-        return Ok(());
-    }
-    let (fate, mut seen) = (dictionary.fate(REASON), HashSet::new());
-    for point in points.iter_mut().filter(|point| point.fate != Point::PLACEHOLDER) {
-        // A flag on the first copy holds for all; a first copy that is unusable or unwanted hides none.
-        let is_measured = point.fate == Point::KEPT || dictionary.flagged.contains(&point.fate);
-        let name = &dictionary.bands[usize::from(point.band)].name;
-        if is_measured
-            && dictionary.units[usize::from(point.unit)].drops_repeats
-            && !seen.insert((point.mjd.to_bits(), name))
-        {
-            if options.strict {
-                return Err(strict(REASON));
-            }
-            point.fate = fate;
-        }
-    }
-    Ok(())
-}
-
-/// The period to fold by. An object without one has no phases, so all its observations are dropped.
-fn period(object: &mut Object, dictionary: &mut Dictionary, options: &ReadOptions) -> Parsed<Option<f64>> {
-    const REASON: &str = "no period to fold by";
-    let Some(name) = &options.fold else { return Ok(None) };
-    let parse = |text: &str| {
-        text.parse()
-            .map_err(|_| Fault::new(format!("the period {} in `{name}` is not a number; correct it", quoted(text))))
-    };
-    let period: Option<f64> = object.fields.last().and_then(Option::as_deref).map(parse).transpose()?;
-    let period = period.filter(|period| period.is_finite() && *period > 0.0);
-    if period.is_none() {
-        if options.strict {
-            return Err(strict(REASON));
-        }
-        let fate = dictionary.fate(REASON);
-        object.points.iter_mut().filter(|point| point.fate == Point::KEPT).for_each(|point| point.fate = fate);
-    }
-    Ok(period)
 }
 
 /// Appends one curve's points in one unit, and returns that unit.

@@ -18,7 +18,7 @@ use points::{FileState, PartReader, Points};
 
 use crate::error::{Fault, Parsed, quoted};
 use crate::plan::{Column, Plan, Source};
-use crate::table::{Batch, Batches, Table};
+use crate::table::{Batch, Batches, Selection, Table};
 use crate::{Input, ReadOptions, Report};
 
 /// One batch, and how to say where something is in it.
@@ -79,7 +79,7 @@ impl Extractor {
         }
         let mut state = FileState::default();
         state.marks.allows_comma = table.allows_decimal_comma;
-        let selection = plan.selection();
+        let selection = Selection { skips_repeats: ids_only, ..plan.selection() };
         let batches = if selection.roots.is_empty() { one_blank_row()? } else { table.read(&selection)? };
         Ok(Self { plan, batches, input: index, rows_read: 0, is_nested, state })
     }

@@ -163,9 +163,12 @@ impl Search {
         }
         let before = self.partitions.len();
         self.add_folder(&input)?;
-        if self.partitions.is_empty() && before == 0 {
+        if self.partitions.is_empty() {
             let problem = "this folder holds no Parquet, Arrow, CSV, text or FITS file; name the files to read";
             return Err(input.fail(Fault::new(problem)));
+        }
+        if self.partitions.len() == before {
+            log::warn!("{}: this folder adds no file to read", input.name());
         }
         Ok(())
     }

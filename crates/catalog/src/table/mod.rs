@@ -41,6 +41,8 @@ type Source = Box<dyn FnOnce(&Selection) -> Parsed<Batches> + Send>;
 pub(crate) struct Selection {
     pub roots: Vec<usize>,
     pub leaves: Vec<usize>,
+    /// A row that equals the one before in these columns may be left out.
+    pub skips_repeats: bool,
 }
 
 pub(crate) type Batches = Box<dyn Iterator<Item = Parsed<Batch>> + Send>;

@@ -142,13 +142,18 @@ fn wide_joins_the_bands_from_blue_to_red_or_as_listed() {
 }
 
 #[test]
-fn folding_orders_by_phase() {
+fn folding_orders_by_phase_from_the_brightest_point() {
     let folder =
         Folder::with("id,mjd,mag,period\na,10.5,17,2\na,13.75,18,2\na,14.25,19,2\na,17,16,2\nb,1,17,\nb,2,18,\n");
     let (rows, said) = folder.embed("in.csv --fold period");
     assert_eq!(outline(&rows), ["a  ok 4 0", "b  empty 0 2"]);
     assert_says(&said, &["2: no period"]);
-    let by_phase = Curve::new(&[0.25, 0.5, 1.0, 1.75], &[19., 17., 16., 18.]).unwrap();
+    let by_phase = Curve::new(&[0.0, 0.75, 1.25, 1.5], &[16., 18., 19., 17.]).unwrap();
+    let as_flux = Curve::new(&[0.0, 0.25, 0.75, 1.5], &[19., 17., 16., 18.]).unwrap();
+    assert_eq!(
+        folder.embed("in.csv --fold period --flux mag").0[0].embedding,
+        values(&embedder(BOLT).build().unwrap(), as_flux)
+    );
     assert_eq!(rows[0].embedding, values(&embedder(BOLT).build().unwrap(), by_phase));
 }
 

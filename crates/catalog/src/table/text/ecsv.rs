@@ -46,8 +46,11 @@ impl Declarations {
             } else if let Some((key, value)) = line.split_once(':') {
                 in_columns = key == "datatype";
                 if key == "delimiter" {
-                    declared.delimiter =
-                        if unquote(value) == "\\t" { Some(b'\t') } else { unquote(value).bytes().next() };
+                    declared.delimiter = if unquote(value) == "\\t" {
+                        Some(b'\t')
+                    } else {
+                        unquote(value).bytes().next().filter(|byte| b" ,;|\t".contains(byte))
+                    };
                 }
             }
         }

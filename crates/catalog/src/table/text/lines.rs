@@ -73,7 +73,7 @@ pub(super) enum Split {
 /// Where the fields of a line are. Quotes follow RFC 4180, but may have spaces around them.
 #[derive(Default)]
 pub(super) struct Fields {
-    /// Each with whether it was in quotes.
+    /// Each with whether it may hold doubled quotes.
     ranges: Vec<(Range<usize>, bool)>,
 }
 
@@ -83,11 +83,16 @@ impl Fields {
     }
 
     /// Field `index` of `line`, trimmed and unquoted.
-    #[inline]
+    #[inline(always)]
     pub fn get<'a>(&self, line: &'a [u8], index: usize) -> Cow<'a, [u8]> {
         let (range, is_quoted) = &self.ranges[index];
         let cell = line[range.clone()].trim_ascii();
         if *is_quoted && cell.contains(&b'"') { unescape(cell).into() } else { cell.into() }
+    }
+
+    /// Where field `index` starts.
+    pub fn start(&self, index: usize) -> Option<usize> {
+        self.ranges.get(index).map(|(range, _)| range.start)
     }
 
     pub fn split(&mut self, line: &[u8], delimiter: u8, limit: usize) -> Split {
@@ -132,38 +137,31 @@ impl Fields {
         }
     }
 
-    /// The usual line, eight bytes at a time. False if a quote is anywhere but around a whole field.
+    /// The usual line, eight bytes at a time. False if a field is padded, or has quotes that hide something.
     fn split_plain(&mut self, line: &[u8], delimiter: u8) -> bool {
         const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
         self.ranges.clear();
-        let (mut start, mut is_plain) = (0, true);
-        let mut end_field = |end: usize| {
-            let is_quoted = start < end && matches!(line[start], b'"' | b' ' | b'\t');
-            if let (true, [b'"', rest @ ..]) = (is_quoted, line[start..end].trim_ascii_start()) {
-                is_plain &= line[start] == b'"'
-                    && !rest.is_empty()
-                    && rest.iter().position(|&byte| byte == b'"') == Some(rest.len() - 1);
-                self.ranges.push((start + 1..end - 1, true));
-            } else {
-                self.ranges.push((start..end, false));
-            }
-            start = end + 1;
-        };
         let (words, rest) = line.as_chunks::<8>();
-        for (index, word) in words.iter().enumerate() {
-            let differs = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([delimiter; 8]);
+        // The end of the line counts as one more delimiter.
+        let last = rest.iter().rev().fold(u64::from(delimiter), |word, &byte| word << 8 | u64::from(byte));
+        let mut start = 0;
+        for index in 0..=words.len() {
+            let word = words.get(index).map_or(last, |word| u64::from_le_bytes(*word));
+            let differs = word ^ u64::from_ne_bytes([delimiter; 8]);
             // The top bit of each byte that is zero.
             let mut found = !(((differs & LOW_BITS) + LOW_BITS) | differs | LOW_BITS);
             while found != 0 {
-                end_field(8 * index + found.trailing_zeros() as usize / 8);
+                let end = 8 * index + found.trailing_zeros() as usize / 8;
+                self.ranges.push(match &line[start..end] {
+                    [b'"', inside @ .., b'"'] if inside.iter().all(|&byte| byte != b'"') => (start + 1..end - 1, false),
+                    [b'"' | b' ' | b'\t', ..] => return false,
+                    _ => (start..end, false),
+                });
+                start = end + 1;
                 found &= found - 1;
             }
         }
-        (line.len() - rest.len()..line.len())
-            .filter(|&at| line[at] == delimiter)
-            .chain([line.len()])
-            .for_each(end_field);
-        is_plain
+        true
     }
 }
 

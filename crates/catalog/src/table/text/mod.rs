@@ -50,6 +50,8 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<Table> {
             schema: Arc::new(schema.project(&selection.roots)?),
             selected: selection.roots.clone(),
             header,
+            skips_repeats: selection.skips_repeats,
+            repeated: Vec::new(),
             line: Vec::new(),
             fields: Fields::default(),
             warning: None,
@@ -64,6 +66,9 @@ struct Rows {
     lines: Lines,
     header: Header,
     selected: Vec<usize>,
+    skips_repeats: bool,
+    /// The start of the last row, to just past its last selected field, if a row that starts so may be skipped.
+    repeated: Vec<u8>,
     schema: SchemaRef,
     line: Vec<u8>,
     fields: Fields,
@@ -83,6 +88,10 @@ impl Rows {
                 } else {
                     cells.push(&cell);
                 }
+            }
+            if self.skips_repeats {
+                let end = self.selected.last().and_then(|last| self.fields.start(last + 1));
+                self.line[..end.unwrap_or(0)].clone_into(&mut self.repeated);
             }
             numbers.push(number);
             bytes += self.line.len();
@@ -119,7 +128,11 @@ impl Rows {
             {
                 continue;
             }
-            // One more than expected is enough to show a wrong count, but the message gives the real one.
+            let has_whole_quotes = || self.line.iter().filter(|&&byte| byte == b'"').count() % 2 == 0;
+            if !self.repeated.is_empty() && self.line.starts_with(&self.repeated) && has_whole_quotes() {
+                continue;
+            }
+            // Room for the message about a wrong count to give the real one.
             let limit = expected + 1000;
             let mut split = self.fields.split(&self.line, delimiter, limit);
             if is_comment(&self.line) {

@@ -123,8 +123,8 @@ pub fn run(arguments: Arguments) -> crate::Outcome {
 
     let bar = progress_bar();
     let summary = job.run(&catalog, &output, &|progress: Progress| {
-        bar.set_message(counted(progress.curves, "curve"));
         bar.set_position((progress.fraction * BAR_STEPS as f64) as u64);
+        bar.set_message(counted(progress.curves, "curve"));
     });
     drop(bar);
     let summary = summary?;
