@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lcembed::{Device, Embedder, Model, Parallelism, Pooling, Reduction, profile};
+use lcembed::{Device, Embedder, Model, Parallelism, Pooling, Precision, Reduction, profile};
 use lcembed_catalog::{
     Catalog, Dtype, Input, PendingFile, ReadOptions, Reader, Shard, TableShape, Writer, remove_abandoned_files,
 };
@@ -61,13 +61,14 @@ pub struct Job {
     /// How to read the curves. Its `cancel` flag stops the job.
     pub read: ReadOptions,
     pub model: Model,
-    /// `model`, already loaded. It then decides the pooling, the reductions, the weights and the device.
+    /// `model`, already loaded. It then decides the pooling, the reductions, the weights and how it runs.
     pub embedder: Option<Embedder>,
     /// `None`, like no reductions, is the model's default.
     pub pooling: Option<Pooling>,
     pub reductions: Vec<Reduction>,
     pub weights: Option<PathBuf>,
     pub max_weights_bytes: Option<u64>,
+    pub precision: Precision,
     pub device: Option<Device>,
     /// The most threads to keep busy, reading and writing included.
     pub threads: Option<usize>,
@@ -114,7 +115,7 @@ impl Job {
         let is_folder = matches!(output, Output::Folder(_));
         let read = Arc::new(self.read_options(catalog, &inputs, is_folder)?);
         let rows = Reader::check(if is_folder { &[] } else { &inputs }, &read)?;
-        let embedder = self.load(&inputs)?;
+        let embedder = self.load(&inputs)?.cancelled_by(read.cancel.clone());
         let shape = self.shape(&embedder, &read, rows)?;
         read.check_cancel()?;
 
@@ -163,7 +164,7 @@ impl Job {
             None => {}
         }
         let _span = profile::span("stage", "load the model");
-        let mut builder = Embedder::builder(self.model).sentinel(self.read.sentinel);
+        let mut builder = Embedder::builder(self.model).sentinel(self.read.sentinel).precision(self.precision);
         let bytes = inputs.iter().map(|input| Some(input.path()?.metadata().ok()?.len())).sum::<Option<u64>>();
         if let Some(bytes) = bytes {
             builder = builder.expected_curves((bytes / CURVE_BYTES) as usize);
@@ -204,6 +205,7 @@ impl Job {
         let mut options = json!(read);
         options["pooling"] = json!(embedder.pooling().name());
         options["reductions"] = embedder.reductions().iter().map(|reduction| reduction.name()).collect();
+        options["precision"] = json!(embedder.precision().to_string());
         options["dtype"] = json!(self.dtype);
         options["wide"] = json!(self.wide);
         shape.metadata = BTreeMap::from([

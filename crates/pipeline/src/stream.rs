@@ -152,6 +152,7 @@ impl Stream<'_> {
             Err(lcembed::Error::UnsuitableCurve { index, problem, .. }) => {
                 Err(chunk.fault(index, &self.tasks[task].inputs, problem).into())
             }
+            Err(lcembed::Error::Cancelled) => Err(lcembed_catalog::Error::Cancelled.into()),
             Err(error) => Err(error.into()),
         }
     }

@@ -20,7 +20,7 @@ fn rows_are_the_librarys_embeddings_in_order_of_first_appearance() {
     assert_eq!((&*metadata["lcembed.format_version"], &*metadata["lcembed.model"]), ("1", BOLT));
     assert_eq!(metadata["lcembed.weights_sha256"], library.weights_sha256());
     assert_eq!(metadata["lcembed.version"], env!("CARGO_PKG_VERSION"));
-    assert_says(&metadata["lcembed.options"], &[r#""pooling":"mean""#]);
+    assert_says(&metadata["lcembed.options"], &[r#""pooling":"mean""#, r#""precision":"float32""#]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use lcembed::{Device, Model, Parallelism, Pooling, Reduction, profile};
+use lcembed::{Device, Model, Parallelism, Pooling, Precision, Reduction, profile};
 use lcembed_catalog::{BandGroup, Catalog, Dtype, Error, PendingFile, Shard};
 use lcembed_pipeline::{Job, Output, Progress, Summary};
 
@@ -45,6 +45,9 @@ pub struct Arguments {
     /// embedding each, joined [default: the model's]
     #[arg(long = "reduction", value_name = "NAME,...", value_delimiter = ',', help_heading = MODEL)]
     reductions: Vec<Reduction>,
+    /// float32, or int8, which needs AVX-512 VNNI and does not give the published model's numbers
+    #[arg(long, default_value_t, help_heading = MODEL)]
+    precision: Precision,
     /// For random-subsample, which also draws from each curve's id and band
     #[arg(long, default_value_t, help_heading = MODEL)]
     seed: u64,
@@ -96,6 +99,7 @@ fn job(arguments: Arguments) -> Parsed {
     job.max_weights_bytes = arguments.max_weights_bytes.map(|bytes| bytes as u64);
     job.pooling = arguments.pooling;
     job.reductions = arguments.reductions;
+    job.precision = arguments.precision;
     job.device = arguments.device;
     job.threads = arguments.threads;
     job.parallelism = arguments.parallelism;
