@@ -10,11 +10,11 @@ use bytes::Bytes;
 /// The contents of the file at `path`. Pages are read when they are first touched, so copy what must outlive a
 /// change to the file.
 pub fn map_file(path: &Path) -> io::Result<Bytes> {
-    let mut file = File::open(path)?;
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
+    // Before opening, which would wait for ever on a pipe.
+    if !path.metadata()?.is_file() {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
     }
+    let mut file = File::open(path)?;
     // SAFETY: a mapping is sound while no process rewrites the file in place. Model files are replaced by renaming,
     // which leaves a mapping intact.
     match unsafe { memmap2::Mmap::map(&file) } {

@@ -8,10 +8,6 @@ pub use crate::format::{Model, Stored, proto};
 /// Opens a model whose file, and whose weights, take at most `max_bytes`.
 pub fn open(path: impl AsRef<Path>, max_bytes: u64) -> Result<Model, Error> {
     let path = path.as_ref();
-    let bytes = path.metadata().and_then(|metadata| match metadata.is_file() {
-        true => lcembed_backend::map_file(path),
-        false => Err(std::io::Error::other("not a regular file")),
-    });
-    let bytes = bytes.map_err(|source| Error::Io { file: path.to_owned(), source })?;
+    let bytes = lcembed_backend::map_file(path).map_err(|source| Error::Io { file: path.to_owned(), source })?;
     Model::parse(bytes, Some(path), max_bytes).map_err(|fault| fault.in_file(path))
 }
