@@ -26,6 +26,8 @@ mod model;
 mod outcome;
 mod pooling;
 mod probes;
+#[doc(hidden)]
+pub mod raw;
 mod simulation;
 #[doc(hidden)]
 pub mod testing;

@@ -60,9 +60,56 @@ jobs:
           path: ${{ env.NAME }}.tar.gz
           if-no-files-found: error
 
+  wheels:
+    name: wheel-${{ matrix.name }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { name: linux-x86_64, runner: ubuntu-22.04, features: default }
+          - { name: linux-aarch64, runner: ubuntu-22.04-arm, features: default }
+          - { name: macos-aarch64, runner: macos-14, features: default }
+          - { name: linux-x86_64-wgpu, runner: ubuntu-22.04, features: wgpu, label: wgpu }
+          - { name: linux-x86_64-cuda, runner: ubuntu-22.04, features: "cuda,wgpu", label: cuda }
+          - { name: macos-aarch64-wgpu, runner: macos-14, features: wgpu, label: wgpu }
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Install Rust and maturin
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          rustup default 1.95
+          pip install "$(grep ^maturin tests/requirements/ci-python.txt)"
+      - name: Label the version, so that the wheels of one platform differ in name
+        if: matrix.label
+        env:
+          LABEL: ${{ matrix.label }}
+        run: |
+          version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
+          sed -i.old "s/^dynamic = .*/version = \"$version+$LABEL\"/" pyproject.toml
+      - name: Build
+        env:
+          FEATURES: ${{ matrix.features }}
+        run: maturin build --release --locked --strip --features "$FEATURES" --out dist
+      - name: Install it and start it
+        run: |
+          pip install dist/*.whl
+          lcembed devices
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.name }}
+          path: dist/*.whl
+          if-no-files-found: error
+
   publish:
     if: github.ref_type == 'tag'
-    needs: [binaries]
+    needs: [binaries, wheels]
     runs-on: ubuntu-22.04
     permissions:
       contents: write

@@ -1,0 +1,41 @@
+//! The extension module under the Python package, which checks arguments and makes NumPy arrays of what comes back.
+//!
+//! Numbers come in through the buffer protocol and go out as `bytearray`s. Nothing computes while holding the GIL.
+
+mod buffers;
+mod engine;
+mod errors;
+mod job;
+mod logging;
+mod runtime;
+mod source;
+mod table;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _lcembed {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::engine::{Engine, check_device, facts, prepare};
+    #[pymodule_export]
+    use crate::job::{embed, remove_pending_files};
+    #[pymodule_export]
+    use crate::runtime::{Runtime, Tape};
+    #[pymodule_export]
+    use crate::source::Source;
+    #[pymodule_export]
+    use crate::table::Table;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command line, and returns its exit status.
+    #[pyfunction]
+    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| lcembed_cli::run(arguments))
+    }
+}

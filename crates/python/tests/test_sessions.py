@@ -1,0 +1,190 @@
+"""ONNX Runtime's options, devices, and the executor as a session."""
+
+import logging
+
+import lcembed
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from wheel_support import ASTROMER1, arguments, assert_same, our_model, peer_model, run_command, run_script
+
+CURVE = arguments("astromer1", (37,))
+
+
+def load(**session):
+    return lcembed.Astromer1.from_file(ASTROMER1, ort_session_kwargs=session)
+
+
+def test_session_options_map_to_ours(astromer):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = 3, 5
+    model = load(sess_options=options, providers=onnxruntime.get_available_providers())
+    assert (model.device, model.session.threads) == ("cpu", 3)
+    np.testing.assert_array_equal(model(*CURVE), astromer(*CURVE))
+    options.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
+    assert load(sess_options=options).session.threads == 5
+
+
+def test_log_severity_sets_the_loggers_level(caplog):
+    options, logger = onnxruntime.SessionOptions(), logging.getLogger("lcembed")
+    try:
+        options.log_severity_level = 0
+        load(sess_options=options)
+        assert "runs on the generated module" in caplog.text
+        caplog.clear()
+        options.log_severity_level = 3
+        load(sess_options=options).embed_batch(time=[[]], mag=[[]])
+        assert not caplog.records
+    finally:
+        logger.setLevel(logging.NOTSET)
+
+
+@pytest.mark.parametrize(
+    ("providers", "nearest"),
+    [
+        (["TensorrtExecutionProvider", "CPUExecutionProvider"], "cuda"),
+        ([("CoreMLExecutionProvider", {})], "wgpu"),
+        (["OpenVINOExecutionProvider"], "cpu"),
+        ([("CUDAExecutionProvider", {"device_id": 99})], "cpu"),
+    ],
+)
+def test_a_provider_that_is_lacking_names_the_nearest_device(providers, nearest):
+    with pytest.raises(ValueError, match=f"device='{nearest}'"):
+        load(providers=providers)
+
+
+def test_an_absent_gpu_gives_way_to_the_next_provider():
+    with pytest.warns(UserWarning, match="trying CPUExecutionProvider"):
+        model = load(
+            providers=["CUDAExecutionProvider", "CPUExecutionProvider"], provider_options=[{"device_id": 99}, {}]
+        )
+    assert model.device == "cpu"
+
+
+def test_only_numpy_is_imported():
+    code = """
+        import sys, types
+        before = set(sys.modules)
+        import lcembed
+        session = {"providers": ["CPUExecutionProvider"], "sess_options": types.SimpleNamespace(intra_op_num_threads=1)}
+        model = lcembed.ChronosBolt.from_hf("tiny", ort_session_kwargs=session)
+        model([1.0, 2.0, 4.0])
+        table = model.embed_batch(mag=[[1.0, 2.0, 4.0]], band=["g"], id=["star"])
+        assert (table["id"][0], table.to_numpy().shape) == ("star", (1, 256))
+        print(*sorted({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
+    """
+    assert run_script(code).stdout == "lcembed numpy\n"
+
+
+def test_a_constructor_takes_any_session_that_names_a_file(astromer):
+    for session in (onnxruntime.InferenceSession(ASTROMER1), lcembed.OnnxRuntime(ASTROMER1), astromer.session):
+        np.testing.assert_array_equal(lcembed.Astromer1(session)(*CURVE), astromer(*CURVE))
+    with pytest.raises(TypeError, match="names no file"):
+        lcembed.Astromer1(onnxruntime.InferenceSession(ASTROMER1.read_bytes()))
+
+
+def test_bad_weights_and_options(file_of, tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent.onnx"):
+        lcembed.Astromer2.from_file(tmp_path / "absent.onnx")
+    with pytest.raises(ValueError, match="does not hold astromer2"):
+        lcembed.Astromer2.from_file(ASTROMER1)
+    with pytest.raises(ValueError, match="does not hold chronos-bolt-base"):
+        lcembed.ChronosBolt.from_file(file_of("chronos-bolt-tiny"), size="base")
+    with pytest.raises(ValueError, match="unknown device `gpu`"):
+        lcembed.Astromer1.from_file(ASTROMER1, device="gpu")
+    with pytest.raises(TypeError, match="'reductoin'"):
+        lcembed.Astromer1.from_file(ASTROMER1, reductoin="end")
+
+
+def test_offline_with_an_empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(OSError, match=r"astromer2.onnx.*lcembed fetch astromer2.*from_file\(\)"):
+        lcembed.Astromer2.from_hf()
+
+
+def test_the_flex_device(astromer):
+    model = our_model("astromer1", ASTROMER1, device="flex")
+    assert model.device == "flex"
+    assert_same(model(*CURVE), astromer(*CURVE))
+
+
+def test_the_command_is_installed():
+    assert run_command("--version").stdout == f"lcembed {lcembed.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("astromer1", (251,)), ("chronos-bolt-tiny", (37,)), ("atat", (5, 9, 7, 6, 3, 4)), ("atcat", (37,))],
+)
+def test_the_executor_is_a_session_for_the_peer(file_of, session_of, name, counts):
+    runtime, reference = lcembed.OnnxRuntime(file_of(name), threads=1), session_of(name)
+    curve = arguments(name, counts)
+    assert_same(peer_model(name, runtime)(*curve), peer_model(name, reference)(*curve))
+    for ours, theirs in zip(
+        runtime.get_inputs() + runtime.get_outputs(), reference.get_inputs() + reference.get_outputs(), strict=True
+    ):
+        assert (ours.name, ours.type) == (theirs.name, theirs.type)
+
+
+def runtime_of(folder, graph, **options):
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 18]>\n{graph}'), folder / "model.onnx")
+    return lcembed.OnnxRuntime(folder / "model.onnx", threads=1, **options)
+
+
+LINEAR = """linear (float[n, 2] x) => (float[n, 1] y, int64[2] size) <float[2, 1] w = {2.0, -3.0}> {
+    product = MatMul(x, w)
+    y = Tanh(product)
+    size = Shape(x)
+}"""
+X, W = np.float32([[0.1, 0.2], [0.4, 0.3]]), np.float32([[2], [-3]])
+
+
+def test_running_and_preparing(tmp_path):
+    runtime = runtime_of(tmp_path, LINEAR)
+    assert [(one.name, one.dtype, one.shape) for one in runtime.inputs] == [("x", "float32", [None, 2])]
+    runtime.prepare(batch_size=2)
+    runtime.prepare({"x": X})
+    for outputs in (runtime(x=X), runtime({"x": X.tolist()}), runtime(x=np.asfortranarray(X.astype(">f4")))):
+        np.testing.assert_allclose(outputs["y"], np.tanh(X @ W), rtol=1e-5, strict=True)
+    assert [array.tolist() for array in runtime.run(["size"], {"x": X[:0]})] == [[0, 2]]
+    for wrong in ({}, {"batch_size": 0}, {"batch_size": -1}, {"inputs": {"x": X}, "batch_size": 2}):
+        with pytest.raises(ValueError):
+            runtime.prepare(**wrong)
+
+
+@pytest.mark.parametrize("name", ["float16", "double", "int8", "uint32", "bool"])
+def test_types_pass_through(tmp_path, name):
+    runtime = runtime_of(
+        tmp_path, f"same ({name}[n] x, {name} s) => ({name}[n] y, {name} t) {{y = Identity(x) t = Identity(s)}}"
+    )
+    values = np.array([0, 1, 100], name)
+    y, t = runtime.run(None, {"x": values, "s": values[1]})
+    np.testing.assert_array_equal(y, values, strict=True)
+    np.testing.assert_array_equal(t, values[1], strict=True)
+
+
+def test_gradients(tmp_path):
+    tape = runtime_of(tmp_path, LINEAR).requires_grad({"x": X})
+    slope = 1 - tape.outputs["y"] ** 2
+    gradients = tape.backward({"y": np.ones((2, 1))})
+    np.testing.assert_allclose(gradients["x"], slope @ W.T, rtol=1e-5)
+    np.testing.assert_allclose(gradients["w"], X.T @ slope, rtol=1e-5)
+    with pytest.raises(ValueError, match="used up"):
+        tape.backward({"y": np.ones((2, 1))})
+
+
+def test_unsupported_and_invalid_models(tmp_path):
+    with pytest.raises(NotImplementedError, match="StringNormalizer"):
+        runtime_of(tmp_path, "text (string[n] x) => (string[m] y) {y = StringNormalizer(x)}")
+    with pytest.raises(ValueError, match="absent"):
+        runtime_of(tmp_path, "broken (float[n] x) => (float[n] y) {y = Add(x, absent)}")
+    with pytest.raises(ValueError, match="limit"):
+        runtime_of(tmp_path, LINEAR, max_weights_bytes=10)
+    with pytest.raises(FileNotFoundError):
+        lcembed.OnnxRuntime(tmp_path / "absent.onnx")
+    runtime = runtime_of(tmp_path, LINEAR)
+    for feed in ({}, {"x": X[0]}, {"x": X.astype(float)}, {"x": X.astype(str)}, {"x": X, "z": X}):
+        with pytest.raises(ValueError, match="input"):
+            runtime(feed)

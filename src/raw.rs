@@ -1,0 +1,111 @@
+//! The steps of an embedding one by one, with no cleaning, for the Python package. No promise of stability covers it.
+
+use lcembed_curves::{Cleaning, CurveBuf};
+
+use crate::windows::Windows;
+use crate::{Brightness, Curve, Embedder, Embedding, Error, Model, Pooling, Reduction};
+
+/// One window's share of each input of the published file, in the order of [`inputs`].
+pub type Inputs = Vec<Vec<f32>>;
+
+/// The name of each input of the published file, and its shape without the batch axis; empty for any length.
+pub fn inputs(model: Model) -> impl Iterator<Item = (&'static str, &'static [usize])> {
+    model.facts().inputs.iter().map(|input| (input.name, input.shape))
+}
+
+/// The observations of one window, or of one band of it. What the model does not use may be empty.
+pub struct Part {
+    pub time: Vec<f64>,
+    pub value: Vec<f64>,
+    pub error: Vec<f64>,
+    pub band: Vec<u8>,
+}
+
+/// Preprocesses one window, given a part for each limit of [`Model::window`]. Flux has the `zero_point`.
+pub fn prepare(model: Model, parts: Vec<Part>, zero_point: Option<f64>) -> Result<Inputs, Error> {
+    let has_band_column = !model.bands().is_empty() && model.window().len() == 1;
+    let fits = |(part, &limit): (&Part, &usize)| {
+        let used = [
+            (model.uses_time(), part.time.len()),
+            (model.needs_errors(), part.error.len()),
+            (has_band_column, part.band.len()),
+        ];
+        part.value.len() <= limit && used.iter().all(|&(is_used, length)| !is_used || length == part.value.len())
+    };
+    if parts.len() != model.window().len() || !parts.iter().zip(model.window()).all(fits) {
+        let limits = model.window();
+        return Err(Error::InvalidOption(format!(
+            "a window of {model} needs arrays of one length, at most {limits:?}"
+        )));
+    }
+    let scale = flux_scale(model, zero_point)?;
+    let scaled = |values: Vec<f64>| values.into_iter().map(|value| value * scale).collect();
+    let convert = |part: Part| {
+        let mut curve = CurveBuf::default();
+        (curve.time, curve.value, curve.error, curve.band) =
+            (part.time, scaled(part.value), scaled(part.error), part.band);
+        curve
+    };
+    Ok(model.family().prepare(&parts.into_iter().map(convert).collect::<Vec<_>>()))
+}
+
+/// What cleaning makes of a flux of 1.
+fn flux_scale(model: Model, zero_point: Option<f64>) -> Result<f64, Error> {
+    let Some(wanted @ Brightness::Flux { .. }) = model.brightness() else { return Ok(1.0) };
+    let cleaning = Cleaning::new(Brightness::Flux { zero_point }, wanted, f64::INFINITY);
+    let cleaning = cleaning.ok_or_else(|| Error::InvalidOption(format!("{model} needs the flux's zero point")))?;
+    Ok(cleaning.clean(Curve::new(&[0.0], &[1.0])?).0.value[0])
+}
+
+/// Windows go to the model in waves of at most this many, so that a curve of any length takes bounded memory.
+const WAVE: usize = 64;
+
+/// Embeds the windows of one curve, and averages or else stacks the results. Between waves it asks whether to `go_on`.
+pub fn run(
+    embedder: &Embedder,
+    windows: &[Inputs],
+    averaged: bool,
+    mut go_on: impl FnMut() -> bool,
+) -> Result<Embedding, Error> {
+    let (model, pooling) = (embedder.model(), embedder.pooling());
+    check_windows(model, windows, pooling == Pooling::Sequence && !averaged)?;
+    let reductions =
+        if averaged { vec![Reduction::NonOverlappingWindows] } else { vec![Reduction::End; windows.len()] };
+    let mut joiner = Windows::new(model.facts(), &reductions, CurveBuf::default(), 0).joiner(model.dimension());
+    for (index, wave) in windows.chunks(WAVE).enumerate() {
+        if index > 0 && !go_on() {
+            return Err(Error::runtime("interrupted"));
+        }
+        let work = || embedder.engine.run(wave, pooling, &embedder.options.pacing);
+        for (inputs, embedding) in wave.iter().zip(embedder.threads.install(work).map_err(Error::runtime)??) {
+            joiner.add(model, pooling, inputs, embedding);
+        }
+    }
+    Ok(joiner.finish())
+}
+
+/// Callers may have changed the tensors since [`prepare`].
+fn check_windows(model: Model, windows: &[Inputs], of_one_length: bool) -> Result<(), Error> {
+    let fits = |window: &Inputs| {
+        let has_size = |((_, shape), values): ((&str, &[usize]), &Vec<f32>)| match shape {
+            [] => !values.is_empty() && values.len().is_multiple_of(16) && values.len() <= model.window()[0],
+            shape => values.len() == shape.iter().product::<usize>(),
+        };
+        window.len() == inputs(model).count() && inputs(model).zip(window).all(has_size)
+    };
+    let problem = if windows.is_empty() || !windows.iter().all(fits) {
+        format!("the tensors are not those of {model}; make them with its `preprocess_lc`")
+    } else if of_one_length && windows.iter().any(|window| window[0].len() != windows[0][0].len()) {
+        "the windows differ in length, so their sequences cannot be stacked; use one reduction".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(Error::InvalidOption(problem))
+}
+
+/// The same loaded model, with another way to clean and cut curves.
+pub fn with_options(embedder: &Embedder, reductions: &[Reduction], sentinel: f64) -> Result<Embedder, Error> {
+    let options = embedder.options.clone().reductions(reductions.iter().copied()).sentinel(sentinel);
+    options.check()?;
+    Ok(Embedder { options, ..embedder.clone() })
+}
