@@ -40,7 +40,7 @@ pub fn embed<'py>(
     })?;
     if let Some(engine) = engine {
         let embedder = lcembed::raw::with_options(&engine.0, &job.reductions, job.read.sentinel);
-        job.embedder = Some(embedder.map_err(errors::model)?.cancelled_by(job.read.cancel.clone()));
+        job.embedder = Some(embedder.map_err(errors::model)?);
     }
     let (input, cancel) = (source.map(|source| source.0.clone()), job.read.cancel.clone());
     let work = move || match input {
