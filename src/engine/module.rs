@@ -39,7 +39,7 @@ impl LoadedModule {
         let tokens = tokens.expect("a family with a graph makes tokens");
         drop(span);
         if let Some(pipeline) = &self.pipeline {
-            return pipeline.run(self.module.as_ref(), &tokens, pooling);
+            return pipeline.run(self.module.as_ref(), &tokens, pooling, pacing);
         }
 
         let lengths: Vec<usize> = tokens.iter().map(|tokens| tokens.len() + own_tokens).collect();

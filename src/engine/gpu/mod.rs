@@ -14,6 +14,7 @@ use lcembed_backend::gpu::{Download, Gpu, GpuError, Program, Queue};
 use lcembed_backend::profile;
 use lcembed_curves::CurveBuf;
 
+use super::Pacing;
 use super::graphs::Generated;
 use crate::families::Tokens;
 use crate::{Error, Model, Pooling};
@@ -52,6 +53,7 @@ pub(super) struct Pipeline {
 struct Work<'a> {
     module: &'a dyn Generated,
     pooling: Pooling,
+    pacing: &'a Pacing,
     windows: Vec<&'a Tokens>,
     lengths: Vec<usize>,
     embeddings: Vec<Vec<f32>>,
@@ -64,18 +66,28 @@ impl Pipeline {
         Self { model, program: Program::new(gpu), buckets, budget: AtomicUsize::new(BATCH_FLOATS) }
     }
 
-    pub fn run(&self, module: &dyn Generated, windows: &[Tokens], pooling: Pooling) -> Result<Vec<Vec<f32>>, Error> {
+    pub fn run(
+        &self,
+        module: &dyn Generated,
+        windows: &[Tokens],
+        pooling: Pooling,
+        pacing: &Pacing,
+    ) -> Result<Vec<Vec<f32>>, Error> {
         let mut order: Vec<usize> = (0..windows.len()).collect();
         order.sort_by_key(|&index| std::cmp::Reverse(windows[index].len()));
         let own_tokens: usize = self.model.facts().own_tokens.iter().sum();
         let mut work = Work {
             module,
             pooling,
+            pacing,
             windows: order.iter().map(|&index| &windows[index]).collect(),
             lengths: order.iter().map(|&index| windows[index].len() + own_tokens).collect(),
             embeddings: Vec::with_capacity(windows.len()),
         };
         self.program.gpu().install(|queue| self.finish(queue, &mut work)).flatten().map_err(Error::runtime)?;
+        if work.embeddings.len() < windows.len() {
+            return Err(Error::Cancelled);
+        }
 
         let mut embeddings = vec![Vec::new(); windows.len()];
         order.into_iter().zip(work.embeddings).for_each(|(index, embedding)| embeddings[index] = embedding);
@@ -99,10 +111,10 @@ impl Pipeline {
         Ok(())
     }
 
-    /// Embeds the windows that are left, up to the first batch that fails.
+    /// Embeds the windows that are left, up to a batch that fails or a request to cancel.
     fn stream(&self, queue: &mut Queue, work: &mut Work<'_>) -> Result<(), (Shape, GpuError)> {
         let (mut queued, mut ahead) = (work.embeddings.len(), None);
-        while queued < work.windows.len() {
+        while queued < work.windows.len() && work.pacing.check_cancel().is_ok() {
             let shape = self.buckets.next(&work.lengths[queued..], self.budget.load(Ordering::Relaxed));
             let windows = &work.windows[queued..work.windows.len().min(queued + shape.sequences)];
             let batch = Batch {
