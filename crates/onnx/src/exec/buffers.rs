@@ -20,6 +20,7 @@ impl Buffer {
     pub fn new(data: Data) -> Self {
         match data.into_float().kind {
             DispatchTensorKind::Flex(tensor) => Self(tensor.float()),
+            #[allow(unreachable_patterns)] // Flex may be the only backend.
             _ => unreachable!("tuned kernels are chosen only on flex, without autodiff"),
         }
     }

@@ -23,6 +23,7 @@ pub fn burn_shape(shape: &[usize]) -> Shape {
 
 /// Floats are held below Burn's `Tensor<D>`, where the rank is a run-time value.
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant)] // Large only with a GPU backend; a box would cost every step an allocation.
 pub enum Data {
     Float(DispatchTensor),
     /// Row-major. The step that reads them knows the shape.

@@ -13,6 +13,7 @@ use crate::format::{DType, Stored};
 /// Packings kept for one weight. It takes one, unless it is shared by layers with different biases.
 const MAX_PACKINGS: usize = 4;
 
+#[allow(clippy::large_enum_variant)] // As for `Data`.
 enum Origin {
     Stored(Stored),
     /// A view of a matrix with this shape, so that all plans share one packed or uploaded copy.
