@@ -79,9 +79,9 @@ def main() -> None:
     for form in arguments.forms.split(","):
         smaller_peak = None
         for curves in (arguments.curves, 10 * arguments.curves):
-            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as helper:
+            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as simulator:
                 path = Path(folder) / "curves"
-                helper.submit(simulate, path, curves, form).result()
+                simulator.submit(simulate, path, curves, form).result()
                 seconds, peak = embed(path, "--threads", arguments.threads, "--memory", arguments.memory)
                 growth = f"{peak / smaller_peak - 1:.1%}" if smaller_peak else ""
                 share = "" if smaller_peak else f"{io_share(path):.1%}"
