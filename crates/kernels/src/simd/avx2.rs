@@ -1,14 +1,31 @@
 use std::arch::x86_64::*;
 
-use super::{Kernel, Simd, intrinsics};
+use super::{Kernel, MAX_LANES, Simd, intrinsics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Avx2(());
 
 impl Avx2 {
     pub(super) fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
+        let present = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+        (present && is_x86_feature_detected!("popcnt")).then_some(Self(()))
     }
+}
+
+/// The numbers of the lanes that are set in `mask`, first to last, and how many they are.
+#[target_feature(enable = "avx2,popcnt")]
+#[inline]
+fn set_lanes(mask: __m256) -> (__m256i, usize) {
+    static BY_BITS: [u64; 256] = {
+        let (mut table, mut bits) = ([0; 256], 1usize);
+        while bits < 256 {
+            table[bits] = table[bits & (bits - 1)] << 8 | bits.trailing_zeros() as u64;
+            bits += 1;
+        }
+        table
+    };
+    let bits = _mm256_movemask_ps(mask) as u8;
+    (_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(BY_BITS[usize::from(bits)] as i64)), bits.count_ones() as usize)
 }
 
 impl Simd for Avx2 {
@@ -19,7 +36,7 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn run<K: Kernel>(self, kernel: K) -> K::Output {
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,fma,popcnt")]
         #[inline(never)]
         fn enabled<K: Kernel>(simd: Avx2, kernel: K) -> K::Output {
             kernel.run(simd)
@@ -77,5 +94,24 @@ impl Simd for Avx2 {
     fn prefetch(self, address: *const f32) {
         // SAFETY: a prefetch never faults.
         unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+
+    #[inline(always)]
+    fn list_non_zero(self, row: &[f32], values: &mut [f32], indices: &mut [u32]) -> usize {
+        assert!(values.len().min(indices.len()) >= row.len() + MAX_LANES);
+        let mut count = 0;
+        // SAFETY: `count` never passes `row.len()`, so each whole-vector store stays within the room just asserted.
+        unsafe {
+            let mut first = _mm256_setzero_si256();
+            for chunk in row.chunks(8) {
+                let vector = self.load(chunk);
+                let (kept, added) = set_lanes(_mm256_cmp_ps::<_CMP_NEQ_UQ>(vector, _mm256_setzero_ps()));
+                _mm256_storeu_ps(values.as_mut_ptr().add(count), _mm256_permutevar8x32_ps(vector, kept));
+                _mm256_storeu_si256(indices.as_mut_ptr().add(count).cast(), _mm256_add_epi32(first, kept));
+                count += added;
+                first = _mm256_add_epi32(first, _mm256_set1_epi32(8));
+            }
+        }
+        count
     }
 }
