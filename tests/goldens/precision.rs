@@ -11,17 +11,21 @@ fn in_int8(name: &str, device: Device) -> Result<Embedder, Error> {
 }
 
 #[test]
-fn int8_is_within_a_few_percent_or_is_refused() {
+#[ignore = "needs AVX-512 VNNI"]
+fn vnni_int8_is_within_a_few_percent() {
     for name in ["chronos-bolt-tiny", "chronos2", "moment1-small", "astromer1", "astromer2", "atat", "astra-clr"] {
-        let embedder = match in_int8(name, Device::Auto) {
-            Err(Error::Device(DeviceError::NoInt8(_))) if Isa::best().vnni().is_none() => continue,
-            built => built.unwrap(),
-        };
+        let embedder = in_int8(name, Device::Auto).unwrap();
         assert_eq!((embedder.precision(), embedder.device()), (Precision::Int8, Device::Cpu));
         let short = read(&format!("{name}.seeded")).into_iter().filter(|golden| golden.observations() < 110);
         let errors: Vec<f64> = short.map(|golden| golden.error(&embedder)).collect();
         assert!(!errors.is_empty() && errors.iter().all(|error| (1e-4..0.08).contains(error)), "{name}: {errors:?}");
     }
+}
+
+#[test]
+fn the_cpu_refuses_int8_exactly_where_it_lacks_the_instructions() {
+    let refused = matches!(in_int8("astromer1", Device::Cpu), Err(Error::Device(DeviceError::NoInt8(_))));
+    assert_eq!(refused, Isa::best().vnni().is_none());
 }
 
 #[test]
