@@ -40,6 +40,22 @@ pub(crate) fn exp_above<S: Simd>(simd: S, x: S::Vector, floor: f32) -> S::Vector
     simd.if_less(x, simd.splat(floor), simd.splat(0.0), result)
 }
 
+/// eˣ for x ≤ 0, in fewer steps than [`exp_above`]. The price is a relative error that grows with -x, where a weight
+/// no longer counts.
+#[inline(always)]
+pub(crate) fn attention_weight<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
+    // A weight below e⁻⁶⁰ adds nothing to a float32 sum, and its products would be slow subnormal numbers.
+    const FLOOR: f32 = -60.0;
+    // The minimax polynomial of 2ʳ, for r within ±½.
+    #[allow(clippy::approx_constant)]
+    const SERIES: [f32; 6] = [1.0, 0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_7];
+    let bounded = simd.max(simd.splat(FLOOR), x);
+    let biased = simd.mul_add(bounded, simd.splat(LOG2_E), simd.splat(ROUNDER + 127.0));
+    let r = simd.mul_add(bounded, simd.splat(LOG2_E), simd.sub(simd.splat(ROUNDER + 127.0), biased));
+    let result = simd.mul(polynomial(simd, r, SERIES), simd.shift_into_exponent(biased));
+    simd.if_less(x, simd.splat(FLOOR), simd.splat(0.0), result)
+}
+
 #[inline(always)]
 pub(crate) fn sigmoid<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     let one = simd.splat(1.0);

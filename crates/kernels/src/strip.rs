@@ -1,7 +1,9 @@
 //! The inner loop of every dense product: all rows of the left matrix times one panel of the right.
 
+use std::hint::black_box;
+
 use crate::matrix::{Matrix, MatrixMut};
-use crate::simd::{Kernel, MAX_LANES, MAX_PANEL_VECTORS, Simd};
+use crate::simd::{Kernel, MAX_PANEL_VECTORS, Simd};
 
 pub(crate) const TILE_ROWS: usize = 6;
 
@@ -15,17 +17,16 @@ pub(crate) struct Landing {
 impl Landing {
     pub(crate) const STORE: Self = Self { add_to_output: false, relu: false };
 
-    /// Lands as many of `sums` as `output` has room for.
+    /// Lands as many lanes of `sums` as `output` has room for.
     #[inline(always)]
-    pub(crate) fn land<S: Simd>(self, simd: S, sums: &[f32], output: &mut [f32]) {
-        if output.len() >= S::PANEL {
-            for vector in 0..S::PANEL_VECTORS {
-                let lanes = vector * S::LANES..(vector + 1) * S::LANES;
-                self.land_vector(simd, simd.load(&sums[lanes.clone()]), &mut output[lanes]);
+    fn land<S: Simd, const VECTORS: usize>(self, simd: S, sums: &[S::Vector; VECTORS], output: &mut [f32]) {
+        if output.len() >= VECTORS * S::LANES {
+            for vector in 0..VECTORS {
+                self.land_vector(simd, sums[vector], &mut output[vector * S::LANES..][..S::LANES]);
             }
         } else {
-            for (sums, output) in sums.chunks(S::LANES).zip(output.chunks_mut(S::LANES)) {
-                self.land_vector(simd, simd.load(sums), output);
+            for (&sum, output) in sums.iter().zip(output.chunks_mut(S::LANES)) {
+                self.land_vector(simd, sum, output);
             }
         }
     }
@@ -78,7 +79,7 @@ impl Strip<'_> {
     #[inline(always)]
     fn tiles<S: Simd, const VECTORS: usize>(&mut self, simd: S) {
         let rows = self.left.rows;
-        let steps = rows.div_ceil(TILE_ROWS) * self.left.columns;
+        let steps = rows.div_ceil(TILE_ROWS) * (self.left.columns / S::UNROLL);
         let mut ahead =
             Ahead { next: self.upcoming.as_ptr(), bytes: size_of_val(self.upcoming).div_ceil(steps.max(1)) };
         let mut top = 0;
@@ -112,39 +113,46 @@ impl Strip<'_> {
         for row in 0..ROWS {
             left[row] = self.left.row(top + row).as_ptr();
         }
-        let mut right = self.right.data.as_ptr();
-        for step in 0..self.left.columns {
-            let mut weights = [simd.splat(0.0); VECTORS];
-            for vector in 0..VECTORS {
-                // SAFETY: `run` checked that `right` has a row for each step, and that it holds these vectors.
-                weights[vector] = unsafe { simd.read(right.add(vector * S::LANES)) };
-            }
-            for row in 0..ROWS {
-                // SAFETY: the pointer is that of a slice with one value for each step.
-                let value = simd.splat(unsafe { *left[row].add(step) });
+        let (depth, mut right) = (self.left.columns, self.right.data.as_ptr());
+        macro_rules! add_term {
+            ($step:expr) => {
+                let mut weights = [simd.splat(0.0); VECTORS];
                 for vector in 0..VECTORS {
-                    sums[row][vector] = simd.mul_add(value, weights[vector], sums[row][vector]);
+                    // SAFETY: `run` checked that `right` has a row for each step, and that it holds these vectors.
+                    weights[vector] = unsafe { simd.read(right.add(vector * S::LANES)) };
                 }
+                for row in 0..ROWS {
+                    // SAFETY: the pointer is that of a slice with one value for each step.
+                    let value = simd.splat(unsafe { *left[row].add($step) });
+                    for vector in 0..VECTORS {
+                        sums[row][vector] = simd.mul_add(value, weights[vector], sums[row][vector]);
+                    }
+                }
+                right = right.wrapping_add(self.right.stride);
+            };
+        }
+        for pass in 0..depth / S::UNROLL {
+            for step in 0..S::UNROLL {
+                add_term!(pass * S::UNROLL + step);
             }
-            right = right.wrapping_add(self.right.stride);
             simd.prefetch(ahead.next);
             ahead.next = ahead.next.wrapping_byte_add(ahead.bytes);
         }
+        for step in depth - depth % S::UNROLL..depth {
+            add_term!(step);
+        }
         // Copying the sums out first keeps the loops above simple enough for them to stay in registers.
-        let mut finished = Tile([[0.0; MAX_PANEL_VECTORS * MAX_LANES]; ROWS]);
+        let mut finished = [[simd.splat(0.0); VECTORS]; ROWS];
         for row in 0..ROWS {
             for vector in 0..VECTORS {
-                simd.store(&mut finished.0[row][vector * S::LANES..][..S::LANES], sums[row][vector]);
+                finished[row][vector] = sums[row][vector];
             }
         }
-        for (row, sums) in finished.0.iter().enumerate() {
+        for (row, sums) in black_box(&finished).iter().enumerate() {
             self.landing.land(simd, sums, self.output.row(top + row));
         }
     }
 }
-
-#[repr(align(64))]
-struct Tile<const ROWS: usize>([[f32; MAX_PANEL_VECTORS * MAX_LANES]; ROWS]);
 
 /// A prefetch that moves on a little with each step, so that it is spread over the whole strip.
 struct Ahead {

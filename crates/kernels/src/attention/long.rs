@@ -1,8 +1,8 @@
 //! Attention as two matrix products, a few queries at a time.
 
-use super::{Heads, WEIGHT_FLOOR};
+use super::Heads;
 use crate::buffer::Scratch;
-use crate::math::exp_above;
+use crate::math::attention_weight;
 use crate::matrix::{Matrix, MatrixMut};
 use crate::simd::{Kernel, Simd};
 use crate::strip::{Landing, Strip, TILE_ROWS};
@@ -132,7 +132,7 @@ fn largest<S: Simd>(simd: S, row: &[f32]) -> f32 {
 fn exponentiate<S: Simd>(simd: S, row: &mut [f32], largest: f32) -> f32 {
     let mut sum = simd.splat(0.0);
     for scores in row.chunks_exact_mut(S::LANES) {
-        let weights = exp_above(simd, simd.sub(simd.load(scores), simd.splat(largest)), WEIGHT_FLOOR);
+        let weights = attention_weight(simd, simd.sub(simd.load(scores), simd.splat(largest)));
         sum = simd.add(sum, weights);
         simd.store(scores, weights);
     }

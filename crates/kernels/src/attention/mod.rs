@@ -11,8 +11,6 @@ use crate::work::{Split, count_multiply_adds};
 
 /// Up to this many keys, lanes are better filled with heads than with keys.
 const FEW_KEYS: usize = 8;
-/// A weight below e⁻⁶⁰ adds nothing to a float32 sum, and its products would be slow subnormal numbers.
-const WEIGHT_FLOOR: f32 = -60.0;
 
 /// Values added to the scores. Those of one query lie side by side, one per key.
 #[derive(Clone, Copy)]

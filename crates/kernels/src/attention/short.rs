@@ -1,8 +1,8 @@
 //! Attention over a few keys. Each lane holds another head, so that the softmax never has to work across lanes.
 
-use super::{FEW_KEYS, Head, Heads, WEIGHT_FLOOR};
+use super::{FEW_KEYS, Head, Heads};
 use crate::dot::{multiply_lanes, sum_each};
-use crate::math::exp_above;
+use crate::math::attention_weight;
 use crate::matrix::Matrix;
 use crate::simd::{Kernel, MAX_LANES, MAX_PANEL_VECTORS, Simd};
 
@@ -66,7 +66,7 @@ fn softmax_down<S: Simd>(simd: S, rows: &mut [[f32; MAX_LANES]]) {
         largest = simd.max(largest, simd.load(row));
     }
     for row in rows.iter_mut() {
-        let weights = exp_above(simd, simd.sub(simd.load(row), largest), WEIGHT_FLOOR);
+        let weights = attention_weight(simd, simd.sub(simd.load(row), largest));
         sum = simd.add(sum, weights);
         simd.store(row, weights);
     }

@@ -84,6 +84,8 @@ pub(crate) trait Simd: Copy + Send + Sync {
     /// Vectors across a panel: six rows of them, and one of weights, fill the registers.
     const PANEL_VECTORS: usize;
     const PANEL: usize = Self::LANES * Self::PANEL_VECTORS;
+    /// Terms per pass of a product's inner loop. With few multiply-adds per term, the counting would crowd them out.
+    const UNROLL: usize = 1;
 
     /// Runs `kernel` in a function of its own, compiled with these instructions.
     fn run<K: Kernel>(self, kernel: K) -> K::Output;
