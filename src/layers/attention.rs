@@ -6,12 +6,15 @@ use lcembed_kernels::{Finish, Isa, Matrix, MatrixMut, ScoreBias, Scratch};
 
 use super::dense::{Affine, Dense};
 use super::frame::{Frame, reader_of_norm};
+use super::narrowing::Narrowing;
 use super::rotary::Rotary;
 use super::slot::{Layer, Loader};
 use crate::weights::Fault;
 
 /// Multi-head self-attention.
 pub(crate) struct Attention {
+    /// A linear map that comes before all else, in a block with a layer norm and no skip.
+    entry: Option<Dense>,
     frame: Frame,
     /// Apart from keys and values, as it may be needed for fewer rows.
     query: Dense,
@@ -28,10 +31,20 @@ pub(crate) struct Attention {
 impl Layer for Attention {
     fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
         let (output, heads) = (Affine::load(loader, "output")?, loader.count("heads"));
+        let (mut frame, mut query) = (Frame::load(loader)?, reader_of_norm(loader, "query")?);
+        let mut key_value = reader_of_norm(loader, "key")?.beside(reader_of_norm(loader, "value")?);
+        let mut entry = loader.has("entry_weight").then(|| Affine::load(loader, "entry")).transpose()?;
+        // Coordinates differ in size, so they would share an 8-bit scale badly.
+        if let Some(entry) = entry.as_mut().filter(|_| loader.backend.int8().is_none()) {
+            let Narrowing { coordinates, basis, concentration } = Narrowing::new(entry);
+            (*entry, query, key_value) = (coordinates, query.after(&basis), key_value.after(&basis));
+            frame.narrow(concentration);
+        }
         Ok(Self {
-            frame: Frame::load(loader)?,
-            query: reader_of_norm(loader, "query")?.place(loader),
-            key_value: reader_of_norm(loader, "key")?.beside(reader_of_norm(loader, "value")?).place(loader),
+            entry: entry.map(|entry| entry.place(loader)),
+            frame,
+            query: query.place(loader),
+            key_value: key_value.place(loader),
             heads,
             inner: output.inputs,
             scale: loader.number("scale"),
@@ -47,6 +60,7 @@ impl Attention {
     /// only that many leading tokens ask, and come out.
     pub fn forward(&self, x: Tensor<3>, mask: Tensor<4>, pair_bias: Option<Tensor<4>>, rows: Option<i64>) -> Tensor<3> {
         let _span = super::span("attention");
+        let x = self.entry.iter().fold(x, |x, entry| entry.forward(x));
         let rows = rows.map_or(x.dims()[1], |rows| rows as usize);
         let biases = pair_bias.map(|bias| bias.narrow(2, 0, rows)).into_iter().chain([mask]);
         match self.isa {
@@ -74,7 +88,7 @@ impl Attention {
     }
 
     fn tuned(&self, isa: Isa, x: Tensor<3>, biases: Vec<Strided<4>>, rows: usize) -> Tensor<3> {
-        let ([batch, tokens, width], inner) = (x.dims(), self.inner);
+        let ([batch, tokens, _], [inner, width]) = (x.dims(), self.output.sizes());
         let entered = self.frame.enter(isa, x);
         let mut key_value = self.key_value.to_scratch(entered.normalised(), Finish::Store);
         let entered = entered.leading(rows);

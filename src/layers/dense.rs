@@ -26,7 +26,7 @@ impl Affine {
         Ok(Self { weight, inputs, bias: loader.optional_values(&format!("{role}_bias"))? })
     }
 
-    fn outputs(&self) -> usize {
+    pub fn outputs(&self) -> usize {
         self.weight.len() / self.inputs
     }
 
@@ -43,14 +43,14 @@ impl Affine {
         self
     }
 
-    /// The same map of `first(x)`. Neither has a bias.
+    /// The same map of `first(x)`, which has no bias.
     pub fn after(self, first: &Self) -> Self {
-        assert!(self.bias.is_none() && first.bias.is_none());
+        assert!(first.bias.is_none());
         let right = PackedMatrix::new(Isa::best(), Matrix::new(&first.weight, first.inputs), Order::InputMajor, None);
         let mut weight = vec![0.0; self.outputs() * first.inputs];
         let product = MatrixMut::new(&mut weight, first.inputs);
         right.multiply(Matrix::new(&self.weight, self.inputs), product, Finish::Store, Split::No);
-        Self { weight, inputs: first.inputs, bias: None }
+        Self { weight, inputs: first.inputs, bias: self.bias }
     }
 
     /// One map whose outputs are those of `self`, then those of `other`. Both have a bias, or neither.

@@ -1,11 +1,31 @@
 use burn::tensor::{Tensor, activation};
 use lcembed_backend::current_split;
+use lcembed_backend::slices::from_vec;
 use lcembed_kernels::{Finish, Function, Isa, Matrix, MatrixMut, ScreenedMatrix, gate};
 
 use super::dense::{Affine, Dense};
 use super::frame::{Frame, reader_of_norm};
 use super::slot::{Layer, Loader};
 use crate::weights::Fault;
+
+fn load_activation(loader: &Loader<'_>) -> Function {
+    match loader.text("activation") {
+        Some("relu") => Function::Relu,
+        Some("tanh") => Function::Tanh,
+        Some("gelu") => Function::Gelu,
+        Some("gelu_tanh") => Function::GeluTanh,
+        other => panic!("the graph names no known activation: {other:?}"),
+    }
+}
+
+fn plain_activation(function: Function) -> fn(Tensor<3>) -> Tensor<3> {
+    match function {
+        Function::Relu => activation::relu,
+        Function::Tanh => activation::tanh,
+        Function::Gelu => activation::gelu,
+        _ => activation::gelu_approximate,
+    }
+}
 
 /// Two linear maps with an activation between them.
 pub(crate) struct FeedForward {
@@ -25,13 +45,7 @@ enum Up {
 
 impl Layer for FeedForward {
     fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
-        let activation = match loader.text("activation") {
-            Some("relu") => Function::Relu,
-            Some("tanh") => Function::Tanh,
-            Some("gelu") => Function::Gelu,
-            Some("gelu_tanh") => Function::GeluTanh,
-            other => panic!("the graph names no known activation: {other:?}"),
-        };
+        let activation = load_activation(loader);
         let (mut up, gated) = (reader_of_norm(loader, "up")?, loader.has("gate_weight"));
         if gated {
             up = up.beside(reader_of_norm(loader, "gate")?);
@@ -66,12 +80,7 @@ impl FeedForward {
     }
 
     fn plain(&self, up: &Dense, x: Tensor<3>) -> Tensor<3> {
-        let activate = match self.activation {
-            Function::Relu => activation::relu,
-            Function::Tanh => activation::tanh,
-            Function::Gelu => activation::gelu,
-            _ => activation::gelu_approximate,
-        };
+        let activate = plain_activation(self.activation);
         let normalised = self.frame.normalise(x.clone());
         let hidden = up.forward(normalised.clone());
         let hidden = if self.gated {
@@ -116,5 +125,33 @@ impl FeedForward {
                 current_split(),
             );
         })
+    }
+}
+
+/// The first half of a feed-forward block, whose second is the next block's entry.
+pub(crate) struct HiddenUnits {
+    frame: Frame,
+    up: Dense,
+    activation: Function,
+    isa: Option<Isa>,
+}
+
+impl Layer for HiddenUnits {
+    fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
+        let up = reader_of_norm(loader, "up")?.place(loader);
+        Ok(Self { frame: Frame::load(loader)?, up, activation: load_activation(loader), isa: loader.backend.isa() })
+    }
+}
+
+impl HiddenUnits {
+    pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
+        let _span = super::span("feed-forward");
+        let Some(isa) = self.isa else {
+            return plain_activation(self.activation)(self.up.forward(self.frame.normalise(x)));
+        };
+        let ([batch, tokens, _], [_, units]) = (x.dims(), self.up.sizes());
+        let mut hidden = vec![0.0; batch * tokens * units];
+        self.up.multiply(self.frame.enter(isa, x).normalised(), &mut hidden, Finish::Activate(self.activation));
+        from_vec(hidden, [batch, tokens, units])
     }
 }

@@ -43,6 +43,10 @@ impl Frame {
         Ok(Self { norm: Standardise::load(loader), skip })
     }
 
+    pub fn narrow(&mut self, concentration: f32) {
+        self.norm = self.norm.map(|norm| norm.narrowed(concentration));
+    }
+
     pub fn normalise(&self, x: Tensor<3>) -> Tensor<3> {
         match self.norm {
             Some(norm) => norm.plain(x),

@@ -7,6 +7,7 @@ mod attention;
 mod dense;
 mod feed_forward;
 mod frame;
+mod narrowing;
 mod norm;
 mod positions;
 mod rotary;
@@ -16,7 +17,7 @@ mod tokens;
 
 pub(crate) use attention::{Attention, LoneAttention};
 pub(crate) use dense::Linear;
-pub(crate) use feed_forward::FeedForward;
+pub(crate) use feed_forward::{FeedForward, HiddenUnits};
 pub(crate) use norm::Norm;
 pub(crate) use positions::{Positions, RelativeBias};
 pub(crate) use slot::{Declaration, Fill, Setting, Slot};

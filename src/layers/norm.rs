@@ -20,6 +20,11 @@ impl Standardise {
         Some(Self { kind, epsilon: loader.number("epsilon") })
     }
 
+    /// For the coordinates of a [`Narrowing`](super::narrowing::Narrowing).
+    pub fn narrowed(self, concentration: f32) -> Self {
+        Self { kind: NormKind::Rms, epsilon: self.epsilon * concentration }
+    }
+
     pub fn plain(self, x: Tensor<3>) -> Tensor<3> {
         let centred = if self.kind == NormKind::Layer { x.clone() - x.mean_dim(2) } else { x };
         centred.clone() / (centred.square().mean_dim(2) + self.epsilon).sqrt()

@@ -4,7 +4,9 @@ The authors normalise after each block. Nothing but linear layers reads the resu
 block, where its gain and bias fold into the weights.
 """
 
-from .blocks import attention, feed_forward, linear, normalise, projections
+from onnx import TensorProto
+
+from .blocks import attention, feed_forward, hidden_units, linear, normalise, projections
 from .builder import Graph, Weight
 from .encodings import add_waves
 from .parts import Dense, Norm
@@ -13,9 +15,10 @@ WIDTH = 256
 
 
 def _padding_bonus(graph: Graph) -> str:
-    """Astromer 1 adds 1 to a score if its query or its key is padding."""
-    by_query = graph.op("Unsqueeze", graph.columns("features", 2, 3), graph.ints([1]))
-    return graph.op("Max", by_query, graph.op("Transpose", by_query, perm=[0, 1, 3, 2]))
+    """Astromer 1 adds 1 to a score if its query or its key is padding. Adding it to a whole row changes nothing."""
+    padding = graph.op("Unsqueeze", graph.columns("features", 2, 3), graph.ints([1]))
+    real_query = graph.op("Cast", graph.op("Not", graph.op("Cast", padding, to=TensorProto.BOOL)), to=TensorProto.FLOAT)
+    return graph.op("Mul", real_query, graph.op("Transpose", padding, perm=[0, 1, 3, 2]))
 
 
 def astromer(version: int, blocks: int, hidden: int) -> Graph:
@@ -26,16 +29,19 @@ def astromer(version: int, blocks: int, hidden: int) -> Graph:
     x = linear(graph, graph.columns("features", 0, 1), Dense("input", 1, WIDTH))
     x = add_waves(graph, x, graph.columns("features", 1, 2), Weight("time.rates", (WIDTH,)))
     bonus = _padding_bonus(graph) if version == 1 else None
-    norm = None
+    norm = entry = None
     for block in range(blocks):
         layer, last = f"block.{block}", block == blocks - 1
         dense = projections(f"{layer}.attention", WIDTH, WIDTH, bias=True)
-        x = attention(
-            graph, x, dense, 4, scale=1 / 8, skip=skip(f"{layer}.skip1"), last=last, norm=norm, pair_bias=bonus
-        )
+        around = skip(f"{layer}.skip1")
+        x = attention(graph, x, dense, 4, scale=1 / 8, skip=around, last=last, norm=norm, entry=entry, pair_bias=bonus)
         up, down = Dense(f"{layer}.up", WIDTH, hidden), Dense(f"{layer}.down", hidden, WIDTH)
         norm = Norm(f"{layer}.norm1", WIDTH, "layer")
-        x = feed_forward(graph, x, up, "tanh", down, skip=skip(f"{layer}.skip2"), norm=norm)
+        if version == 1 and not last:
+            # With no skip, all that the next block sees has passed through these few units.
+            x, entry = hidden_units(graph, x, norm, up, "tanh"), down
+        else:
+            x = feed_forward(graph, x, up, "tanh", down, skip=skip(f"{layer}.skip2"), norm=norm)
         norm = Norm(f"{layer}.norm2", WIDTH, "layer")
         if last:
             normalise(graph, x, norm)

@@ -71,6 +71,16 @@ def feed_forward(
     return graph.call("FeedForward", {"x": x}, weights, build, activation=activation, **settings)
 
 
+def hidden_units(graph: Graph, x: str, norm: Norm, up: Dense, activation: str) -> str:
+    """The first half of a feed-forward block, whose second is the `entry` of an attention block."""
+
+    def build(body: Nodes) -> str:
+        return _activate(body, activation, up.apply(body, "up", norm.apply(body, "x")))
+
+    weights = weights_of(norm=norm, up=up)
+    return graph.call("HiddenUnits", {"x": x}, weights, build, activation=activation, **norm.attributes())
+
+
 def projections(prefix: str, width: int, inner: int, *, bias: bool) -> dict[str, Dense]:
     """The four linear layers of an attention block."""
     into = {role: Dense(f"{prefix}.{role[0]}", width, inner, bias) for role in ("query", "key", "value")}
@@ -99,14 +109,17 @@ def attention(
     skip: Dense | bool,
     last: bool,
     norm: Norm | None = None,
+    entry: Dense | None = None,
     pair_bias: str | None = None,
     rotary: tuple[float, int] | None = None,
 ) -> str:
     """Self-attention. The `last` one has queries for the wanted rows only.
 
     `pair_bias` [1 or batch, 1 or heads, tokens, tokens] is added to the scores. `rotary` is the base of the rotary
-    positions, and the most tokens that there can be.
+    positions, and the most tokens that there can be. An `entry` comes before the norm, and folds into the projections.
     """
+    if entry and (skip or not norm or norm.kind != "layer"):
+        raise ValueError("an entry needs a layer norm and no skip")
     inner = dense["query"].outputs
 
     def build(body: Nodes) -> str:
@@ -123,7 +136,8 @@ def attention(
             result = body.op("Transpose", by_head, perm=[0, 2, 1, 3])
             return _rotate(body, result, inner // heads, rotary[0]) if rotary and role != "value" else result
 
-        normalised = norm.apply(body, "x") if norm else "x"
+        entered = entry.apply(body, "entry", "x") if entry else "x"
+        normalised = norm.apply(body, entered) if norm else entered
         asking = wanted(normalised)
         keys = body.op("Transpose", split("key", normalised), perm=[0, 1, 3, 2])
         scores = body.op("MatMul", split("query", asking), keys)
@@ -139,7 +153,7 @@ def attention(
     arguments = {"x": x, "mask": "mask"} | ({"pair_bias": pair_bias} if pair_bias else {})
     arguments |= {"rows": "rows"} if last else {}
     settings = _settings(norm, skip) | ({"rotary_base": rotary[0], "max_tokens": rotary[1]} if rotary else {})
-    weights = weights_of(norm=norm, skip=skip, **dense)
+    weights = weights_of(entry=entry, norm=norm, skip=skip, **dense)
     return graph.call("Attention", arguments, weights, build, heads=heads, scale=float(scale), **settings)
 
 
