@@ -51,14 +51,10 @@ impl Layer for FeedForward {
             up = up.beside(reader_of_norm(loader, "gate")?);
         }
         let screens = loader.optional_number("screen").is_some() && loader.backend.int8().is_none();
-        let up = match loader.backend.isa().and_then(Isa::vnni).filter(|_| screens) {
-            Some(vnni) => {
-                assert!(
-                    activation == Function::Relu && up.bias.is_none(),
-                    "only a ReLU without a bias can be screened"
-                );
-                Up::Screened(Box::new(ScreenedMatrix::new(vnni, Matrix::new(&up.weight, up.inputs))))
-            }
+        assert!(!screens || (activation == Function::Relu && up.bias.is_none()), "only a bare ReLU can be screened");
+        let screened = |isa| ScreenedMatrix::new(isa, Matrix::new(&up.weight, up.inputs));
+        let up = match loader.backend.isa().filter(|_| screens).and_then(screened) {
+            Some(screened) => Up::Screened(Box::new(screened)),
             None => Up::Dense(up.place(loader)),
         };
         // After a ReLU, skipping the zeros is exact, and about as fast as rounding.

@@ -39,12 +39,12 @@ impl NonZeros {
         self.rows.extend((0..rows).map(|row| row * stride..row * stride));
     }
 
-    /// A row's indices must rise, and stay below the size of the block.
+    /// The indices that a row keeps must rise, and stay below the size of the block.
     #[inline(always)]
-    pub(crate) fn push_unless_zero(&mut self, row: usize, index: u32, value: f32) {
+    pub(crate) fn push_if(&mut self, kept: bool, row: usize, index: u32, value: f32) {
         let end = &mut self.rows[row].end;
         (self.values[*end], self.indices[*end]) = (value, index);
-        *end += usize::from(value != 0.0);
+        *end += usize::from(kept);
     }
 }
 

@@ -80,8 +80,7 @@ impl Strip<'_> {
     fn tiles<S: Simd, const VECTORS: usize>(&mut self, simd: S) {
         let rows = self.left.rows;
         let steps = rows.div_ceil(TILE_ROWS) * (self.left.columns / S::UNROLL);
-        let mut ahead =
-            Ahead { next: self.upcoming.as_ptr(), bytes: size_of_val(self.upcoming).div_ceil(steps.max(1)) };
+        let mut ahead = Ahead::over(self.upcoming, steps);
         let mut top = 0;
         while top < rows {
             // Two tiles of four rows keep the multipliers busier than one of six and one of two.
@@ -135,8 +134,7 @@ impl Strip<'_> {
             for step in 0..S::UNROLL {
                 add_term!(pass * S::UNROLL + step);
             }
-            simd.prefetch(ahead.next);
-            ahead.next = ahead.next.wrapping_byte_add(ahead.bytes);
+            ahead.step(simd);
         }
         for step in depth - depth % S::UNROLL..depth {
             add_term!(step);
@@ -155,7 +153,20 @@ impl Strip<'_> {
 }
 
 /// A prefetch that moves on a little with each step, so that it is spread over the whole strip.
-struct Ahead {
+pub(crate) struct Ahead {
     next: *const f32,
     bytes: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    pub(crate) fn over(upcoming: &[f32], steps: usize) -> Self {
+        Self { next: upcoming.as_ptr(), bytes: size_of_val(upcoming).div_ceil(steps.max(1)) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn step<S: Simd>(&mut self, simd: S) {
+        simd.prefetch(self.next);
+        self.next = self.next.wrapping_byte_add(self.bytes);
+    }
 }

@@ -1,8 +1,12 @@
-//! Products of 8-bit integers, four times as fast as those of floats, for processors with AVX-512 VNNI.
+//! Products of 8-bit integers, four times as fast as those of floats, for processors with AVX-512 VNNI. The screen
+//! also runs on AVX2.
 //!
 //! Each row of the input and each output's weights are scaled on their own, so that their largest value is 127.
 //! Integer sums are exact, so results depend on neither the batch nor the threads.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod candidates;
 mod screen;
 #[cfg(target_arch = "x86_64")]
 mod vnni;
@@ -14,6 +18,7 @@ use crate::elementwise::apply;
 use crate::matrix::{Matrix, MatrixMut};
 use crate::product::{Finish, for_each_part};
 use crate::simd::Isa;
+use crate::strip::TILE_ROWS;
 use crate::work::{Split, count_multiply_adds};
 
 /// The outputs of one panel.
@@ -39,7 +44,7 @@ impl Isa {
 /// Calls a function of the module `vnni`.
 macro_rules! with_vnni {
     ($proof:expr, $function:ident($($argument:expr),*)) => {{
-        let _: Vnni = $proof;
+        let _: $crate::Vnni = $proof;
         #[cfg(not(target_arch = "x86_64"))]
         {
             let _ = ($($argument),*);
@@ -62,8 +67,9 @@ struct Rounding {
     change: f32,
 }
 
-/// Rows as bytes, 128 standing for zero. Each float of `bytes` holds four.
+/// Rows as unsigned bytes, with zero in the middle of their range. Each float of `bytes` holds four.
 struct ByteRows {
+    /// Padded to whole tiles, with anything.
     bytes: Scratch,
     /// Floats from row to row.
     stride: usize,
@@ -72,10 +78,18 @@ struct ByteRows {
 
 impl ByteRows {
     fn new(vnni: Vnni, rows: Matrix<'_>) -> Self {
-        let stride = rows.columns.next_multiple_of(16) / QUAD;
-        let mut bytes = Scratch::new(rows.rows * stride);
-        let round = |(row, bytes)| -> Rounding { with_vnni!(vnni, round_row(rows.row(row), bytes)) };
-        let roundings = bytes.chunks_exact_mut(stride).enumerate().map(round).collect();
+        Self::rounded_by(rows, |row, bytes| with_vnni!(vnni, round_row(row, bytes)))
+    }
+
+    fn stride(columns: usize) -> usize {
+        columns.next_multiple_of(16) / QUAD
+    }
+
+    fn rounded_by(rows: Matrix<'_>, round_row: impl Fn(&[f32], &mut [f32]) -> Rounding) -> Self {
+        let stride = Self::stride(rows.columns);
+        let mut bytes = Scratch::new(rows.rows.next_multiple_of(TILE_ROWS) * stride);
+        let round = |(row, bytes)| round_row(rows.row(row), bytes);
+        let roundings = bytes.chunks_exact_mut(stride).take(rows.rows).enumerate().map(round).collect();
         Self { bytes, stride, roundings }
     }
 }
@@ -107,7 +121,7 @@ impl ByteMatrix {
         let (mut bytes, mut starts, mut roundings) = (Aligned::zeros(padded * quads), vec![0; padded], Vec::new());
         for (index, panel) in bytes.chunks_exact_mut(PANEL * quads).enumerate() {
             let rows = ByteRows::new(vnni, weights.part(index * PANEL..outputs.min((index + 1) * PANEL), 0..inputs));
-            for (column, row) in rows.bytes.chunks_exact(rows.stride).enumerate() {
+            for (column, row) in rows.bytes.chunks_exact(rows.stride).take(rows.roundings.len()).enumerate() {
                 let signed = row[..quads].iter().map(|quad| quad.to_bits() ^ 0x8080_8080);
                 let sum: i32 = signed.clone().flat_map(u32::to_le_bytes).map(|byte| i32::from(byte as i8)).sum();
                 starts[index * PANEL + column] = -128 * sum;

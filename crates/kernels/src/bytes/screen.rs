@@ -6,13 +6,15 @@
 
 use std::cell::RefCell;
 
-use super::{ByteMatrix, ByteRows, PANEL, Vnni, with_vnni};
+#[cfg(target_arch = "x86_64")]
+use super::avx2;
+use super::candidates::ByPair;
+use super::{ByteMatrix, ByteRows, PANEL, Rounding, with_vnni};
 use crate::buffer::Aligned;
-use crate::dot::{multiply_lanes, sum_each};
 use crate::matrix::{Matrix, MatrixMut};
 use crate::packed::PackedMatrix;
 use crate::product::BLOCK_ROWS;
-use crate::simd::{Kernel, MAX_LANES, Simd};
+use crate::simd::Isa;
 use crate::sparse::NonZeros;
 use crate::work::{Split, count_multiply_adds};
 
@@ -25,10 +27,38 @@ pub(super) struct Margins {
     pub(super) by_size: Vec<f32>,
 }
 
+/// The weights as integers, for the instructions at hand.
+enum Rough {
+    Vnni(ByteMatrix),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::ShortSums),
+}
+
+impl Rough {
+    fn new(isa: Isa, weights: Matrix<'_>) -> Option<(Self, Vec<Rounding>)> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = isa.avx2() {
+            let (matrix, roundings) = avx2::ShortSums::new(simd, weights);
+            return Some((Self::Avx2(matrix), roundings));
+        }
+        let (matrix, roundings) = ByteMatrix::with_roundings(isa.vnni()?, weights, None);
+        Some((Self::Vnni(matrix), roundings))
+    }
+
+    fn round(&self, rows: Matrix<'_>) -> ByteRows {
+        match self {
+            Self::Vnni(matrix) => ByteRows::new(matrix.vnni, rows),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(matrix) => matrix.round(rows),
+        }
+    }
+}
+
 /// The first linear layer of a ReLU block, without a bias. It beats a plain product while under a quarter of its units
 /// pass the screen.
 pub struct ScreenedMatrix {
-    rounded: ByteMatrix,
+    isa: Isa,
+    rough: Rough,
     margins: Margins,
     /// `[units, inputs]`.
     exact: Aligned,
@@ -39,10 +69,10 @@ thread_local! {
 }
 
 impl ScreenedMatrix {
-    /// `weights` are `[units, inputs]`, with a multiple of 512 units.
-    pub fn new(vnni: Vnni, weights: Matrix<'_>) -> Self {
+    /// `weights` are `[units, inputs]`, with a multiple of 512 units. `None` where integers are not fast enough.
+    pub fn new(isa: Isa, weights: Matrix<'_>) -> Option<Self> {
         assert!(weights.rows.is_multiple_of(512), "panels of units must not straddle the next layer's blocks");
-        let (rounded, roundings) = ByteMatrix::with_roundings(vnni, weights, None);
+        let (rough, roundings) = Rough::new(isa, weights)?;
         // Covers the float32 rounding of the norms, of the bound, and of the product that the bound is about.
         let slack = (weights.columns + 16) as f32 * f32::EPSILON;
         let margins = Margins {
@@ -54,12 +84,12 @@ impl ScreenedMatrix {
             .chunks_exact_mut(weights.columns)
             .enumerate()
             .for_each(|(unit, to)| to.copy_from_slice(weights.row(unit)));
-        Self { rounded, margins, exact }
+        Some(Self { isa, rough, margins, exact })
     }
 
     /// `output += relu(input · self) · down`.
     pub fn add_block(&self, down: &PackedMatrix, input: Matrix<'_>, output: MatrixMut<'_>, split: Split) {
-        assert!(input.columns == self.rounded.inputs && self.rounded.outputs == down.inputs);
+        assert!(input.columns * down.inputs == self.exact.len() && down.inputs == self.margins.by_size.len());
         assert!(input.rows == output.rows && output.columns == down.outputs);
         let rows = input.rows.div_ceil(input.rows.div_ceil(BLOCK_ROWS).max(split.parts())).max(1);
         split.for_each(output.into_blocks(rows, down.outputs), |([top, _], mut output)| {
@@ -78,51 +108,34 @@ impl ScreenedMatrix {
     ) {
         // For a few rows, most weights are never read, so fetching them ahead would only cost.
         const WORTH_PREFETCHING: usize = 24;
-        let (vnni, width) = (self.rounded.vnni, input.columns);
-        let rows = ByteRows::new(vnni, input);
-        pairs.resize(pairs.len().max(input.rows * PANEL), 0);
+        let (rows, width) = (self.rough.round(input), input.columns);
         for block in down.blocks() {
             hidden.make_room_in_each(input.rows, block.len());
             for first_unit in block.clone().step_by(PANEL) {
                 let units = &self.exact[first_unit * width..][..PANEL * width];
                 let upcoming = if input.rows >= WORTH_PREFETCHING { units } else { &units[..0] };
-                let count: usize =
-                    with_vnni!(vnni, screen_panel(&self.rounded, &self.margins, &rows, first_unit, upcoming, pairs));
-                count_multiply_adds(count * width);
                 let (units, first_index) = (Matrix::new(units, width), (first_unit - block.start) as u32);
-                vnni.0.run(Candidates { input, units, first_index, pairs: &pairs[..count], hidden });
+                let count: usize = match &self.rough {
+                    Rough::Vnni(rough) => {
+                        pairs.resize(pairs.len().max(input.rows * PANEL), 0);
+                        let count: usize = with_vnni!(
+                            rough.vnni,
+                            screen_panel(rough, &self.margins, &rows, first_unit, upcoming, pairs)
+                        );
+                        self.isa.run(ByPair { input, units, first_index, pairs: &pairs[..count], hidden });
+                        count
+                    }
+                    #[cfg(target_arch = "x86_64")]
+                    Rough::Avx2(rough) => {
+                        let passed = &mut [[0; _]; BLOCK_ROWS][..input.rows];
+                        rough.screen_panel(&self.margins, &rows, first_unit, upcoming, passed);
+                        self.isa.run(super::candidates::ByRow { input, units, first_index, passed, hidden });
+                        passed.iter().map(|&bits| u64::from_le_bytes(bits).count_ones() as usize).sum()
+                    }
+                };
+                count_multiply_adds(count * width);
             }
             down.add_listed(block, 0, hidden, output);
-        }
-    }
-}
-
-/// Computes the pairs of row and unit that passed the screen, and lists the positive ones.
-struct Candidates<'a> {
-    input: Matrix<'a>,
-    units: Matrix<'a>,
-    first_index: u32,
-    pairs: &'a [u32],
-    hidden: &'a mut NonZeros,
-}
-
-impl Kernel for Candidates<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let unpair = |pair: u32| ((pair >> PAIR_SHIFT) as usize, pair % PANEL as u32);
-        let mut products = [simd.splat(0.0); MAX_LANES];
-        for pairs in self.pairs.chunks(S::LANES) {
-            for (product, &pair) in products.iter_mut().zip(pairs) {
-                let (row, unit) = unpair(pair);
-                *product = multiply_lanes(simd, self.input.row(row), self.units.row(unit as usize));
-            }
-            let activated = simd.lanes(simd.max(simd.splat(0.0), sum_each(simd, &products)));
-            for (value, &pair) in activated.into_iter().zip(pairs) {
-                let (row, unit) = unpair(pair);
-                self.hidden.push_unless_zero(row, self.first_index + unit, value);
-            }
         }
     }
 }

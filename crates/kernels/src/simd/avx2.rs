@@ -3,7 +3,7 @@ use std::arch::x86_64::*;
 use super::{Kernel, MAX_LANES, Simd, intrinsics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Avx2(());
+pub(crate) struct Avx2(());
 
 impl Avx2 {
     pub(super) fn detect() -> Option<Self> {

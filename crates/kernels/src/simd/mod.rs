@@ -1,7 +1,7 @@
 //! The vector operations that kernels are written in, and the choice among their implementations.
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
+pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod portable;
@@ -39,6 +39,11 @@ impl Isa {
     /// `avx512`, `avx2` or `portable`.
     pub fn name(self) -> &'static str {
         self.run(Describe).0
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn avx2(self) -> Option<avx2::Avx2> {
+        if let Choice::Avx2(simd) = self.0 { Some(simd) } else { None }
     }
 
     /// The columns of one packed panel.

@@ -1,8 +1,6 @@
-//! The integer kernels.
+//! The products of `--precision int8`.
 
-use lcembed_kernels::{
-    ByteMatrix, Finish, Function, Isa, Matrix, MatrixMut, Order, PackedMatrix, ScreenedMatrix, Split, Vnni,
-};
+use lcembed_kernels::{ByteMatrix, Finish, Function, Isa, Matrix, MatrixMut, Split, Vnni};
 
 use crate::{assert_close, bits, noise, on_three_threads};
 
@@ -30,7 +28,7 @@ fn rounded(values: &[f32], width: usize) -> Vec<f64> {
     values.chunks(width).flat_map(row).collect()
 }
 
-fn dot<T: Copy + Into<f64>>(a: &[T], b: &[T]) -> f64 {
+pub fn dot<T: Copy + Into<f64>>(a: &[T], b: &[T]) -> f64 {
     a.iter().zip(b).map(|(&a, &b)| a.into() * b.into()).sum()
 }
 
@@ -59,49 +57,5 @@ fn vnni_product_is_the_product_of_the_rounded_values() {
         spoilt[0] = f32::NAN;
         matrix.multiply(Matrix::new(&spoilt, inputs), MatrixMut::new(&mut output, outputs), Finish::Store, Split::No);
         assert!(output.iter().all(|value| value.is_nan()));
-    }
-}
-
-/// The block's result for `input`, with the identity as its second layer: the hidden units themselves.
-fn screened_units(weights: &[f32], input: &[f32], width: usize, split: Split) -> Vec<f32> {
-    let (isa, units) = (Isa::best(), weights.len() / width);
-    let identity: Vec<f32> = (0..units * units).map(|at| f32::from(at / units == at % units)).collect();
-    let down = PackedMatrix::new(isa, Matrix::new(&identity, units), Order::InputMajor, None);
-    let mut output = vec![0.0; input.len() / width * units];
-    let up = ScreenedMatrix::new(vnni(), Matrix::new(weights, width));
-    up.add_block(&down, Matrix::new(input, width), MatrixMut::new(&mut output, units), split);
-    output
-}
-
-#[test]
-#[ignore = "needs AVX-512 VNNI"]
-fn vnni_screen_loses_no_positive_unit() {
-    for [rows, width] in [[1, 5], [7, 64], [29, 257], [400, 32]] {
-        let (mut weights, mut input) = (noise(5, 1024 * width, 0.1), noise(6, rows * width, 1.0));
-        // One large value coarsens a row's grid, so that rounding flips the sign of many products.
-        input.iter_mut().step_by(2 * width).for_each(|value| *value = 60.0);
-        weights.iter_mut().step_by(width).for_each(|weight| *weight = 0.0);
-        weights[1..].iter_mut().step_by(3 * width).for_each(|weight| *weight = 2.0);
-        let found = screened_units(&weights, &input, width, Split::No);
-        let unit = |at: usize| dot(&input[at / 1024 * width..][..width], &weights[at % 1024 * width..]).max(0.0);
-        assert_close(&found, &(0..rows * 1024).map(unit).collect::<Vec<_>>(), 2e-6, (rows, width));
-
-        let split = on_three_threads(|| screened_units(&weights, &input, width, Split::AcrossPool));
-        assert_eq!(bits(&split), bits(&found));
-        let last_alone = screened_units(&weights, &input[(rows - 1) * width..], width, Split::No);
-        assert_eq!(bits(&last_alone), bits(&found[(rows - 1) * 1024..]));
-    }
-}
-
-#[test]
-#[ignore = "needs AVX-512 VNNI"]
-fn vnni_screen_bound_holds_where_it_is_tight() {
-    // All the rounding of one vector points along the other, and the true product is barely positive.
-    const WIDTH: usize = 64;
-    let coarse: Vec<f32> = [127.0, -30.0].into_iter().chain([0.49; WIDTH - 2]).collect();
-    let even: Vec<f32> = [0.0].into_iter().chain([1.0; WIDTH - 1]).collect();
-    for (row, unit) in [(&coarse, &even), (&even, &coarse)] {
-        let found = screened_units(&unit.repeat(512), row, WIDTH, Split::No);
-        assert_close(&found, &[0.38; 512], 1e-5, "the tight case");
     }
 }

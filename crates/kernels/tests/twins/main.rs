@@ -4,6 +4,8 @@ mod attention;
 mod bytes;
 mod products;
 mod rows;
+#[cfg(target_arch = "x86_64")]
+mod screen;
 
 /// Values spread over `-reach..reach`, the same for the same seed.
 fn noise(seed: u32, len: usize, reach: f32) -> Vec<f32> {
