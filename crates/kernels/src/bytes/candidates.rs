@@ -41,7 +41,6 @@ impl Kernel for ByPair<'_> {
 pub(super) type Passed = [u8; PANEL / 8];
 
 /// Takes a row's units four at a time, so that they share the loads of the row.
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(super) struct ByRow<'a> {
     pub input: Matrix<'a>,
     pub units: Matrix<'a>,

@@ -3,6 +3,7 @@
 //!
 //! Each row of the input and each output's weights are scaled on their own, so that their largest value is 127.
 //! Integer sums are exact, so results depend on neither the batch nor the threads.
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -47,8 +48,8 @@ macro_rules! with_vnni {
         let _: $crate::Vnni = $proof;
         #[cfg(not(target_arch = "x86_64"))]
         {
-            let _ = ($($argument),*);
-            unreachable!("no other processor gives a `Vnni`")
+            let _ = ($(&$argument),*);
+            None.expect("no other processor gives a `Vnni`")
         }
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a `Vnni` exists only where the function's instructions do.
@@ -95,7 +96,6 @@ impl ByteRows {
 }
 
 /// The weights of a linear layer, rounded to bytes.
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub struct ByteMatrix {
     vnni: Vnni,
     inputs: usize,

@@ -21,7 +21,6 @@ use crate::work::{Split, count_multiply_adds};
 pub(super) const PAIR_SHIFT: u32 = PANEL.ilog2();
 
 /// For each unit, the bound's factors of a row's rounding change and of its size.
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(super) struct Margins {
     pub(super) by_change: Vec<f32>,
     pub(super) by_size: Vec<f32>,
