@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 LEFT, WIDTH, ROW, TOP = 210, 520, 22, 46
-LOWEST, HIGHEST = 0.5, 64
-SERIES = [("ORT on the publisher-style export", "#9db8d9"), ("the fastest peer", "#1f4e8c")]
+LOWEST, HIGHEST = 0.5, 128
+SERIES = [("ORT on the export", "#9db8d9"), ("the fastest peer", "#1f4e8c")]
 
 
 def place(ratio: float) -> float:
@@ -27,7 +27,7 @@ def draw(ratios: dict[str, tuple[float, float]]) -> str:
     shapes = [box(0, 0, LEFT + WIDTH + 20, bottom + 24, "white"), text(LEFT, 16, "lcembed's rate over that of")]
     for index, (name, colour) in enumerate(SERIES):
         shapes += [box(LEFT + 240 * index, 24, 10, 10, colour), text(LEFT + 240 * index + 14, 33, name)]
-    for tick in (2**power for power in range(7)):
+    for tick in (2**power for power in range(8)):
         shapes.append(box(place(tick), TOP, 1, bottom - TOP, "#555" if tick == 1 else "#ddd"))
         shapes.append(text(place(tick), bottom + 16, f"{tick}×", "middle"))
     for row, (label, pair) in enumerate(ratios.items()):
