@@ -15,9 +15,7 @@ pub(crate) fn probes(model: Model) -> Vec<Inputs> {
     let probe = |(length, seed): (fn(usize) -> usize, u64)| {
         let counts: Vec<usize> = model.window().iter().map(|&limit| length(limit)).collect();
         let Simulated { time, value, error, band, .. } = Simulated::new(model, &counts, seed);
-        let mut curve = CurveBuf::default();
-        (curve.time, curve.value, curve.error, curve.band) = (time, value, error, band);
-        Windows::new(model.facts(), &[Reduction::End], curve, 0).inputs(model, 0)
+        Windows::new(model.facts(), &[Reduction::End], CurveBuf { time, value, error, band }, 0).inputs(model, 0)
     };
     lengths.into_iter().zip(1..).map(probe).collect()
 }

@@ -1,6 +1,7 @@
 //! The steps of an embedding one by one, with no cleaning, for the Python package. No promise of stability covers it.
 
-use lcembed_curves::{Cleaning, CurveBuf};
+use lcembed_curves::Cleaning;
+pub use lcembed_curves::CurveBuf;
 
 use crate::windows::Windows;
 use crate::{Brightness, Curve, Embedder, Embedding, Error, Model, Pooling, Reduction};
@@ -13,18 +14,11 @@ pub fn inputs(model: Model) -> impl Iterator<Item = (&'static str, &'static [usi
     model.facts().inputs.iter().map(|input| (input.name, input.shape))
 }
 
-/// The observations of one window, or of one band of it. What the model does not use may be empty.
-pub struct Part {
-    pub time: Vec<f64>,
-    pub value: Vec<f64>,
-    pub error: Vec<f64>,
-    pub band: Vec<u8>,
-}
-
-/// Preprocesses one window, given a part for each limit of [`Model::window`]. Flux has the `zero_point`.
-pub fn prepare(model: Model, parts: Vec<Part>, zero_point: Option<f64>) -> Result<Inputs, Error> {
+/// Preprocesses one window, given a part for each limit of [`Model::window`]. What the model does not use may be
+/// empty. Flux has the `zero_point`.
+pub fn prepare(model: Model, mut parts: Vec<CurveBuf>, zero_point: Option<f64>) -> Result<Inputs, Error> {
     let has_band_column = !model.bands().is_empty() && model.window().len() == 1;
-    let fits = |(part, &limit): (&Part, &usize)| {
+    let fits = |(part, &limit): (&CurveBuf, &usize)| {
         let used = [
             (model.uses_time(), part.time.len()),
             (model.needs_errors(), part.error.len()),
@@ -39,14 +33,10 @@ pub fn prepare(model: Model, parts: Vec<Part>, zero_point: Option<f64>) -> Resul
         )));
     }
     let scale = flux_scale(model, zero_point)?;
-    let scaled = |values: Vec<f64>| values.into_iter().map(|value| value * scale).collect();
-    let convert = |part: Part| {
-        let mut curve = CurveBuf::default();
-        (curve.time, curve.value, curve.error, curve.band) =
-            (part.time, scaled(part.value), scaled(part.error), part.band);
-        curve
-    };
-    Ok(model.family().prepare(&parts.into_iter().map(convert).collect::<Vec<_>>()))
+    for part in &mut parts {
+        part.value.iter_mut().chain(&mut part.error).for_each(|value| *value *= scale);
+    }
+    Ok(model.family().prepare(&parts))
 }
 
 /// What cleaning makes of a flux of 1.

@@ -73,8 +73,3 @@ fn compare(
     });
     Ok(Report { reference, paths: paths.collect(), poolings })
 }
-
-/// Every device that is compiled in.
-pub fn compiled_devices() -> Vec<Device> {
-    Backend::compiled()
-}

@@ -16,16 +16,12 @@ pub(crate) struct Windows {
 }
 
 fn select(curve: &CurveBuf, window: &Window) -> CurveBuf {
-    let mut selected = CurveBuf::default();
-    selected.time = window.select(&curve.time);
-    selected.value = window.select(&curve.value);
-    if !curve.error.is_empty() {
-        selected.error = window.select(&curve.error);
+    CurveBuf {
+        time: window.select(&curve.time),
+        value: window.select(&curve.value),
+        error: if curve.error.is_empty() { Vec::new() } else { window.select(&curve.error) },
+        band: if curve.band.is_empty() { Vec::new() } else { window.select(&curve.band) },
     }
-    if !curve.band.is_empty() {
-        selected.band = window.select(&curve.band);
-    }
-    selected
 }
 
 impl Windows {

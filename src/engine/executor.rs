@@ -8,7 +8,7 @@ use lcembed_onnx::{Array, DType, OnnxRuntime, Options, loader};
 use super::batching::{Pacing, run_batches};
 use crate::families::Inputs;
 use crate::weights::Fault;
-use crate::{Device, Error, Model, Pooling};
+use crate::{Error, Model, Pooling};
 
 /// Windows per run on a GPU. On the processor each runs alone, so that its batch cannot change its bits.
 const GPU_BATCH: usize = 32;
@@ -26,7 +26,7 @@ impl Executor {
         let options = Options::default().device(backend.device()).max_weights_bytes(max_bytes);
         let runtime =
             OnnxRuntime::compile(file, &options).map_err(|cause| Fault::Onnx(cause).into_error(path, model))?;
-        let batch = if matches!(backend.device(), Device::Wgpu | Device::Cuda(_)) { GPU_BATCH } else { 1 };
+        let batch = if backend.gpu().is_some() { GPU_BATCH } else { 1 };
         Ok(Self { model, path: path.to_owned(), runtime, batch })
     }
 

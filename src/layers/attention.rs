@@ -21,8 +21,6 @@ pub(crate) struct Attention {
     key_value: Dense,
     output: Dense,
     heads: usize,
-    /// The width of all heads together.
-    inner: usize,
     scale: f32,
     rotary: Option<Rotary>,
     isa: Option<Isa>,
@@ -46,7 +44,6 @@ impl Layer for Attention {
             query: query.place(loader),
             key_value: key_value.place(loader),
             heads,
-            inner: output.inputs,
             scale: loader.number("scale"),
             rotary: Rotary::load(loader, output.inputs / heads),
             output: output.place(loader),
@@ -70,10 +67,10 @@ impl Attention {
     }
 
     fn plain(&self, x: Tensor<3>, biases: impl Iterator<Item = Tensor<4>>, rows: usize) -> Tensor<3> {
-        let batch = x.dims()[0];
+        let ([batch, ..], [inner, _]) = (x.dims(), self.output.sizes());
         let by_head = |joined: Tensor<3>| {
             let tokens = joined.dims()[1];
-            joined.reshape([batch, tokens, self.heads, self.inner / self.heads]).swap_dims(1, 2)
+            joined.reshape([batch, tokens, self.heads, inner / self.heads]).swap_dims(1, 2)
         };
         let placed = |heads| self.rotary.iter().fold(heads, |heads, rotary| rotary.plain(heads));
 
@@ -81,9 +78,9 @@ impl Attention {
         let asking = normalised.clone().narrow(1, 0, rows);
         let queries = placed(by_head(self.query.forward(asking.clone())));
         let key_value = self.key_value.forward(normalised);
-        let [keys, values] = [0, self.inner].map(|start| by_head(key_value.clone().narrow(2, start, self.inner)));
+        let [keys, values] = [0, inner].map(|start| by_head(key_value.clone().narrow(2, start, inner)));
         let scores = biases.fold(matmul(queries, placed(keys).transpose()) * self.scale, Tensor::add);
-        let mixed = matmul(softmax(scores, 3), values).swap_dims(1, 2).reshape([batch, rows, self.inner]);
+        let mixed = matmul(softmax(scores, 3), values).swap_dims(1, 2).reshape([batch, rows, inner]);
         self.frame.add_skip(x.narrow(1, 0, rows), asking, self.output.forward(mixed))
     }
 

@@ -4,6 +4,7 @@
 //! that space the norm is an RMS norm, and its readers have that many inputs.
 
 use super::dense::Affine;
+use crate::weights::transposed;
 
 pub(super) struct Narrowing {
     /// From the inputs to coordinates in the basis.
@@ -21,13 +22,13 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 impl Narrowing {
     pub fn new(map: &Affine) -> Self {
         let (inputs, width) = (map.inputs, map.outputs());
-        let weights = (0..inputs).map(|input| map.weight[input..].iter().step_by(inputs).copied().collect());
-        let centred = |column: Vec<f32>| -> Vec<f64> {
+        let weights = transposed(&map.weight, inputs);
+        let centred = |column: &[f32]| -> Vec<f64> {
             let mean = column.iter().copied().map(f64::from).sum::<f64>() / width as f64;
-            column.into_iter().map(|value| f64::from(value) - mean).collect()
+            column.iter().map(|&value| f64::from(value) - mean).collect()
         };
         let bias = map.bias.clone().unwrap_or_else(|| vec![0.0; width]);
-        let mut columns: Vec<_> = weights.chain([bias]).map(centred).collect();
+        let mut columns: Vec<_> = weights.chunks(width).chain([&bias[..]]).map(centred).collect();
         let triangle = orthonormalise(&mut columns);
 
         let concentration = width as f64 / columns.len() as f64;

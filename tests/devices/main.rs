@@ -4,6 +4,9 @@
 mod executor;
 #[cfg(any(feature = "wgpu", feature = "cuda"))]
 mod gpus;
+#[cfg(any(feature = "wgpu", feature = "cuda"))]
+#[path = "../../crates/onnx/tests/executor/models.rs"]
+mod models;
 mod naming;
 #[cfg(any(feature = "wgpu", feature = "cuda"))]
 mod pipeline;

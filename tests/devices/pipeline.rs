@@ -1,6 +1,6 @@
 //! Batches on a GPU: the same numbers as on the processor, and no more waits, copies or compilations than planned.
 
-use lcembed::testing::{Simulated, build_seeded, with_options};
+use lcembed::testing::{Simulated, build_seeded, relative_error, with_options};
 use lcembed::{Device, Embedder, Model, Pooling};
 use lcembed_backend::gpu::Counts;
 
@@ -27,9 +27,7 @@ impl Twins {
         for ((found, expected), length) in found.iter().zip(&expected).zip(lengths) {
             let [found, expected] = [found, expected].map(|outcome| outcome.embedding().unwrap());
             assert_eq!(found.shape(), expected.shape());
-            let pairs = || found.values().iter().zip(expected.values());
-            let squares: f32 = pairs().map(|(found, expected)| (found - expected).powi(2)).sum();
-            let error = (squares / pairs().map(|(_, expected)| expected.powi(2)).sum::<f32>()).sqrt();
+            let error = relative_error(found.values(), expected.values());
             assert!(error <= 1e-3, "{model}, {pooling}, {length} observations: off by {error}");
         }
     }

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 import onnx
+from command_support import ROOT
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
-from onnx_support import ROOT, Failed, inspect, run
+from onnx_support import Failed, inspect, run
 
 TABLE = ROOT / "docs/operators.md"
 CORE_NAMES = ("FLOAT", "BOOL", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64")

@@ -1,7 +1,6 @@
 """Running ONNX files through the `lcembed` binary, and through ONNX Runtime as the oracle."""
 
 import json
-import os
 import re
 import subprocess
 import tempfile
@@ -12,13 +11,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from command_support import BINARY
 from numpy.typing import NDArray
 
 Arrays = Mapping[str, NDArray[Any]]
 
-ROOT = Path(__file__).resolve().parents[2]
-BINARY = Path(os.environ.get("LCEMBED_BIN", ROOT / "target/release/lcembed")).resolve()
-DATA = Path(os.environ.get("LCEMBED_DATA", ROOT.parent / "shared/data"))
 DEVICES = ("cpu", "flex")
 PARITY_LIMIT = 1e-4
 

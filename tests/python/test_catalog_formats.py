@@ -2,9 +2,6 @@
 
 import gzip
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,8 +13,8 @@ from astropy import units
 from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 from astropy.time import Time
+from command_support import run
 
-BINARY = Path(os.environ.get("LCEMBED_BIN", Path(__file__).parents[2] / "target/release/lcembed")).resolve()
 IDS = [2**53 + 1, 2**53, 7]
 LENGTHS = [20, 33, 1]
 CURVES = [
@@ -31,12 +28,6 @@ CURVES = [
 LISTS = {name: [curve[name] for curve in CURVES] for name in CURVES[0]}
 RECORDS = [[dict(zip(curve, row, strict=True)) for row in zip(*curve.values(), strict=True)] for curve in CURVES]
 LONG = pa.table({"id": np.repeat(IDS, LENGTHS)} | {name: sum(lists, []) for name, lists in LISTS.items()})
-
-
-def run(*arguments, fails=False):
-    result = subprocess.run([BINARY, *arguments], capture_output=True, text=True)
-    assert result.returncode == int(fails) and "panicked" not in result.stderr, result.stderr
-    return result
 
 
 def embed(path, *options):

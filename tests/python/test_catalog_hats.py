@@ -1,25 +1,15 @@
 """HATS in gives HATS out, and LSDB works with it."""
 
 import json
-import os
 import shutil
-import subprocess
-from pathlib import Path
 
 import lsdb
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from command_support import DATA, run
 
-ROOT = Path(__file__).parents[2]
-BINARY = os.environ.get("LCEMBED_BIN", ROOT / "target/release/lcembed")
-SKY = Path(os.environ.get("LCEMBED_DATA", ROOT.parent / "shared/data")) / "surveys/hats/small_sky_nested"
-
-
-def run(*arguments):
-    result = subprocess.run([BINARY, *arguments], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+SKY = DATA / "surveys/hats/small_sky_nested"
 
 
 def copy_sky(to):
@@ -55,7 +45,7 @@ def test_lsdb_opens_cone_searches_and_cross_matches_the_output(tmp_path, options
 
 def test_collections_pixel_folders_and_missing_partition_lists(tmp_path):
     def counts():
-        report = json.loads(run("inspect", "--json", tmp_path))
+        report = json.loads(run("inspect", "--json", tmp_path).stdout)
         return report["objects"], report["kept"]
 
     main, margin = copy_sky(tmp_path / "main"), copy_sky(tmp_path / "margin")

@@ -7,15 +7,14 @@ import ssl
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from command_support import BINARY
 
-BINARY = os.environ.get("LCEMBED_BIN", Path(__file__).parents[2] / "target/release/lcembed")
 ROWS = 60_000
 
 

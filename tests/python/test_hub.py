@@ -1,7 +1,6 @@
 """Downloads and the cache, against a hub that the tests serve on the loopback address."""
 
 import hashlib
-import os
 import signal
 import ssl
 import subprocess
@@ -10,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from command_support import BINARY
 
-BINARY = os.environ.get("LCEMBED_BIN", Path(__file__).parents[2] / "target/release/lcembed")
 CONTENTS = bytes(range(256)) * 4096
 CHECKSUM = hashlib.sha256(CONTENTS).hexdigest()
 COMMIT = "c" * 40

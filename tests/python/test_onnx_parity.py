@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import onnxruntime.datasets
 import pytest
+from command_support import DATA
 from huggingface_hub import hf_hub_download
-from onnx_support import DATA, assert_parity, astromer_inputs, inspect, oracle, run, save_model
+from onnx_support import assert_parity, astromer_inputs, inspect, oracle, run, save_model
 
 ASTROMER = DATA / "models/astromer1-macho.onnx"
 

@@ -1,26 +1,16 @@
 """The real-data suite's main job: real curves and real weights, against `light_curve.embed`'s vectors."""
 
-import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from command_support import DATA, run
 
-ROOT = Path(__file__).parents[2]
-BINARY = os.environ.get("LCEMBED_BIN", ROOT / "target/release/lcembed")
-DATA = Path(os.environ.get("LCEMBED_DATA", ROOT.parent / "shared/data"))
 OPTIONS = {
     "chronos-bolt-tiny": [],
     "astromer1-macho": ["--model", "astromer1", "--weights", DATA / "models/astromer1-macho.onnx"],
 }
-
-
-def run(*arguments, **settings):
-    result = subprocess.run([BINARY, *arguments], env=os.environ | settings, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result
 
 
 def by_curve(path):

@@ -68,6 +68,10 @@ impl Fault {
         Self::new(format!("found {found} {what}, and the limit is {limit}; raise it with {option}"))
     }
 
+    pub fn strict(reason: &str) -> Self {
+        Self::new(format!("an observation would be dropped ({reason}); correct it, or run without --strict"))
+    }
+
     pub fn placed(self, place: impl fmt::Display) -> Self {
         Self { place: Some(place.to_string()), ..self }
     }

@@ -102,7 +102,6 @@ impl<'a> Curve<'a> {
 
 /// An owned curve: what [`Cleaning`](crate::Cleaning) leaves. `error` and `band` are empty when not given.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct CurveBuf {
     pub time: Vec<f64>,
     pub value: Vec<f64>,

@@ -44,7 +44,7 @@ pub fn prepare<'py>(
     }
     let part = |part| -> PyResult<_> {
         let (time, value, error) = (array(part, "time")?, array(part, "value")?, array(part, "error")?);
-        Ok(raw::Part { time, value, error, band: array(part, "band")? })
+        Ok(raw::CurveBuf { time, value, error, band: array(part, "band")? })
     };
     let parts = parts.iter().map(part).collect::<PyResult<_>>()?;
     let inputs = model.parse().and_then(|model| raw::prepare(model, parts, zero_point)).map_err(errors::model)?;

@@ -25,10 +25,8 @@ const USUAL_POINTS: usize = 200;
 /// The tokens of a full window, without the graph's own.
 fn most_tokens(model: Model) -> usize {
     let full = |&points: &usize| {
-        let mut part = CurveBuf::default();
-        [part.time, part.value, part.error] = std::array::from_fn(|_| vec![1.0; points]);
-        part.band = vec![0; points];
-        part
+        let [time, value, error] = std::array::from_fn(|_| vec![1.0; points]);
+        CurveBuf { time, value, error, band: vec![0; points] }
     };
     let parts: Vec<CurveBuf> = model.window().iter().map(full).collect();
     model.family().real_rows(&model.family().prepare(&parts)).len()

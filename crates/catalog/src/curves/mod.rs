@@ -11,7 +11,7 @@ use bands::{Route, Router};
 pub use chunk::Chunk;
 pub(crate) use chunk::Row;
 use lcembed_curves::{Brightness, Cleaning, Curve, SplitMix64};
-use rules::{drop_repeats, fold, period, strict};
+use rules::{drop_repeats, fold, period};
 
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::{Dictionary, Extractor, Object, Point};
@@ -197,7 +197,7 @@ impl Builder {
             let row = match self.router.routes[band] {
                 Route::To { row, .. } => row,
                 Route::Out { is_suspect } if is_suspect && is_real && options.strict => {
-                    return Err(strict(&format!(
+                    return Err(Fault::strict(&format!(
                         "unknown band {}",
                         quoted(dictionary.bands[band].name.as_deref().unwrap_or(""))
                     )));

@@ -8,10 +8,6 @@ use crate::ReadOptions;
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::{Dictionary, Object, Point};
 
-pub(super) fn strict(reason: &str) -> Fault {
-    Fault::new(format!("an observation would be dropped ({reason}); correct it, or run without --strict"))
-}
-
 /// Alerts repeat their history: of observations with one time and band, the first stays.
 pub(super) fn drop_repeats(points: &mut [Point], dictionary: &mut Dictionary, options: &ReadOptions) -> Parsed<()> {
     const REASON: &str = "repeat of an earlier alert";
@@ -28,7 +24,7 @@ pub(super) fn drop_repeats(points: &mut [Point], dictionary: &mut Dictionary, op
             && !seen.insert((point.mjd.to_bits(), name))
         {
             if options.strict {
-                return Err(strict(REASON));
+                return Err(Fault::strict(REASON));
             }
             point.fate = fate;
         }
@@ -48,7 +44,7 @@ pub(super) fn period(object: &mut Object, dictionary: &mut Dictionary, options: 
     let period = period.filter(|period| period.is_finite() && *period > 0.0);
     if period.is_none() {
         if options.strict {
-            return Err(strict(REASON));
+            return Err(Fault::strict(REASON));
         }
         let fate = dictionary.fate(REASON);
         object.points.iter_mut().filter(|point| point.fate == Point::KEPT).for_each(|point| point.fate = fate);

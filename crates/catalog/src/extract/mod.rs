@@ -80,7 +80,7 @@ impl Extractor {
         let mut state = FileState::default();
         state.marks.allows_comma = table.allows_decimal_comma;
         let selection = Selection { skips_repeats: ids_only, ..plan.selection() };
-        let batches = if selection.roots.is_empty() { one_blank_row()? } else { table.read(&selection)? };
+        let batches = if selection.roots.is_empty() { one_blank_row() } else { table.read(&selection)? };
         Ok(Self { plan, batches, input: index, rows_read: 0, is_nested, state })
     }
 
@@ -169,11 +169,8 @@ impl Extractor {
 }
 
 /// Stands in for a file of which no column is wanted, as when the id is its name.
-fn one_blank_row() -> Parsed<Batches> {
-    let options = arrow_array::RecordBatchOptions::new().with_row_count(Some(1));
-    let row =
-        arrow_array::RecordBatch::try_new_with_options(arrow_schema::Schema::empty().into(), Vec::new(), &options)?;
-    Ok(Box::new(std::iter::once(Ok(row.into()))))
+fn one_blank_row() -> Batches {
+    Box::new(std::iter::once(Batch::new(arrow_schema::Schema::empty(), Vec::new(), 1)))
 }
 
 /// The observations under some entries of the id column, in the order of the file.

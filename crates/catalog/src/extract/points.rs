@@ -240,9 +240,7 @@ impl PartReader<'_> {
             None => Ok(()),
             Some(index) => {
                 let reason = self.dictionary.reason(points[index].fate);
-                let problem =
-                    format!("an observation would be dropped ({reason}); correct it, or run without --strict");
-                Err(Fault::at(self.rows.place(shape.holder(shape.depth(), index, 0)), problem))
+                Err(Fault::strict(reason).placed(self.rows.place(shape.holder(shape.depth(), index, 0))))
             }
         }
     }

@@ -7,7 +7,7 @@ mod text;
 
 use std::io::{self, BufReader, Read};
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
 use flate2::bufread::MultiGzDecoder;
 
@@ -52,6 +52,14 @@ pub(crate) struct Batch {
     /// The line of each row, for text.
     pub lines: Option<Vec<u64>>,
     pub warning: Option<(&'static str, String)>,
+}
+
+impl Batch {
+    /// There may be no columns to tell the number of rows.
+    pub fn new(schema: impl Into<SchemaRef>, columns: Vec<ArrayRef>, rows: usize) -> Parsed<Self> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(schema.into(), columns, &options)?.into())
+    }
 }
 
 impl From<RecordBatch> for Batch {

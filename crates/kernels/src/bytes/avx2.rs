@@ -63,7 +63,7 @@ impl ShortSums {
         for (index, strip) in bytes.chunks_exact_mut(strip_len).enumerate() {
             let rows = weights.part(index * STRIP..(index + 1) * STRIP, 0..weights.columns);
             let rounded = WEIGHTS.round(simd, rows);
-            for (unit, row) in rounded.bytes.chunks_exact(rounded.stride).take(STRIP).enumerate() {
+            for (unit, row) in rounded.each().enumerate() {
                 let entries =
                     row.chunks(RUN / QUAD).flat_map(|run| [start_of(run)].into_iter().chain(run.iter().copied()));
                 strip[unit..].iter_mut().step_by(STRIP).zip(entries).for_each(|(to, entry)| *to = entry);

@@ -82,6 +82,11 @@ impl ByteRows {
         Self::rounded_by(rows, |row, bytes| with_vnni!(vnni, round_row(row, bytes)))
     }
 
+    /// The rows, without those that pad the last tile.
+    fn each(&self) -> impl Iterator<Item = &[f32]> {
+        self.bytes.chunks_exact(self.stride).take(self.roundings.len())
+    }
+
     fn stride(columns: usize) -> usize {
         columns.next_multiple_of(16) / QUAD
     }
@@ -121,7 +126,7 @@ impl ByteMatrix {
         let (mut bytes, mut starts, mut roundings) = (Aligned::zeros(padded * quads), vec![0; padded], Vec::new());
         for (index, panel) in bytes.chunks_exact_mut(PANEL * quads).enumerate() {
             let rows = ByteRows::new(vnni, weights.part(index * PANEL..outputs.min((index + 1) * PANEL), 0..inputs));
-            for (column, row) in rows.bytes.chunks_exact(rows.stride).take(rows.roundings.len()).enumerate() {
+            for (column, row) in rows.each().enumerate() {
                 let signed = row[..quads].iter().map(|quad| quad.to_bits() ^ 0x8080_8080);
                 let sum: i32 = signed.clone().flat_map(u32::to_le_bytes).map(|byte| i32::from(byte as i8)).sum();
                 starts[index * PANEL + column] = -128 * sum;

@@ -229,13 +229,10 @@ class EmbeddingSession(ABC):
                 dict(zip(part.columns, own[index], strict=True)) if index < len(own) else {}
                 for part, own in zip(parts, reduced, strict=True)
             ]
-            windows.append(self._prepare_window(shares, zero_point))
+            windows.append(self._prepare(shares, zero_point))
         stacked = (np.stack(arrays) for arrays in zip(*windows, strict=True))
         inputs = zip(self._facts.inputs, stacked, strict=True)
         return Tensors(**{name: array.reshape(-1, *shape) for (name, shape), array in inputs})
-
-    def _prepare_window(self, parts: list[dict[str, Array]], zero_point: float | None) -> list[Array]:
-        return self._prepare(parts, zero_point)
 
     def _windows(self, tensors: Any) -> list[list[Array]]:
         arrays = [np.array(getattr(tensors, name), np.float32, order="C") for name, _ in self._facts.inputs]

@@ -73,8 +73,8 @@ class _Astromer(SingleBandModel):
         tensors.bool_mask = tensors.mask_in[:, :, 0] != 0
         return tensors
 
-    def _prepare_window(self, parts: list[dict[str, Array]], zero_point: float | None) -> list[Array]:
-        window = self._prepare(parts)
+    def _prepare(self, parts: list[dict[str, Array]], zero_point: float | None = None) -> list[Array]:
+        window = super()._prepare(parts)
         for role, centred in zip(("value", "time"), window, strict=False):
             # light_curve.embed sums the padded window in the caller's type, which shifts float32 MJD by minutes.
             if (given := np.asarray(parts[0][role])).dtype == np.float32 and (count := len(given)):

@@ -6,7 +6,7 @@ mod snana;
 use std::io::Read;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_array::ArrayRef;
 use arrow_schema::Schema;
 use column::Column;
 use fitsio_pure::hdu::{Hdu, HduInfo, parse_fits_headers};
@@ -116,11 +116,6 @@ impl FitsTable {
     }
 }
 
-fn batch(schema: Schema, columns: Vec<ArrayRef>, rows: usize) -> Parsed<Batch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::new(schema), columns, &options)?.into())
-}
-
 pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<Table> {
     let fits = FitsTable::open(blob, options)?;
     if let Some(pair) = snana::open(input, &fits, options)? {
@@ -134,7 +129,7 @@ pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<T
             let count = step.min(fits.rows - first);
             let rows = fits.row_bytes(first, count)?;
             let columns = roots.iter().map(|&root| fits.decode(root, &rows)).collect::<Parsed<_>>()?;
-            batch(schema.project(&roots)?, columns, count)
+            Batch::new(schema.project(&roots)?, columns, count)
         })))
     });
     table.keywords = keywords;

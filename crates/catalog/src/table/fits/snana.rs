@@ -8,7 +8,7 @@ use arrow_array::{Array, LargeListArray, StructArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, Fields, Schema};
 
-use super::{FitsTable, batch, keyword};
+use super::{FitsTable, keyword};
 use crate::error::{Fault, Parsed};
 use crate::table::{Batch, Contents, Table};
 use crate::{Input, ReadOptions};
@@ -83,7 +83,7 @@ impl Pair {
             fields.push(Field::new("phot", list.data_type().clone(), true));
             columns.push(Arc::new(list));
         }
-        batch(Schema::new(fields), columns, count)
+        Batch::new(Schema::new(fields), columns, count)
     }
 
     /// The PHOT rows of some HEAD rows, and how many each has. Pointers go stale when a file is subsetted.

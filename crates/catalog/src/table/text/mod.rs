@@ -8,7 +8,6 @@ mod lines;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use cells::Cells;
 pub(super) use ecsv::Declarations;
@@ -104,9 +103,8 @@ impl Rows {
         };
         let columns =
             columns.into_iter().zip(self.schema.fields()).zip(&self.selected).map(finish).collect::<Parsed<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(numbers.len()));
-        let columns = RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?;
-        Ok(Some(Batch { columns, lines: Some(numbers), warning: self.warning.take() }))
+        let batch = Batch::new(self.schema.clone(), columns, numbers.len())?;
+        Ok(Some(Batch { lines: Some(numbers), warning: self.warning.take(), ..batch }))
     }
 
     fn fault(&self, line: u64, column: usize, problem: String) -> Fault {

@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use lcembed::verification::{compiled_devices, verify};
+use lcembed::verification::verify;
 use lcembed::{Device, Embedder, Error, Model};
 
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> crate::Outcome {
     let options = args.weights.iter().fold(Embedder::builder(args.model), |options, path| options.weights(path));
-    let devices = if args.device.is_empty() { compiled_devices() } else { args.device.clone() };
+    let devices = if args.device.is_empty() { lcembed_backend::Backend::compiled() } else { args.device.clone() };
     let report = verify(&options, &devices, args.threads)?;
 
     let mut out = std::io::stdout().lock();
