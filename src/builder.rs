@@ -25,6 +25,8 @@ pub struct EmbedderBuilder {
     threads: Option<usize>,
     pub(crate) max_weights_bytes: u64,
     expected_curves: Option<usize>,
+    /// In place of `LCEMBED_CACHE`.
+    pub(crate) cache: Option<PathBuf>,
 }
 
 impl EmbedderBuilder {
@@ -41,6 +43,7 @@ impl EmbedderBuilder {
             threads: None,
             max_weights_bytes: MAX_WEIGHTS_BYTES,
             expected_curves: None,
+            cache: None,
         }
     }
 

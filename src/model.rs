@@ -15,7 +15,7 @@ use crate::{Brightness, Error, Pooling, Reduction};
 #[serde(deny_unknown_fields)]
 pub(crate) struct Entry {
     name: String,
-    family: String,
+    pub family: String,
     graph: Option<String>,
     dimension: usize,
     parameters: Option<usize>,

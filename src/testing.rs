@@ -1,5 +1,6 @@
 //! For this workspace's tests. No promise of stability covers it.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 
@@ -26,6 +27,23 @@ pub fn build_seeded(builder: EmbedderBuilder) -> Result<Embedder, Error> {
         let engine = Engine::generated(options.model, graph, &Seeded, backend);
         Ok((engine.map_err(|fault: Fault| fault.into_error(Path::new("seeded"), options.model))?, String::new()))
     })
+}
+
+/// Keeps the verdicts of first-load checks in `folder`, so that a test neither reads nor fills the user's cache.
+pub fn with_cache(mut builder: EmbedderBuilder, folder: &Path) -> EmbedderBuilder {
+    builder.cache = Some(folder.to_owned());
+    builder
+}
+
+/// The first model of each family in `models.toml`, which is its smallest.
+pub fn families() -> Vec<Model> {
+    let mut seen = HashSet::new();
+    Model::all().filter(|model| seen.insert(&model.0.family)).collect()
+}
+
+/// Those of [`families`] that have a generated module.
+pub fn generated_families() -> Vec<Model> {
+    families().into_iter().filter(|model| model.graph().is_some()).collect()
 }
 
 /// The same loaded model, with other options.

@@ -44,7 +44,7 @@ impl<'a> PublishedFile<'a> {
         let (model, path) = (self.options.model, self.file.path.display());
         let reason = match self.bind() {
             Ok(binding) => {
-                let verdicts = Verdicts::of(binding.graph, &self.file.sha256);
+                let verdicts = Verdicts::of(binding.graph, &self.file.sha256, self.options.cache.clone());
                 let error = match verdicts.recall() {
                     Some(error) => error,
                     None => verdicts.remember(self.disagreement(&binding)?),

@@ -13,9 +13,9 @@ pub(super) struct Verdicts(Option<PathBuf>);
 
 impl Verdicts {
     /// Another release, or another graph, may come to another verdict.
-    pub fn of(graph: &Graph, sha256: &str) -> Self {
+    pub fn of(graph: &Graph, sha256: &str, cache: Option<PathBuf>) -> Self {
         let name = format!("{sha256}-{}-{:016x}", env!("CARGO_PKG_VERSION"), graph.digest);
-        Self(cache_folder().map(|folder| folder.join(FOLDER).join(name)))
+        Self(cache.or_else(cache_folder).map(|folder| folder.join(FOLDER).join(name)))
     }
 
     pub fn recall(&self) -> Option<f64> {

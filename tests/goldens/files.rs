@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use lcembed::testing::{is_generated, seeded_values};
-use lcembed::{Device, Embedder, Error, Pooling};
+use lcembed::testing::{is_generated, seeded_values, with_cache};
+use lcembed::{Device, Embedder, EmbedderBuilder, Error, Pooling};
 use lcembed_onnx::loader::proto::ModelProto;
 use prost::Message;
 use tempfile::TempDir;
@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::golden::{check, data, devices, model};
 
 /// A weight-free fixture, copied into a folder with seeded weights beside it.
-fn fixture(name: &str) -> (TempDir, PathBuf) {
+pub fn fixture(name: &str) -> (TempDir, PathBuf) {
     let (folder, graph) = (tempfile::tempdir().unwrap(), std::fs::read(data(&format!("{name}.onnx"))).unwrap());
     let tensors = ModelProto::decode(graph.as_slice()).unwrap().graph.unwrap().initializer;
     let values = tensors
@@ -25,14 +25,20 @@ fn fixture(name: &str) -> (TempDir, PathBuf) {
     (folder, path)
 }
 
+/// The fixture's own folder is the cache, so the first-load check runs every time.
+fn builder(name: &str, path: &Path) -> EmbedderBuilder {
+    with_cache(Embedder::builder(model(name)).weights(path), path.parent().unwrap())
+}
+
 fn load(name: &str, path: &Path, device: Device) -> Result<Embedder, Error> {
-    Embedder::builder(model(name)).weights(path).device(device).build()
+    builder(name, path).device(device).build()
 }
 
 fn gives_the_files_numbers(name: &str, device: Device, generated: bool) {
-    let (_folder, path) = fixture(name);
+    let (folder, path) = fixture(name);
     let embedder = load(name.split('.').next().unwrap(), &path, device).unwrap();
     assert_eq!(is_generated(&embedder), generated, "{name}");
+    assert!(!generated || folder.path().join("verdicts").exists(), "{name} was trusted without a check");
     check(&embedder, &format!("{name}.file"));
 }
 
@@ -84,7 +90,7 @@ fn another_models_file_is_refused() {
 fn the_checksum_covers_external_data() {
     let (folder, path) = fixture("astromer1");
     let checksum = || {
-        let embedder = Embedder::builder(model("astromer1")).weights(&path).pooling(Pooling::Max).build().unwrap();
+        let embedder = builder("astromer1", &path).pooling(Pooling::Max).build().unwrap();
         embedder.weights_sha256().to_owned()
     };
     let (before, weights) = (checksum(), folder.path().join("weights.bin"));

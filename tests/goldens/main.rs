@@ -9,4 +9,5 @@ mod invariance;
 mod networks;
 mod precision;
 mod preprocessing;
+mod released;
 mod weights;

@@ -1,0 +1,156 @@
+//! The command against what ea4e891 stored and offered, as `tests/released/record.py` recorded it.
+
+#[allow(dead_code)]
+#[path = "../catalog/support.rs"]
+mod support;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use lcembed::testing::relative_error;
+use serde_json::Value;
+use support::{Folder, Row, assert_says, outline, rows_of};
+
+/// When the inputs were last changed, as the parts state it.
+const INPUT_TIME: Duration = Duration::from_secs(1_700_000_000);
+
+fn recorded() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/released/ea4e891")
+}
+
+fn recorded_json(name: &str) -> Value {
+    serde_json::from_slice(&fs::read(recorded().join(name)).unwrap()).unwrap()
+}
+
+/// The contents of each file under `folder`, by its path from there.
+fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
+    let mut found = BTreeMap::new();
+    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        if entry.path().is_dir() {
+            found.extend(files(&entry.path()).into_iter().map(|(path, bytes)| (format!("{name}/{path}"), bytes)));
+        } else {
+            found.insert(name, fs::read(entry.path()).unwrap());
+        }
+    }
+    found
+}
+
+/// A copy of the recording, with the times that git does not keep.
+fn restored() -> Folder {
+    let folder = Folder::new();
+    for (name, bytes) in files(&recorded()) {
+        folder.write(&name, bytes);
+        let file = File::options().write(true).open(folder.path(&name)).unwrap();
+        file.set_modified(SystemTime::UNIX_EPOCH + INPUT_TIME).unwrap();
+    }
+    folder
+}
+
+/// The command that wrote `output`, without its `-o`.
+fn job(output: &str) -> String {
+    format!("embed {}", recorded_json("jobs.json")[output].as_str().unwrap())
+}
+
+fn parts(folder: &Folder, output: &str) -> BTreeMap<String, Vec<u8>> {
+    files(&folder.path(output)).into_iter().filter(|(name, _)| name.ends_with(".parquet")).collect()
+}
+
+fn rows_of_parts(folder: &Folder, output: &str) -> Vec<Row> {
+    parts(folder, output).keys().flat_map(|name| rows_of(&folder.read(&format!("{output}/{name}")))).collect()
+}
+
+/// Instruction sets differ in the last bits.
+#[track_caller]
+fn assert_alike(found: &[Row], expected: &[Row], tolerance: f64) {
+    assert_eq!(outline(found), outline(expected));
+    let pairs = found.iter().zip(expected).filter_map(|(a, b)| a.embedding.as_ref().zip(b.embedding.as_ref()));
+    let errors: Vec<f64> = pairs.map(|(a, b)| relative_error(a, b)).collect();
+    assert!(!errors.is_empty() && errors.iter().all(|error| *error <= tolerance), "{errors:?}");
+}
+
+#[track_caller]
+fn assert_has_keys_of(found: &Value, expected: &Value) {
+    for (key, value) in expected.as_object().into_iter().flatten() {
+        assert_has_keys_of(found.get(key).unwrap_or_else(|| panic!("`{key}` is gone from {found}")), value);
+    }
+}
+
+#[test]
+fn the_same_commands_write_the_same_tables() {
+    let folder = restored();
+    for (name, tolerance) in
+        [("plain", 1e-4), ("float16", 1e-3), ("sequence", 1e-4), ("preset", 1e-4), ("seeded", 1e-4)]
+    {
+        folder.succeed(&format!("{} -o new.parquet", job(&format!("{name}.parquet"))));
+        let (new, old) = (folder.read("new.parquet"), folder.read(&format!("outputs/{name}.parquet")));
+        assert_eq!(new.schema().fields(), old.schema().fields(), "{name}");
+        assert_alike(&rows_of(&new), &rows_of(&old), tolerance);
+    }
+    folder.succeed(&format!("{} -o new.parquet", job("wide.parquet")));
+    assert_eq!(folder.read("new.parquet").schema().fields(), folder.read("outputs/wide.parquet").schema().fields());
+    folder.succeed(&format!("{} -o pair.npy", job("pair.npy")));
+    for name in folder.names("outputs").iter().filter(|name| name.starts_with("pair")) {
+        assert!(folder.path(name).exists(), "{name}");
+    }
+}
+
+#[test]
+fn an_unfinished_folder_resumes() {
+    let folder = restored();
+    for (output, count) in [("unfinished", 4), ("unfinished-preset", 2)] {
+        let (path, job) = (format!("outputs/{output}"), job(&format!("{output}/")));
+        let before = parts(&folder, &path);
+        assert!(!folder.run(&format!("status {path}")).status.success());
+        folder.succeed(&format!("{} -o {path}/", job.replace("0/2", "1/2")));
+        folder.succeed(&format!("status {path}"));
+        let after = parts(&folder, &path);
+        assert_eq!((before.len(), after.len()), (count / 2, count));
+        assert!(before.iter().all(|(name, bytes)| after[name] == *bytes), "an old part was written again");
+    }
+    assert_alike(&rows_of_parts(&folder, "outputs/unfinished"), &rows_of_parts(&folder, "outputs/finished"), 1e-4);
+}
+
+#[test]
+fn a_finished_folder_is_left_alone_and_refuses_another_job() {
+    let folder = restored();
+    let (before, job) = (parts(&folder, "outputs/finished"), job("finished/"));
+    folder.succeed(&format!("{job} -o outputs/finished/"));
+    folder.fail(&format!("{job} --pooling sequence -o outputs/finished/"), &["pooling"]);
+    assert!(parts(&folder, "outputs/finished") == before);
+    let status = serde_json::from_slice(&folder.run("status --json outputs/finished").stdout).unwrap();
+    assert_has_keys_of(&status, &recorded_json("status.json"));
+    assert_eq!((&status["rows"], &status["complete"]), (&8.into(), &true.into()));
+}
+
+#[test]
+fn a_hats_output_resumes() {
+    let folder = restored();
+    folder.succeed("status outputs/hats");
+    let (before, rows) = (parts(&folder, "outputs/hats"), rows_of_parts(&folder, "outputs/hats"));
+    let names: Vec<_> = before.keys().collect();
+    fs::remove_file(folder.path(&format!("outputs/hats/{}", names[0]))).unwrap();
+    folder.succeed(&format!("{} -o outputs/hats/", job("hats/")));
+    folder.succeed("status outputs/hats");
+    assert!(parts(&folder, "outputs/hats")[names[1]] == before[names[1]]);
+    assert_alike(&rows_of_parts(&folder, "outputs/hats"), &rows, 1e-4);
+}
+
+#[test]
+fn inspect_keeps_its_keys() {
+    assert_has_keys_of(&restored().inspect("inputs/nights"), &recorded_json("inspect.json"));
+}
+
+#[test]
+fn every_flag_is_still_there() {
+    let (folder, flags) = (Folder::new(), fs::read_to_string(recorded().join("flags.txt")).unwrap());
+    let mut help = BTreeMap::new();
+    for line in flags.lines() {
+        let (command, flag) = line.split_at(line.find('-').unwrap());
+        let text = help.entry(command).or_insert_with(|| folder.run(&format!("help {command}")).stdout);
+        assert_says(&String::from_utf8_lossy(text).replace('\n', " "), &[&format!(" {flag} ")]);
+    }
+    assert!(help.len() > 8);
+}
