@@ -23,11 +23,15 @@ pub(crate) struct WeightsFile {
 
 /// The file that the user names, or else the published one.
 pub(crate) fn locate(model: Model, given: Option<&Path>, max_bytes: u64) -> Result<WeightsFile, Error> {
-    match given {
-        None => from_hub(model, max_bytes),
-        Some(folder) if folder.is_dir() => WeightsFile::open(in_folder(model, folder)?, max_bytes),
-        Some(file) => WeightsFile::open(file.to_owned(), max_bytes),
-    }
+    let path = match given {
+        None => return from_hub(model, max_bytes),
+        Some(folder) if folder.is_dir() => in_folder(model, folder)?,
+        Some(file) => file.to_owned(),
+    };
+    // Both come before the checksum, which takes a minute for the largest files.
+    check_size(&path, max_bytes)?;
+    format_of(&path).map_err(|fault| fault.into_error(&path, model))?;
+    WeightsFile::open(path, max_bytes)
 }
 
 /// The file under its published name, perhaps in a folder named after the model, or else the only one there is.
@@ -73,35 +77,50 @@ fn sha256(mut file: File) -> io::Result<String> {
     }
 }
 
+fn check_size(path: &Path, limit: u64) -> Result<(), Error> {
+    let metadata = fs::metadata(path).map_err(Error::io("read the weights", path))?;
+    if !metadata.is_file() {
+        return Err(Error::CorruptWeights { path: path.to_owned(), cause: "it is not a regular file".into() });
+    }
+    if metadata.len() > limit {
+        return Err(Error::WeightsTooLarge { path: path.to_owned(), bytes: metadata.len(), limit });
+    }
+    Ok(())
+}
+
+/// Whether the byte can open one of the fields of ONNX's `ModelProto`, which are integers or have a length.
+fn is_protobuf_tag(byte: u8) -> bool {
+    byte >> 3 > 0 && matches!(byte & 7, 0 | 2)
+}
+
+/// Goes by the first bytes, since files in the cache have no extension.
+fn format_of(path: &Path) -> Result<Format, Fault> {
+    let mut start = Vec::new();
+    File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).map_err(Fault::Io)?;
+    let is_named_onnx = path.extension().is_some_and(|extension| extension == "onnx");
+    let found = match start.as_slice() {
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => return Ok(Format::Safetensors),
+        // Protobuf's field 1, `ir_version`.
+        [0x08, ..] => return Ok(Format::Onnx),
+        [] => "it is empty",
+        [b'P', b'K', 3, 4, ..] => "it is a zip archive, such as a PyTorch checkpoint",
+        text if text.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer (run `git lfs pull`)",
+        text if text.trim_ascii_start().starts_with(b"<") => "it is a web page",
+        [first, ..] if is_named_onnx && is_protobuf_tag(*first) => return Ok(Format::Onnx),
+        _ => "its first bytes are of no known format",
+    };
+    Err(Fault::Corrupt(format!("{found}, not a safetensors or ONNX file")))
+}
+
 impl WeightsFile {
     pub(super) fn open(path: PathBuf, limit: u64) -> Result<Self, Error> {
-        let metadata = fs::metadata(&path).map_err(Error::io("read the weights", &path))?;
-        if !metadata.is_file() {
-            return Err(Error::CorruptWeights { path, cause: "it is not a regular file".into() });
-        }
-        if metadata.len() > limit {
-            return Err(Error::WeightsTooLarge { path, bytes: metadata.len(), limit });
-        }
+        check_size(&path, limit)?;
         let sha256 = File::open(&path).and_then(sha256).map_err(Error::io("read the weights", &path))?;
         Ok(Self { path, sha256 })
     }
 
-    /// Goes by the first bytes, since files in the cache have no extension.
     pub fn format(&self) -> Result<Format, Fault> {
-        let mut start = Vec::new();
-        File::open(&self.path).and_then(|file| file.take(64).read_to_end(&mut start)).map_err(Fault::Io)?;
-        let found = match start.as_slice() {
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => return Ok(Format::Safetensors),
-            // Protobuf's field 1, `ir_version`.
-            [0x08, ..] => return Ok(Format::Onnx),
-            [] => "it is empty",
-            [b'P', b'K', 3, 4, ..] => "it is a zip archive, such as a PyTorch checkpoint",
-            text if text.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer (run `git lfs pull`)",
-            text if text.trim_ascii_start().starts_with(b"<") => "it is a web page",
-            _ if self.path.extension().is_some_and(|extension| extension == "onnx") => return Ok(Format::Onnx),
-            _ => "its first bytes are of no known format",
-        };
-        Err(Fault::Corrupt(format!("{found}, not a safetensors or ONNX file")))
+        format_of(&self.path)
     }
 
     /// Makes the checksum cover the tensors that an ONNX file keeps in other files.

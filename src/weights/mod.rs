@@ -1,17 +1,16 @@
 //! Finding, checking and reading weights.
 
 mod binding;
-mod cache;
-mod download;
 mod file;
+mod hub;
 mod safetensors_file;
 mod seeded;
 
 use std::path::Path;
 
 pub(crate) use binding::Binding;
-pub(crate) use cache::{from_hub, replace};
 pub(crate) use file::{Format, WeightsFile, locate};
+pub(crate) use hub::{from_hub, replace};
 pub(crate) use safetensors_file::SafetensorsFile;
 pub(crate) use seeded::Seeded;
 pub use seeded::seeded_values;

@@ -84,6 +84,18 @@ fn a_damaged_file_is_named_and_kept() {
     }
 }
 
+/// Reading these files whole would take many minutes.
+#[test]
+fn a_huge_file_of_no_known_format_is_refused_by_its_first_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["zeros.safetensors", "zeros.onnx"] {
+        let path = folder.path().join(name);
+        fs::File::create(&path).unwrap().set_len(1 << 40).unwrap();
+        let error = Embedder::builder(model(BOLT)).weights(&path).max_weights_bytes(u64::MAX).build().unwrap_err();
+        assert!(matches!(error, Error::CorruptWeights { .. }) && error.to_string().contains("first bytes"), "{error}");
+    }
+}
+
 #[test]
 fn another_models_file_is_refused_with_both_signatures() {
     let (folder, bytes) = folder();

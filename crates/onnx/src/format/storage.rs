@@ -44,8 +44,17 @@ impl DataFile {
     }
 }
 
+/// Whether `folder` is in a snapshot of the Hugging Face cache, and `data` is a blob of that cache: one of the
+/// repository's own, or one that all repositories share.
+fn is_blob_of_snapshot(folder: &Path, data: &Path) -> bool {
+    let is_repository = |folder: &&Path| folder.file_name().is_some_and(|name| name.to_string_lossy().contains("--"));
+    let repositories = folder.ancestors().filter(|folder| folder.ends_with("snapshots")).filter_map(Path::parent);
+    let owners = repositories.filter(is_repository).flat_map(|repository| repository.ancestors().take(2));
+    owners.filter_map(|owner| owner.join("blobs").canonicalize().ok()).any(|blobs| data.starts_with(blobs))
+}
+
 /// The real path of external data, which must be in the model's folder. If the model is itself a link, the folder that
-/// it points into counts too: the Hugging Face cache links both files into one folder of blobs.
+/// it points into counts too, and so do the blobs of a Hugging Face cache that holds the model.
 pub fn locate(model: &Path, location: &str) -> Result<PathBuf> {
     let stays = Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
     ensure!(
@@ -60,7 +69,7 @@ pub fn locate(model: &Path, location: &str) -> Result<PathBuf> {
     let folder = real(model.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")))?;
     let data = real(&folder.join(location))?;
     ensure!(
-        data.starts_with(&folder) || data.parent() == real(model)?.parent(),
+        data.starts_with(&folder) || data.parent() == real(model)?.parent() || is_blob_of_snapshot(&folder, &data),
         "external data '{location}' is a link to {}, outside the model's folder; copy it beside the model",
         data.display()
     );

@@ -42,5 +42,6 @@ pub fn run() -> crate::Outcome {
         writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
     }
     let default = Model::default();
-    Ok(writeln!(out, "\nThe default is {default}. Weights are as held in memory; a download can be 2.5 times larger.")?)
+    writeln!(out, "\nThe default is {default}. Weights are as held in memory; a download can be 2.5 times larger.")?;
+    Ok(writeln!(out, "Chronos and MOMENT ignore times: they see the values in time order, as if evenly spaced.")?)
 }

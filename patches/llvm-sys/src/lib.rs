@@ -1,0 +1,1 @@
+//! Empty: with the stand-in for cubecl-llvm, nothing calls LLVM.
