@@ -1,6 +1,6 @@
 //! Batches on a GPU: the same numbers as on the processor, and no more waits, copies or compilations than planned.
 
-use lcembed::testing::{Simulated, build_seeded, relative_error, with_options};
+use lcembed::testing::{Simulated, build_seeded, generated_families, relative_error, with_options};
 use lcembed::{Device, Embedder, Model, Pooling};
 use lcembed_backend::gpu::Counts;
 
@@ -62,17 +62,16 @@ fn a_steady_batch_is_one_upload_one_replay_and_one_download() {
 #[test]
 fn padding_changes_no_pooling_of_any_family_whether_replayed_or_not() {
     let (_turn, gpus) = gpus();
-    // Three curves of unequal lengths in one bucket, which leaves one sequence all padding.
-    let cases: [(&str, &[usize], &[Pooling]); 5] = [
-        ("astromer1", &[4, 7, 5], &[Pooling::Max, Pooling::Sequence]),
-        ("chronos-bolt-tiny", &[40, 9, 20], &[Pooling::Mean, Pooling::Sequence]),
-        ("moment1-small", &[17, 8, 30], &[Pooling::Mean]),
-        ("atat", &[2, 1, 2], &[Pooling::Token, Pooling::Mean]),
-        ("astra-clr", &[2, 1, 2], &[]),
-    ];
-    for (gpu, (name, lengths, poolings)) in gpus.into_iter().flat_map(|gpu| cases.map(|case| (gpu, case))) {
-        let twins = Twins::new(name, gpu);
-        for &pooling in if poolings.is_empty() { twins.0[0].model().poolings() } else { poolings } {
+    for (gpu, model) in gpus.into_iter().flat_map(|gpu| generated_families().into_iter().map(move |model| (gpu, model)))
+    {
+        let (name, twins) = (model.name(), Twins::new(model.name(), gpu));
+        // Three curves of unequal lengths in one bucket, which leaves one sequence all padding.
+        let lengths: &[usize] = match (model.window().len(), model.uses_time()) {
+            (2.., _) => &[2, 1, 2],
+            (_, true) => &[4, 7, 5],
+            (_, false) => &[17, 8, 30],
+        };
+        for &pooling in model.poolings() {
             let before = counts(gpu).replays;
             (1..=2).for_each(|seed| twins.agree(pooling, lengths, seed));
             assert!(counts(gpu).replays > before, "{name} with {pooling} was not replayed");

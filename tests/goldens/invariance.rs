@@ -1,9 +1,7 @@
 //! What must not change a single bit on the `cpu` device.
 
-use lcembed::testing::{Simulated, build_seeded};
+use lcembed::testing::{Simulated, build_seeded, generated_families};
 use lcembed::{Curve, Device, Embedder, Outcome, Parallelism};
-
-use crate::golden::model;
 
 fn bits(outcomes: &[Outcome]) -> Vec<Vec<u32>> {
     outcomes
@@ -23,8 +21,8 @@ fn reversed(curve: &Simulated) -> Simulated {
 
 #[test]
 fn batch_order_threads_and_splitting_change_no_bit() {
-    for name in ["chronos-bolt-tiny", "chronos2", "moment1-small", "astromer1", "astromer2", "atat", "astra-clr"] {
-        let model = model(name);
+    for model in generated_families() {
+        let name = model.name();
         let lengths =
             [9, 10, 9, 33, 9, 9, 70, 33, 230].into_iter().cycle().take(if name.ends_with("tiny") { 400 } else { 9 });
         let simulate = |(length, seed): (usize, u64)| {

@@ -1,7 +1,7 @@
 //! The opt-in 8-bit products: near the goldens, never mistaken for them, and refused where they cannot run.
 
-use lcembed::testing::build_seeded;
-use lcembed::{Device, DeviceError, Embedder, Error, Precision};
+use lcembed::testing::{build_seeded, generated_families};
+use lcembed::{Device, DeviceError, Embedder, Error, Model, Precision};
 use lcembed_kernels::Isa;
 
 use crate::golden::{model, read};
@@ -13,7 +13,7 @@ fn in_int8(name: &str, device: Device) -> Result<Embedder, Error> {
 #[test]
 #[ignore = "needs AVX-512 VNNI"]
 fn vnni_int8_is_within_a_few_percent() {
-    for name in ["chronos-bolt-tiny", "chronos2", "moment1-small", "astromer1", "astromer2", "atat", "astra-clr"] {
+    for name in generated_families().into_iter().map(Model::name) {
         let embedder = in_int8(name, Device::Auto).unwrap();
         assert_eq!((embedder.precision(), embedder.device()), (Precision::Int8, Device::Cpu));
         let short = read(&format!("{name}.seeded")).into_iter().filter(|golden| golden.observations() < 110);

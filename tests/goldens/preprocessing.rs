@@ -1,16 +1,14 @@
 //! Our preprocessing against the tensors that `light_curve.embed` hands to its session.
 
 use lcembed::Brightness;
-use lcembed::testing::published_inputs;
+use lcembed::testing::{families, published_inputs};
 
-use crate::golden::{model, read};
+use crate::golden::read;
 
 #[test]
 fn every_family_prepares_the_peers_tensors() {
-    for name in
-        ["chronos-bolt-tiny", "chronos2", "moment1-small", "astromer1", "astromer2", "atat", "atcat", "astra-clr"]
-    {
-        let (model, goldens) = (model(name), read(&format!("{name}.inputs")));
+    for model in families() {
+        let (name, goldens) = (model.name(), read(&format!("{model}.inputs")));
         for golden in &goldens {
             let simulated = golden.curve(model);
             let curve = match simulated.curve() {

@@ -7,7 +7,7 @@ use crate::matrix::Matrix;
 use crate::simd::{Isa, Kernel, Simd};
 
 /// The most inputs per block: a block of rows and two panels then fit the L2 cache.
-const BLOCK_DEPTH: usize = 512;
+pub(crate) const BLOCK_DEPTH: usize = 512;
 
 /// How a weight matrix is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use super::candidates::ByPair;
 use super::{ByteMatrix, ByteRows, PANEL, Rounding, with_vnni};
 use crate::buffer::Aligned;
 use crate::matrix::{Matrix, MatrixMut};
-use crate::packed::PackedMatrix;
+use crate::packed::{BLOCK_DEPTH, PackedMatrix};
 use crate::product::BLOCK_ROWS;
 use crate::simd::Isa;
 use crate::sparse::NonZeros;
@@ -68,9 +68,9 @@ thread_local! {
 }
 
 impl ScreenedMatrix {
-    /// `weights` are `[units, inputs]`, with a multiple of 512 units. `None` where integers are not fast enough.
+    /// `weights` are `[units, inputs]`, with whole blocks of units. `None` where integers are not fast enough.
     pub fn new(isa: Isa, weights: Matrix<'_>) -> Option<Self> {
-        assert!(weights.rows.is_multiple_of(512), "panels of units must not straddle the next layer's blocks");
+        assert!(weights.rows.is_multiple_of(BLOCK_DEPTH), "panels of units must not straddle the next layer's blocks");
         let (rough, roundings) = Rough::new(isa, weights)?;
         // Covers the float32 rounding of the norms, of the bound, and of the product that the bound is about.
         let slack = (weights.columns + 16) as f32 * f32::EPSILON;
@@ -109,6 +109,8 @@ impl ScreenedMatrix {
         const WORTH_PREFETCHING: usize = 24;
         let (rows, width) = (self.rough.round(input), input.columns);
         for block in down.blocks() {
+            // The sparse product reads a weight row for each listed index, unchecked.
+            assert!(block.len().is_multiple_of(PANEL), "a panel of units would list indices beyond its block");
             hidden.make_room_in_each(input.rows, block.len());
             for first_unit in block.clone().step_by(PANEL) {
                 let units = &self.exact[first_unit * width..][..PANEL * width];

@@ -104,24 +104,30 @@ fn random_inputs(model: &OnnxRuntime, random: &mut Random) -> Option<Vec<Array>>
     arrays.collect()
 }
 
-/// The outputs, if the model loads and runs.
-fn try_model(bytes: &[u8], device: Device, seed: u64) -> Option<Vec<Array>> {
+/// The outputs, or why the model does not load or run.
+fn try_model(bytes: &[u8], device: Device, seed: u64) -> Result<Vec<Array>, String> {
     let options = Options::default().device(device).max_working_bytes(1 << 20).max_iterations(1000);
-    let model = load_bytes(bytes, &options).ok()?;
-    let arrays = random_inputs(&model, &mut Random(seed))?;
+    let model = load_bytes(bytes, &options).map_err(|error| error.to_string())?;
+    let arrays = random_inputs(&model, &mut Random(seed)).ok_or("an input has no shape or type")?;
     let inputs = Vec::from_iter(model.inputs().iter().map(|input| input.name()).zip(&arrays));
     // A panic in a run is caught, and comes back as a failure of the device.
-    model.run(&inputs).inspect_err(|error| assert!(!matches!(error, Error::Device { .. }), "seed {seed}: {error}")).ok()
+    model.run(&inputs).map_err(|error| {
+        assert!(!matches!(error, Error::Device { .. }), "seed {seed}: {error}");
+        error.to_string()
+    })
 }
 
 /// Runs the model of each seed on both devices, and gives the share that ran.
 fn try_models(model: impl Fn(&mut Random) -> Vec<u8> + Sync, compares_values: bool) -> f64 {
     let try_seed = |&seed: &u64| {
         let bytes = model(&mut Random(seed));
-        let (Some(tuned), Some(plain)) = (try_model(&bytes, Device::Auto, seed), try_model(&bytes, Device::Flex, seed))
-        else {
-            return false;
+        let (tuned, plain) = match (try_model(&bytes, Device::Auto, seed), try_model(&bytes, Device::Flex, seed)) {
+            (Ok(tuned), Ok(plain)) => (tuned, plain),
+            (Err(_), Err(_)) => return false,
+            (Err(refusal), Ok(_)) => panic!("seed {seed}: only the tuned device refuses it: {refusal}"),
+            (Ok(_), Err(refusal)) => panic!("seed {seed}: only the plain device refuses it: {refusal}"),
         };
+        assert_eq!(tuned.len(), plain.len(), "seed {seed}");
         for (tuned, plain) in tuned.iter().zip(&plain) {
             assert_eq!((tuned.shape(), tuned.dtype()), (plain.shape(), plain.dtype()), "seed {seed}");
             let pairs = tuned.as_f32().unwrap_or_default().iter().zip(plain.as_f32().unwrap_or_default());
