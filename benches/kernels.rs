@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use lcembed::testing::seeded_values;
 use lcembed_kernels::{
-    Attention, Finish, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split, spin_multiply_adds,
+    Attention, Epilogue, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split, spin_multiply_adds,
 };
 
 /// The best rate in GFLOPS over some rounds, as neighbours on a shared machine only ever slow a round down.
@@ -43,7 +43,7 @@ fn product(isa: Isa, [rows, inputs, outputs]: [usize; 3], density: Option<f32>) 
             let (input, output) = (Matrix::new(&input, inputs), MatrixMut::new(&mut output, outputs));
             match density {
                 Some(_) => packed.add_sparse_product(input, output, Split::No),
-                None => packed.multiply(input, output, Finish::Store, Split::No),
+                None => packed.multiply(input, output, Epilogue::Store, Split::No),
             }
         }
         2 * rows * inputs * outputs * matrices.len()

@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use lcembed_backend::gpu::GpuError;
+
 use crate::{DeviceError, Model, ShapeError};
 
 /// Why a model could not be loaded or run. A curve that merely cannot be embedded gets a [`Status`](crate::Status).
@@ -65,6 +67,9 @@ pub enum Error {
     /// The flag given to [`Embedder::cancelled_by`](crate::Embedder::cancelled_by) was set.
     #[error("cancelled")]
     Cancelled,
+    /// Not even one curve fits in the GPU's free memory.
+    #[error("{}", GpuError::OutOfMemory)]
+    GpuOutOfMemory,
     /// Threads could not be started, or the model failed while it ran.
     #[error("{0}")]
     Runtime(String),
@@ -74,6 +79,10 @@ impl Error {
     /// For `map_err`.
     pub(crate) fn io(action: &'static str, path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Self {
         move |cause| Self::Io { action, path: path.into(), cause }
+    }
+
+    pub(crate) fn gpu(error: GpuError) -> Self {
+        if error == GpuError::OutOfMemory { Self::GpuOutOfMemory } else { Self::runtime(error) }
     }
 
     pub(crate) fn runtime(cause: impl ToString) -> Self {

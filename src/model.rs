@@ -13,7 +13,7 @@ use crate::{Brightness, Error, Pooling, Reduction};
 
 #[derive(Deserialize, PartialEq, Eq, Hash)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Entry {
+pub(crate) struct ManifestEntry {
     name: String,
     pub family: String,
     graph: Option<String>,
@@ -28,17 +28,17 @@ pub(crate) struct Entry {
     paper: String,
 }
 
-static MANIFEST: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+static MANIFEST: LazyLock<Vec<ManifestEntry>> = LazyLock::new(|| {
     #[derive(Deserialize)]
     struct Manifest {
-        model: Vec<Entry>,
+        model: Vec<ManifestEntry>,
     }
     toml::from_str::<Manifest>(include_str!("../weights/models.toml")).expect("the manifest is tested").model
 });
 
 /// A pretrained model. Parse one from its name; the default is `chronos-bolt-tiny`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Model(pub(crate) &'static Entry);
+pub struct Model(pub(crate) &'static ManifestEntry);
 
 impl Model {
     /// Every model.

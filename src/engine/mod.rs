@@ -19,7 +19,7 @@ use module::LoadedModule;
 pub(crate) use published::PublishedFile;
 
 use crate::families::Inputs;
-use crate::weights::{Fault, Format, SafetensorsFile, Source, WeightsFile};
+use crate::weights::{Fault, Format, SafetensorsFile, WeightSource, WeightsFile};
 use crate::{EmbedderBuilder, Error, Model, Pooling};
 
 pub(crate) enum Engine {
@@ -42,7 +42,7 @@ impl Engine {
         load().map_err(|fault| fault.into_error(&file.path, model))
     }
 
-    pub fn generated(model: Model, graph: &Graph, source: &dyn Source, backend: &Backend) -> Result<Self, Fault> {
+    pub fn generated(model: Model, graph: &Graph, source: &dyn WeightSource, backend: &Backend) -> Result<Self, Fault> {
         Ok(Self::Generated(LoadedModule::new(model, graph, source, backend)?))
     }
 

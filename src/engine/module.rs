@@ -8,7 +8,7 @@ use super::batching::{Pacing, equal_lengths, run_batches};
 use super::gpu::Pipeline;
 use super::graphs::{Generated, Graph};
 use crate::families::{Inputs, Tokens};
-use crate::weights::{Fault, Source};
+use crate::weights::{Fault, WeightSource};
 use crate::{Error, Model, Pooling};
 
 pub(crate) struct LoadedModule {
@@ -20,7 +20,12 @@ pub(crate) struct LoadedModule {
 }
 
 impl LoadedModule {
-    pub(super) fn new(model: Model, graph: &Graph, source: &dyn Source, backend: &Backend) -> Result<Self, Fault> {
+    pub(super) fn new(
+        model: Model,
+        graph: &Graph,
+        source: &dyn WeightSource,
+        backend: &Backend,
+    ) -> Result<Self, Fault> {
         let mut module = (graph.new)(backend.burn());
         let mut fill = || module.slots().into_par_iter().try_for_each(|slot| slot.fill(graph.weights, source, backend));
         match backend.gpu() {

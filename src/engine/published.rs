@@ -1,7 +1,7 @@
 //! An ONNX file is the authority on its model. Its weights go into our generated module only if both then give the
 //! same numbers; otherwise the file itself runs. A wrong guess of ours costs speed, never correctness.
 
-use lcembed_backend::Backend;
+use lcembed_backend::{Arithmetic, Backend};
 use lcembed_onnx::loader::{self, proto};
 
 use super::verdicts::Verdicts;
@@ -73,9 +73,10 @@ impl<'a> PublishedFile<'a> {
         if let Some(binding) = binding {
             return Engine::generated(model, binding.graph, binding, backend).map_err(|fault| self.error(fault));
         }
-        if backend.int8().is_some() {
-            let path = self.file.path.display();
-            return Err(Error::InvalidOption(format!("{path} runs on the executor, which has no int8; use float32")));
+        if backend.arithmetic() != Arithmetic::Float32 {
+            let (path, precision) = (self.file.path.display(), self.options.precision);
+            let problem = format!("{path} runs on the executor, which has no {precision}; use float32");
+            return Err(Error::InvalidOption(problem));
         }
         let executor = Executor::new(model, &self.onnx, max_weights_bytes, backend)?;
         // Exporters leave the sizes of outputs unstated, so only a run shows a model of another size.

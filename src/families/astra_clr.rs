@@ -1,4 +1,7 @@
 //! AstraCLR (Majumder et al. 2026, arXiv:2606.31627), as in the `astra-clr` branch of TorshaMajumder/astra.
+//!
+//! Magnitude, a sinusoidal encoding of time and a small network of the wavelength are added up for each observation.
+//! Four post-norm blocks of width 512 follow, with 8 heads and a ReLU. The graph is `weights/write_graphs/astra_clr.py`.
 
 use lcembed_curves::{Brightness, CurveBuf, Reduction};
 
@@ -10,6 +13,12 @@ const SLOTS: usize = 700;
 /// Of ZTF's g, r and i, in ångströms.
 const WAVELENGTHS: [f64; 3] = [4746.48, 6366.38, 7829.03];
 const EPOCH_MJD: f64 = 58_000.0;
+
+// The places of the published inputs.
+const MAG: usize = 0;
+const TIME: usize = 1;
+const WAVELENGTH: usize = 2;
+const MASK: usize = 3;
 
 pub(super) struct AstraClr;
 
@@ -42,23 +51,23 @@ impl Family for AstraClr {
             let weights = || part.error.iter().map(|error| error.powi(-2));
             let total: f64 = weights().zip(&part.value).map(|(weight, &mag)| weight * single(mag)).sum();
             let mean = single(total / weights().sum::<f64>());
-            inputs[0].extend(padded(part.value.iter().map(|&mag| single(mag) - mean), window));
-            inputs[1].extend(padded(part.time.iter().map(|mjd| mjd - EPOCH_MJD), window));
-            inputs[2].extend(padded(part.time.iter().map(|_| wavelength.log10()), window));
-            inputs[3].extend((0..window).map(|slot| f32::from(slot >= part.time.len())));
+            inputs[MAG].extend(padded(part.value.iter().map(|&mag| single(mag) - mean), window));
+            inputs[TIME].extend(padded(part.time.iter().map(|mjd| mjd - EPOCH_MJD), window));
+            inputs[WAVELENGTH].extend(padded(part.time.iter().map(|_| wavelength.log10()), window));
+            inputs[MASK].extend((0..window).map(|slot| f32::from(slot >= part.time.len())));
         }
         inputs
     }
 
     /// Unlike the other models' masks, this one marks the padding.
     fn real_rows(&self, inputs: &Inputs) -> Vec<bool> {
-        inputs[3].iter().map(|&padding| padding == 0.0).collect()
+        inputs[MASK].iter().map(|&padding| padding == 0.0).collect()
     }
 
     fn tokens(&self, inputs: &Inputs, _: Pooling) -> Option<Tokens> {
         let mut tokens = Tokens::default();
         for (slot, _) in self.real_rows(inputs).into_iter().enumerate().filter(|&(_, real)| real) {
-            tokens.push_real(&[inputs[0][slot], inputs[1][slot], inputs[2][slot]]);
+            tokens.push_real(&[inputs[MAG][slot], inputs[TIME][slot], inputs[WAVELENGTH][slot]]);
         }
         if tokens.len() == 0 {
             tokens.push_padding(&[0.0; 3], HIDDEN);

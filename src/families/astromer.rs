@@ -1,5 +1,9 @@
 //! Astromer 1 (Donoso-Oliva et al. 2023, A&A 670, A54), as in astromer 0.1.8, and Astromer 2 (Donoso-Oliva et al.
 //! 2026, A&A 707, A170), as in astromer-science/main-code 009634c.
+//!
+//! Each observation is a linear map of its magnitude plus a sinusoidal encoding of its time. Blocks of width 256 follow,
+//! with 4 heads and a tanh: two with no skip in Astromer 1, and six with learned skips in Astromer 2. The graphs are in
+//! `weights/write_graphs/astromer.py`.
 
 use lcembed_curves::{Brightness, CurveBuf, Reduction};
 
@@ -7,6 +11,11 @@ use super::{Facts, Family, HIDDEN, Input, Inputs, Time, Tokens, is_set, padded};
 use crate::Pooling;
 
 const WINDOW: usize = 200;
+
+// The places of the published inputs.
+const MAG: usize = 0;
+const TIME: usize = 1;
+const MASK: usize = 2;
 
 pub(super) enum Astromer {
     One,
@@ -43,7 +52,7 @@ impl Family for Astromer {
     }
 
     fn real_rows(&self, inputs: &Inputs) -> Vec<bool> {
-        is_set(&inputs[2])
+        is_set(&inputs[MASK])
     }
 
     /// The padded slots are all alike, so one token stands for them.
@@ -52,7 +61,7 @@ impl Family for Astromer {
         let mut tokens = Tokens::default();
         let count = real.iter().filter(|&&real| real).count();
         for (slot, &real) in real.iter().enumerate() {
-            let token = if real { tokens.push_real(&[inputs[0][slot], inputs[1][slot], 0.0]) } else { count };
+            let token = if real { tokens.push_real(&[inputs[MAG][slot], inputs[TIME][slot], 0.0]) } else { count };
             tokens.rows.push(token);
         }
         let key_bias = match self {

@@ -1,4 +1,7 @@
 //! ATAT's light-curve branch (Cabrera-Vives et al. 2024, A&A 689, A289), as in alercebroker/ATAT 9544991.
+//!
+//! A linear map of each flux is scaled and shifted by its band's Fourier series of time. A class token goes first, and
+//! three pre-norm blocks of width 192 follow, with 4 heads and a GELU. The graph is `weights/write_graphs/atat.py`.
 
 use lcembed_curves::{CurveBuf, Reduction};
 
@@ -7,6 +10,11 @@ use crate::Pooling;
 
 const WINDOW: usize = 65;
 const BANDS: usize = 6;
+
+// The places of the published inputs.
+const FLUX: usize = 0;
+const TIME: usize = 1;
+const MASK: usize = 2;
 
 pub(super) struct Atat;
 
@@ -45,17 +53,20 @@ impl Family for Atat {
 
     /// The network sorts its rows by time, with the padding last.
     fn real_rows(&self, inputs: &Inputs) -> Vec<bool> {
-        let count = inputs[2].iter().filter(|&&flag| flag != 0.0).count();
+        let count = inputs[MASK].iter().filter(|&&flag| flag != 0.0).count();
         (0..WINDOW * BANDS).map(|row| row < count).collect()
     }
 
     fn tokens(&self, inputs: &Inputs, pooling: Pooling) -> Option<Tokens> {
         let features = |at: usize| -> [f32; 2 + BANDS] {
-            std::array::from_fn(|index| if index < 2 { inputs[index][at] } else { f32::from(index - 2 == at % BANDS) })
+            std::array::from_fn(|index| match index {
+                FLUX | TIME => inputs[index][at],
+                _ => f32::from(index - 2 == at % BANDS),
+            })
         };
         let band_after_band = (0..BANDS).flat_map(|band| (0..WINDOW).map(move |slot| slot * BANDS + band));
-        let (mut real, padding): (Vec<usize>, Vec<usize>) = band_after_band.partition(|&at| inputs[2][at] != 0.0);
-        real.sort_by(|&a, &b| inputs[1][a].total_cmp(&inputs[1][b]));
+        let (mut real, padding): (Vec<usize>, Vec<usize>) = band_after_band.partition(|&at| inputs[MASK][at] != 0.0);
+        real.sort_by(|&a, &b| inputs[TIME][a].total_cmp(&inputs[TIME][b]));
 
         let mut tokens = Tokens::default();
         tokens.rows = real.iter().map(|&at| tokens.push_real(&features(at))).collect();

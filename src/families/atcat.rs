@@ -6,6 +6,8 @@ use super::{FLUXCAL, Facts, Family, Input, Inputs, LSST_BANDS, Time, Tokens, is_
 use crate::Pooling;
 
 const WINDOW: usize = 243;
+/// Its place among the published inputs.
+const MASK: usize = 3;
 
 pub(super) struct Atcat;
 
@@ -43,7 +45,7 @@ impl Family for Atcat {
     }
 
     fn real_rows(&self, inputs: &Inputs) -> Vec<bool> {
-        is_set(&inputs[3])
+        is_set(&inputs[MASK])
     }
 
     fn tokens(&self, _: &Inputs, _: Pooling) -> Option<Tokens> {

@@ -1,5 +1,9 @@
 //! Chronos-Bolt (Ansari et al. 2024, arXiv:2403.07815) and Chronos-2 (Ansari et al. 2025, arXiv:2510.15821), as in
 //! chronos-forecasting 2.3.0.
+//!
+//! The values are standardised and cut into patches of 16, which a small residual network turns into tokens. A REG token
+//! follows them, and in Chronos-2 a future token. Bolt's blocks are T5's, with its relative bias; Chronos-2's have RoPE and
+//! group attention. The graphs are in `weights/write_graphs/chronos.py`.
 
 use lcembed_curves::CurveBuf;
 

@@ -1,4 +1,7 @@
 //! MOMENT-1 (Goswami et al. 2024, arXiv:2402.03885), as in momentfm 0.1.4.
+//!
+//! The values are standardised and cut into patches of 8. A linear map of each, plus its position, goes into a T5 encoder
+//! with a gated GELU. The graph is `weights/write_graphs/moment.py`.
 
 use lcembed_curves::CurveBuf;
 

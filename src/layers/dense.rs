@@ -2,8 +2,8 @@
 
 use burn::tensor::Tensor;
 use lcembed_backend::slices::{Floats, from_vec};
-use lcembed_backend::{current_split, matmul};
-use lcembed_kernels::{ByteMatrix, Finish, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split};
+use lcembed_backend::{Arithmetic, current_split, matmul};
+use lcembed_kernels::{Epilogue, Int8Matrix, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split};
 
 use super::slot::{Layer, Loader};
 use crate::weights::{Fault, transposed};
@@ -49,7 +49,7 @@ impl Affine {
         let right = PackedMatrix::new(Isa::best(), Matrix::new(&first.weight, first.inputs), Order::InputMajor, None);
         let mut weight = vec![0.0; self.outputs() * first.inputs];
         let product = MatrixMut::new(&mut weight, first.inputs);
-        right.multiply(Matrix::new(&self.weight, self.inputs), product, Finish::Store, Split::No);
+        right.multiply(Matrix::new(&self.weight, self.inputs), product, Epilogue::Store, Split::No);
         Self { weight, inputs: first.inputs, bias: self.bias }
     }
 
@@ -63,12 +63,12 @@ impl Affine {
     /// At the precision that was asked for.
     pub fn place(self, loader: &Loader<'_>) -> Dense {
         // The layers that read a curve's own features are too small to gain, and too few values deep to average out.
-        const WORTH_ROUNDING: usize = 128;
-        match loader.backend.int8().filter(|_| self.inputs >= WORTH_ROUNDING) {
-            Some(vnni) => {
-                Dense::Bytes(ByteMatrix::new(vnni, Matrix::new(&self.weight, self.inputs), self.bias.as_deref()))
+        const WORTH_QUANTISING: usize = 128;
+        match loader.backend.arithmetic() {
+            Arithmetic::Int8(vnni) if self.inputs >= WORTH_QUANTISING => {
+                Dense::Int8(Int8Matrix::new(vnni, Matrix::new(&self.weight, self.inputs), self.bias.as_deref()))
             }
-            None => self.place_in_float32(loader),
+            Arithmetic::Int8(_) | Arithmetic::Float32 => self.place_in_float32(loader),
         }
     }
 
@@ -87,6 +87,13 @@ impl Affine {
     }
 }
 
+pub(super) fn add_bias<const D: usize>(x: Tensor<D>, bias: Option<&Tensor<D>>) -> Tensor<D> {
+    match bias {
+        Some(bias) => x + bias.clone(),
+        None => x,
+    }
+}
+
 pub(super) struct Tensors {
     weight: Tensor<2>,
     bias: Option<Tensor<2>>,
@@ -96,7 +103,7 @@ pub(super) struct Tensors {
 pub(super) enum Dense {
     Plain(Box<Tensors>),
     Packed(PackedMatrix),
-    Bytes(ByteMatrix),
+    Int8(Int8Matrix),
 }
 
 impl Dense {
@@ -106,12 +113,12 @@ impl Dense {
             Self::Plain(tensors) => {
                 let product = matmul(x.reshape([batch * tokens, inputs]), tensors.weight.clone());
                 let outputs = product.dims()[1];
-                tensors.bias.iter().cloned().fold(product, Tensor::add).reshape([batch, tokens, outputs])
+                add_bias(product, tensors.bias.as_ref()).reshape([batch, tokens, outputs])
             }
             _ => {
                 let outputs = self.sizes()[1];
                 let mut output = vec![0.0; batch * tokens * outputs];
-                self.multiply(Floats::new(x).as_slice(), &mut output, Finish::Store);
+                self.multiply(Floats::new(x).as_slice(), &mut output, Epilogue::Store);
                 from_vec(output, [batch, tokens, outputs])
             }
         }
@@ -122,7 +129,7 @@ impl Dense {
         match self {
             Self::Plain(tensors) => tensors.weight.dims(),
             Self::Packed(packed) => [packed.inputs(), packed.outputs()],
-            Self::Bytes(bytes) => [bytes.inputs(), bytes.outputs()],
+            Self::Int8(int8) => [int8.inputs(), int8.outputs()],
         }
     }
 
@@ -134,22 +141,22 @@ impl Dense {
         }
     }
 
-    pub fn multiply(&self, input: &[f32], output: &mut [f32], finish: Finish) {
-        self.multiply_rows(Matrix::new(input, self.sizes()[0]), output, finish);
+    pub fn multiply(&self, input: &[f32], output: &mut [f32], epilogue: Epilogue) {
+        self.multiply_rows(Matrix::new(input, self.sizes()[0]), output, epilogue);
     }
 
-    pub fn multiply_rows(&self, input: Matrix<'_>, output: &mut [f32], finish: Finish) {
+    pub fn multiply_rows(&self, input: Matrix<'_>, output: &mut [f32], epilogue: Epilogue) {
         let output = MatrixMut::new(output, self.sizes()[1]);
         match self {
-            Self::Bytes(bytes) => bytes.multiply(input, output, finish, current_split()),
-            _ => self.packed().multiply(input, output, finish, current_split()),
+            Self::Int8(int8) => int8.multiply(input, output, epilogue, current_split()),
+            _ => self.packed().multiply(input, output, epilogue, current_split()),
         }
     }
 
-    pub fn to_scratch(&self, input: &[f32], finish: Finish) -> Scratch {
+    pub fn to_scratch(&self, input: &[f32], epilogue: Epilogue) -> Scratch {
         let [inputs, outputs] = self.sizes();
         let mut output = Scratch::new(input.len() / inputs * outputs);
-        self.multiply(input, &mut output, finish);
+        self.multiply(input, &mut output, epilogue);
         output
     }
 }

@@ -1,10 +1,10 @@
 use burn::tensor::{Tensor, activation};
-use lcembed_backend::current_split;
 use lcembed_backend::slices::from_vec;
-use lcembed_kernels::{Finish, Function, Isa, Matrix, MatrixMut, ScreenedMatrix, gate};
+use lcembed_backend::{Arithmetic, current_split};
+use lcembed_kernels::{Epilogue, Function, Isa, Matrix, MatrixMut, ScreenedMatrix, gate};
 
 use super::dense::{Affine, Dense};
-use super::frame::{Frame, reader_of_norm};
+use super::residual::{Residual, load_with_pre_norm};
 use super::slot::{Layer, Loader};
 use crate::weights::Fault;
 
@@ -29,7 +29,7 @@ fn plain_activation(function: Function) -> fn(Tensor<3>) -> Tensor<3> {
 
 /// Two linear maps with an activation between them.
 pub(crate) struct FeedForward {
-    frame: Frame,
+    residual: Residual,
     up: Up,
     gated: bool,
     activation: Function,
@@ -46,21 +46,24 @@ enum Up {
 impl Layer for FeedForward {
     fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
         let activation = load_activation(loader);
-        let (mut up, gated) = (reader_of_norm(loader, "up")?, loader.has("gate_weight"));
+        let (mut up, gated) = (load_with_pre_norm(loader, "up")?, loader.has("gate_weight"));
         if gated {
-            up = up.beside(reader_of_norm(loader, "gate")?);
+            up = up.beside(load_with_pre_norm(loader, "gate")?);
         }
-        let screens = loader.optional_number("screen").is_some() && loader.backend.int8().is_none();
+        let screens = match loader.backend.arithmetic() {
+            Arithmetic::Float32 => loader.optional_number("screen").is_some(),
+            Arithmetic::Int8(_) => false,
+        };
         assert!(!screens || (activation == Function::Relu && up.bias.is_none()), "only a bare ReLU can be screened");
         let screened = |isa| ScreenedMatrix::new(isa, Matrix::new(&up.weight, up.inputs));
         let up = match loader.backend.isa().filter(|_| screens).and_then(screened) {
             Some(screened) => Up::Screened(Box::new(screened)),
             None => Up::Dense(up.place(loader)),
         };
-        // After a ReLU, skipping the zeros is exact, and about as fast as rounding.
+        // After a ReLU, skipping the zeros is exact, and about as fast as int8.
         let place = if activation == Function::Relu { Affine::place_in_float32 } else { Affine::place };
         let down = place(Affine::load(loader, "down")?, loader);
-        Ok(Self { frame: Frame::load(loader)?, up, gated, activation, down, isa: loader.backend.isa() })
+        Ok(Self { residual: Residual::load(loader)?, up, gated, activation, down, isa: loader.backend.isa() })
     }
 }
 
@@ -77,7 +80,7 @@ impl FeedForward {
 
     fn plain(&self, up: &Dense, x: Tensor<3>) -> Tensor<3> {
         let activate = plain_activation(self.activation);
-        let normalised = self.frame.normalise(x.clone());
+        let normalised = self.residual.normalise(x.clone());
         let hidden = up.forward(normalised.clone());
         let hidden = if self.gated {
             let half = hidden.dims()[2] / 2;
@@ -85,20 +88,20 @@ impl FeedForward {
         } else {
             activate(hidden)
         };
-        self.frame.add_skip(x, normalised, self.down.forward(hidden))
+        self.residual.add_skip(x, normalised, self.down.forward(hidden))
     }
 
     fn tuned(&self, isa: Isa, up: &Dense, x: Tensor<3>) -> Tensor<3> {
         let [units, width] = self.down.sizes();
-        let entered = self.frame.enter(isa, x);
-        let finish = if self.gated { Finish::Store } else { Finish::Activate(self.activation) };
-        let mut hidden = up.to_scratch(entered.normalised(), finish);
+        let input = self.residual.pre_norm(isa, x);
+        let epilogue = if self.gated { Epilogue::Store } else { Epilogue::Activate(self.activation) };
+        let mut hidden = up.to_scratch(input.normalised(), epilogue);
         if self.gated {
             gate(isa, self.activation, &mut hidden, units);
         }
         let hidden = Matrix::new(&hidden, up.sizes()[1]).columns(0..units);
 
-        let mut result = self.frame.skipped(entered, width);
+        let mut result = self.residual.skipped(input, width);
         if self.activation == Function::Relu {
             self.down.packed().add_sparse_product(
                 hidden,
@@ -106,14 +109,14 @@ impl FeedForward {
                 current_split(),
             );
         } else {
-            self.down.multiply_rows(hidden, result.as_mut_slice(), Finish::Add);
+            self.down.multiply_rows(hidden, result.as_mut_slice(), Epilogue::Add);
         }
         result.into_tensor()
     }
 
     fn screened(&self, isa: Isa, up: &ScreenedMatrix, x: Tensor<3>) -> Tensor<3> {
         let width = x.dims()[2];
-        self.frame.enter(isa, x).add_to_input(|normalised, output| {
+        self.residual.pre_norm(isa, x).add_to_input(|normalised, output| {
             up.add_block(
                 self.down.packed(),
                 Matrix::new(normalised, width),
@@ -126,7 +129,7 @@ impl FeedForward {
 
 /// The first half of a feed-forward block, whose second is the next block's entry.
 pub(crate) struct HiddenUnits {
-    frame: Frame,
+    residual: Residual,
     up: Dense,
     activation: Function,
     isa: Option<Isa>,
@@ -134,8 +137,13 @@ pub(crate) struct HiddenUnits {
 
 impl Layer for HiddenUnits {
     fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
-        let up = reader_of_norm(loader, "up")?.place(loader);
-        Ok(Self { frame: Frame::load(loader)?, up, activation: load_activation(loader), isa: loader.backend.isa() })
+        let up = load_with_pre_norm(loader, "up")?.place(loader);
+        Ok(Self {
+            residual: Residual::load(loader)?,
+            up,
+            activation: load_activation(loader),
+            isa: loader.backend.isa(),
+        })
     }
 }
 
@@ -143,11 +151,11 @@ impl HiddenUnits {
     pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
         let _span = super::span("feed-forward");
         let Some(isa) = self.isa else {
-            return plain_activation(self.activation)(self.up.forward(self.frame.normalise(x)));
+            return plain_activation(self.activation)(self.up.forward(self.residual.normalise(x)));
         };
         let ([batch, tokens, _], [_, units]) = (x.dims(), self.up.sizes());
         let mut hidden = vec![0.0; batch * tokens * units];
-        self.up.multiply(self.frame.enter(isa, x).normalised(), &mut hidden, Finish::Activate(self.activation));
+        self.up.multiply(self.residual.pre_norm(isa, x).normalised(), &mut hidden, Epilogue::Activate(self.activation));
         from_vec(hidden, [batch, tokens, units])
     }
 }

@@ -6,22 +6,22 @@
 mod attention;
 mod dense;
 mod feed_forward;
-mod frame;
 mod narrowing;
 mod norm;
 mod positions;
+mod residual;
 mod rotary;
 mod slot;
 mod time;
 mod tokens;
 
-pub(crate) use attention::{Attention, LoneAttention};
+pub(crate) use attention::{Attention, GroupAttention};
 pub(crate) use dense::Linear;
 pub(crate) use feed_forward::{FeedForward, HiddenUnits};
 pub(crate) use norm::Norm;
 pub(crate) use positions::{Positions, RelativeBias};
 pub(crate) use slot::{Declaration, Fill, Setting, Slot};
-pub(crate) use time::{TimeFilm, Waves};
+pub(crate) use time::{SinusoidalEncoding, TimeFilm};
 pub(crate) use tokens::{BlankToken, Token};
 
 fn span(layer: &'static str) -> lcembed_backend::profile::Span {

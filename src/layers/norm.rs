@@ -4,6 +4,7 @@ use burn::tensor::Tensor;
 use lcembed_backend::slices::Floats;
 use lcembed_kernels::{Isa, NormKind};
 
+use super::dense::add_bias;
 use super::slot::{Layer, Loader};
 use crate::weights::Fault;
 
@@ -58,7 +59,7 @@ impl Norm {
     pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
         let _span = super::span("norm");
         let Some(isa) = self.isa else {
-            return self.bias.iter().cloned().fold(self.standardise.plain(x) * self.gain.clone(), Tensor::add);
+            return add_bias(self.standardise.plain(x) * self.gain.clone(), self.bias.as_ref());
         };
         let kernel = self.standardise.kernel(x.dims()[2]);
         let (gain, bias) = (Floats::new(self.gain.clone()), self.bias.clone().map(Floats::new));

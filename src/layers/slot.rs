@@ -7,7 +7,7 @@ use burn::module::{Content, Module, ModuleDisplay, ModuleDisplayDefault};
 use burn::tensor::{DType, Tensor, TensorData};
 use lcembed_backend::Backend;
 
-use crate::weights::{Fault, Source, Weight};
+use crate::weights::{Fault, Weight, WeightSource};
 
 /// The value of a node's attribute.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +31,7 @@ pub(crate) trait Layer: Sized + Send + Sync {
 pub(crate) struct Loader<'a> {
     declaration: Declaration,
     weights: &'a [Weight],
-    source: &'a dyn Source,
+    source: &'a dyn WeightSource,
     pub backend: &'a Backend,
 }
 
@@ -105,11 +105,11 @@ impl<L> Slot<L> {
 
 /// A [`Slot`] of any layer.
 pub(crate) trait Fill: Send {
-    fn fill(&mut self, weights: &[Weight], source: &dyn Source, backend: &Backend) -> Result<(), Fault>;
+    fn fill(&mut self, weights: &[Weight], source: &dyn WeightSource, backend: &Backend) -> Result<(), Fault>;
 }
 
 impl<L: Layer> Fill for Slot<L> {
-    fn fill(&mut self, weights: &[Weight], source: &dyn Source, backend: &Backend) -> Result<(), Fault> {
+    fn fill(&mut self, weights: &[Weight], source: &dyn WeightSource, backend: &Backend) -> Result<(), Fault> {
         self.layer = Some(Arc::new(L::load(&Loader { declaration: self.declaration, weights, source, backend })?));
         Ok(())
     }

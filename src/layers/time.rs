@@ -2,21 +2,21 @@
 
 use burn::tensor::Tensor;
 use lcembed_backend::slices::Floats;
-use lcembed_kernels::{Finish, Function, Isa, MatrixMut, Scratch, add_waves, apply};
+use lcembed_kernels::{Epilogue, Function, Isa, MatrixMut, Scratch, add_sinusoids, apply};
 
 use super::dense::{Affine, Dense};
 use super::slot::{Layer, Loader};
 use crate::weights::Fault;
 
 /// Adds the sine of time by rate to the even channels, and the cosine to the odd ones.
-pub(crate) struct Waves {
+pub(crate) struct SinusoidalEncoding {
     rates: Tensor<3>,
     /// 0 for a sine and 0.5 for a cosine.
     shifts: Tensor<3>,
     isa: Option<Isa>,
 }
 
-impl Layer for Waves {
+impl Layer for SinusoidalEncoding {
     fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
         let (rates, width) = loader.rows("rates")?;
         let shifts = (0..width).map(|channel| 0.5 * (channel % 2) as f32).collect();
@@ -35,7 +35,7 @@ fn within_one_turn(angles: Tensor<3>) -> Tensor<3> {
     [HIGH, MIDDLE, LOW].into_iter().fold(angles, |rest, piece| rest - turns.clone() * piece)
 }
 
-impl Waves {
+impl SinusoidalEncoding {
     /// `times` is `[batch, tokens, 1]`.
     pub fn forward(&self, x: Tensor<3>, times: Tensor<3>) -> Tensor<3> {
         let _span = super::span("time encoding");
@@ -45,7 +45,7 @@ impl Waves {
         };
         let [mut x, times, rates, shifts] = [x, times, self.rates.clone(), self.shifts.clone()].map(Floats::new);
         let output = MatrixMut::new(x.as_mut_slice(), rates.as_slice().len());
-        add_waves(isa, times.as_slice(), rates.as_slice(), shifts.as_slice(), output);
+        add_sinusoids(isa, times.as_slice(), rates.as_slice(), shifts.as_slice(), output);
         x.into_tensor()
     }
 }
@@ -112,8 +112,8 @@ impl TimeFilm {
                 apply(isa, function, &mut angles);
                 angles
             };
-            let mut terms = of_sines.to_scratch(&waves(Function::Sin), Finish::Store);
-            of_cosines.multiply(&waves(Function::Cos), &mut terms, Finish::Add);
+            let mut terms = of_sines.to_scratch(&waves(Function::Sin), Epilogue::Store);
+            of_cosines.multiply(&waves(Function::Cos), &mut terms, Epilogue::Add);
             let rows = x.as_mut_slice();
             for (terms, &token) in terms.chunks(2 * width).zip(&tokens) {
                 let (scales, shifts) = terms.split_at(width);

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use lcembed_onnx::loader::proto::{GraphProto, NodeProto, TensorProto};
 use lcembed_onnx::loader::{Model, Stored};
 
-use super::{Fault, Source, Weight};
+use super::{Fault, Weight, WeightSource};
 use crate::engine::Graph;
 
 /// Smaller constants are settings, such as an epsilon.
@@ -53,7 +53,7 @@ impl Binding {
     }
 }
 
-impl Source for Binding {
+impl WeightSource for Binding {
     fn read(&self, weight: &Weight) -> Result<Vec<f32>, Fault> {
         let (stored, turned) = &self.tensors[weight.name];
         let values = stored.to_f32().map_err(Fault::Onnx)?;

@@ -24,7 +24,7 @@ pub(crate) struct Weight {
     pub shape: &'static [usize],
 }
 
-pub(crate) trait Source: Sync {
+pub(crate) trait WeightSource: Sync {
     /// The values in row-major order, as many as the shape says.
     fn read(&self, weight: &Weight) -> Result<Vec<f32>, Fault>;
 }

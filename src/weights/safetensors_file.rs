@@ -9,7 +9,7 @@ use half::{bf16, f16};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{Fault, Source, Weight};
+use super::{Fault, Weight, WeightSource};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -89,7 +89,7 @@ impl SafetensorsFile {
 
 const _: () = assert!(cfg!(target_endian = "little"), "safetensors are little-endian, and are read as they lie");
 
-impl Source for SafetensorsFile {
+impl WeightSource for SafetensorsFile {
     fn read(&self, weight: &Weight) -> Result<Vec<f32>, Fault> {
         let info = self.info(weight)?;
         match info.dtype {

@@ -6,7 +6,7 @@ use lcembed_curves::SplitMix64;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError};
 
-use super::{Fault, Source, Weight};
+use super::{Fault, Weight, WeightSource};
 
 /// The values of a tensor: far from the defaults that would hide a mistake, and tame enough to compare.
 pub fn seeded_values(name: &str, shape: &[usize]) -> Vec<f32> {
@@ -23,7 +23,7 @@ pub fn seeded_values(name: &str, shape: &[usize]) -> Vec<f32> {
 
 pub(crate) struct Seeded;
 
-impl Source for Seeded {
+impl WeightSource for Seeded {
     fn read(&self, weight: &Weight) -> Result<Vec<f32>, Fault> {
         Ok(seeded_values(weight.name, weight.shape))
     }

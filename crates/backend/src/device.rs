@@ -3,12 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use lcembed_kernels::{Isa, Vnni};
-
-use crate::Precision;
+use lcembed_kernels::Isa;
 
 use crate::adapters::{Job, adapters, choose};
 use crate::gpu::{Gpu, GpuError};
+use crate::{Arithmetic, Precision};
 
 /// Where a model runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -111,7 +110,7 @@ pub struct Backend {
     device: Device,
     burn: burn::tensor::Device,
     isa: Option<Isa>,
-    int8: Option<Vnni>,
+    arithmetic: Arithmetic,
     gpu: Option<&'static Gpu>,
 }
 
@@ -153,7 +152,8 @@ impl Backend {
 
     fn named(device: Device) -> Result<Self, DeviceError> {
         device.check_compiled()?;
-        let plain = Self { device, burn: burn::tensor::Device::flex(), isa: None, int8: None, gpu: None };
+        let plain =
+            Self { device, burn: burn::tensor::Device::flex(), isa: None, arithmetic: Arithmetic::Float32, gpu: None };
         let gpu: Result<Option<&'static Gpu>, String> = match device {
             Device::Cpu => return Ok(Self { isa: Some(instruction_set()?), ..plain }),
             #[cfg(feature = "ndarray")]
@@ -175,16 +175,16 @@ impl Backend {
 
     /// The same device, computing in `precision` if it can.
     pub fn with_precision(self, precision: Precision) -> Result<Self, DeviceError> {
-        let int8 = match precision {
-            Precision::Float32 => None,
-            Precision::Int8 => Some(self.isa.and_then(Isa::vnni).ok_or(DeviceError::NoInt8(self.device))?),
+        let arithmetic = match precision {
+            Precision::Float32 => Arithmetic::Float32,
+            Precision::Int8 => Arithmetic::Int8(self.isa.and_then(Isa::vnni).ok_or(DeviceError::NoInt8(self.device))?),
         };
-        Ok(Self { int8, ..self })
+        Ok(Self { arithmetic, ..self })
     }
 
-    /// The integer instructions, if large products are to be rounded to 8 bits.
-    pub fn int8(&self) -> Option<Vnni> {
-        self.int8
+    /// How large products are computed.
+    pub fn arithmetic(&self) -> Arithmetic {
+        self.arithmetic
     }
 
     /// The GPU, if this device is one.

@@ -13,6 +13,6 @@ mod threads;
 pub use adapters::{Adapter, AdapterKind, Job, adapters};
 pub use device::{Backend, Device, DeviceError};
 pub use mapping::map_file;
-pub use precision::Precision;
+pub use precision::{Arithmetic, Precision};
 pub use product::{matmul, matmul_of_any_rank};
 pub use threads::{ThreadCount, Threads, ThreadsError, current_split, with_split};

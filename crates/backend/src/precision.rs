@@ -1,6 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use lcembed_kernels::Vnni;
+
 use crate::DeviceError;
 
 /// The arithmetic of a model's large matrix products.
@@ -12,6 +14,15 @@ pub enum Precision {
     Float32,
     /// Weights and activations rounded to 8 bits, row by row. It needs the `cpu` device and AVX-512 VNNI.
     Int8,
+}
+
+/// A [`Precision`] with the instructions that it runs on. It is exhaustive, so that every layer must handle a new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    /// As published.
+    Float32,
+    /// Large products in 8 bits.
+    Int8(Vnni),
 }
 
 impl FromStr for Precision {

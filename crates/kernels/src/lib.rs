@@ -10,11 +10,13 @@
 
 mod attention;
 mod buffer;
-mod bytes;
 mod dot;
 mod elementwise;
+mod encodings;
+mod int8;
 mod math;
 mod matrix;
+mod microkernel;
 mod norm;
 mod packed;
 mod peak;
@@ -22,20 +24,18 @@ mod product;
 mod simd;
 mod softmax;
 mod sparse;
-mod strip;
-mod waves;
 mod work;
 
 pub use attention::{Attention, ScoreBias};
 pub use buffer::Scratch;
-pub use bytes::{ByteMatrix, ScreenedMatrix, Vnni};
 pub use elementwise::{Function, apply, gate};
+pub use encodings::{add_sinusoids, rotate_pairs};
+pub use int8::{Int8Matrix, ScreenedMatrix, Vnni};
 pub use matrix::{Matrix, MatrixMut};
 pub use norm::{Norm, NormKind};
 pub use packed::{Order, PackedMatrix};
 pub use peak::spin_multiply_adds;
-pub use product::Finish;
+pub use product::Epilogue;
 pub use simd::Isa;
 pub use softmax::softmax;
-pub use waves::{add_waves, rotate_pairs};
 pub use work::{Split, executed_flops};

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use crate::elementwise::{Function, apply};
 use crate::matrix::{Matrix, MatrixMut};
+use crate::microkernel::{MicroKernel, TILE_ROWS, TileEpilogue};
 use crate::packed::PackedMatrix;
-use crate::strip::{Landing, Strip, TILE_ROWS};
 use crate::work::{Split, count_multiply_adds};
 
 /// The most rows that meet the weights in one pass.
@@ -13,7 +13,7 @@ pub(crate) const BLOCK_ROWS: usize = 384;
 
 /// The last step of a product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Finish {
+pub enum Epilogue {
     /// `output = input · weights + bias`
     Store,
     /// `output += input · weights + bias`
@@ -22,15 +22,15 @@ pub enum Finish {
     Activate(Function),
 }
 
-impl Finish {
-    /// How the sums of a block of inputs land, and the function that is left to apply to them.
-    pub(crate) fn landing(self, first_block: bool, last_block: bool) -> (Landing, Option<Function>) {
+impl Epilogue {
+    /// The epilogue of one block of inputs, and the function that is left to apply to them.
+    pub(crate) fn for_block(self, first_block: bool, last_block: bool) -> (TileEpilogue, Option<Function>) {
         let function = match self {
             Self::Activate(function) if last_block => Some(function),
             _ => None,
         };
         let relu = function == Some(Function::Relu);
-        (Landing { add_to_output: !first_block || self == Self::Add, relu }, function.filter(|_| !relu))
+        (TileEpilogue { add_to_output: !first_block || self == Self::Add, relu }, function.filter(|_| !relu))
     }
 }
 
@@ -55,11 +55,11 @@ pub(crate) fn for_each_part(
 
 impl PackedMatrix {
     /// Multiplies each row of `input` into the same row of `output`.
-    pub fn multiply(&self, input: Matrix<'_>, output: MatrixMut<'_>, finish: Finish, split: Split) {
+    pub fn multiply(&self, input: Matrix<'_>, output: MatrixMut<'_>, epilogue: Epilogue, split: Split) {
         assert!(input.columns == self.inputs && output.columns == self.outputs);
         for_each_part(input, output, self.panel, split, |input, first_column, mut output| {
             for block in self.blocks() {
-                self.multiply_block(input, &block, first_column, &mut output, finish);
+                self.multiply_block(input, &block, first_column, &mut output, epilogue);
             }
         });
     }
@@ -71,21 +71,21 @@ impl PackedMatrix {
         block: &Range<usize>,
         first_column: usize,
         output: &mut MatrixMut<'_>,
-        finish: Finish,
+        epilogue: Epilogue,
     ) {
         let (rows, width) = (output.rows, output.columns);
         count_multiply_adds(rows * block.len() * width);
-        let (landing, afterwards) = finish.landing(block.start == 0, block.end == self.inputs);
+        let (tile_epilogue, afterwards) = epilogue.for_block(block.start == 0, block.end == self.inputs);
         for left in (0..width).step_by(self.panel) {
             let columns = left..width.min(left + self.panel);
             let (done, rest) = self.weights.split_at(self.panel_range(block, first_column + left).end);
             let panel = &done[done.len() - block.len() * self.panel..];
-            self.isa.run(Strip {
+            self.isa.run(MicroKernel {
                 left: input.columns(block.clone()),
                 right: Matrix::new(panel, self.panel),
                 bias: self.bias_of(block, first_column + left),
                 output: output.part(0..rows, columns.clone()),
-                landing,
+                tile_epilogue,
                 upcoming: &rest[..rest.len().min(panel.len())],
             });
             if let Some(function) = afterwards {

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use crate::matrix::{Matrix, MatrixMut};
+use crate::microkernel::TileEpilogue;
 use crate::packed::PackedMatrix;
-use crate::product::{Finish, for_each_part};
+use crate::product::{Epilogue, for_each_part};
 use crate::simd::{Kernel, MAX_LANES, MAX_PANEL_VECTORS, Simd};
-use crate::strip::Landing;
 use crate::work::{Split, count_multiply_adds};
 
 /// A sparse term loads its own weights, where six dense ones share them. Above this density, dense wins.
@@ -63,7 +63,7 @@ impl PackedMatrix {
                     if self.isa.run(List { input: input.columns(block.clone()), listed }) {
                         self.add_listed(block, first_column, listed, &mut output);
                     } else {
-                        self.multiply_block(input, &block, first_column, &mut output, Finish::Add);
+                        self.multiply_block(input, &block, first_column, &mut output, Epilogue::Add);
                     }
                 }
             });
@@ -140,7 +140,7 @@ impl SumRows<'_, '_> {
     /// Returns the number of columns done.
     #[inline(always)]
     fn panels<S: Simd, const PANELS: usize>(&mut self, simd: S, left: usize) -> usize {
-        const ADD: Landing = Landing { add_to_output: true, relu: false };
+        const ADD: TileEpilogue = TileEpilogue { add_to_output: true, relu: false };
         let panel = self.packed.panel_range(&self.block, self.first_column + left);
         let weights = &self.packed.weights[panel.start..][..PANELS * panel.len()];
         let bias = self.packed.bias_of(&self.block, self.first_column + left);
@@ -168,7 +168,7 @@ impl SumRows<'_, '_> {
             for at in 0..PANELS {
                 for vector in 0..S::PANEL_VECTORS {
                     if let Some(output) = output.get_mut(at * S::PANEL + vector * S::LANES..) {
-                        ADD.land_vector(simd, sums[at][vector], output);
+                        ADD.apply_to_vector(simd, sums[at][vector], output);
                     }
                 }
             }

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 use crate::error::{Result, ensure};
 use crate::exec::{Data, Engine};
 use crate::format::DType;
-use crate::plan::{Home, Value};
+use crate::plan::{Placement, Value};
 use crate::shape;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +88,7 @@ impl Array {
         }
     }
 
-    /// The values at their home, as an input of type `dtype`.
+    /// The values at their placement, as an input of type `dtype`.
     pub(crate) fn to_data(&self, dtype: DType, engine: &Engine) -> Result<Data> {
         let (length, data) = match (&self.values, dtype) {
             (Values::F32(values), DType::F32 | DType::F16 | DType::BF16) => {
@@ -118,15 +118,15 @@ impl Array {
 
     /// A result. It takes over the memory of `spare` if nothing else holds that, and the size is the same.
     pub(crate) fn from_data(value: &Value, data: &Data, labels: &[String], spare: Option<Self>) -> Result<Self> {
-        let values = match (value.dtype, value.home) {
+        let values = match (value.dtype, value.placement) {
             (DType::Bool, _) => Values::Bool(Arc::new(data.clone().into_integers()?.iter().map(|&x| x != 0).collect())),
             (DType::String, _) => {
                 let label = |&index: &i64| labels.get(index as usize).cloned().unwrap_or_default();
                 Values::String(Arc::new(data.integers().iter().map(label).collect()))
             }
-            (_, Home::Integer) => Values::Integer(Arc::new(data.integers().to_vec())),
-            (_, Home::Double) => Values::F64(Arc::new(data.clone().into_doubles()?)),
-            (dtype, Home::Device) => {
+            (_, Placement::Integer) => Values::Integer(Arc::new(data.integers().to_vec())),
+            (_, Placement::Double) => Values::F64(Arc::new(data.clone().into_doubles()?)),
+            (dtype, Placement::Device) => {
                 let mut values = match spare.map(|spare| spare.values) {
                     Some(Values::F32(values)) if values.len() == value.count() => Arc::into_inner(values),
                     _ => None,

@@ -9,14 +9,14 @@ use crate::array::Array;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::exec::{self, Data};
 use crate::format::DType;
-use crate::plan::Home;
+use crate::plan::Placement;
 use crate::runtime::{OnnxRuntime, position};
 
 /// A run that remembers how its outputs came about.
 pub struct Tape<'a> {
     runtime: &'a OnnxRuntime,
     outputs: Vec<Array>,
-    results: Vec<(Home, Data)>,
+    results: Vec<(Placement, Data)>,
     /// The name, shape and tensor of each input and parameter that has a gradient.
     leaves: Vec<(&'a str, Vec<usize>, DispatchTensor)>,
 }
@@ -29,7 +29,8 @@ impl OnnxRuntime {
             let (mut shapes, mut data) = self.bind(inputs)?;
             let plan = self.plan(shapes.clone(), true, false)?;
             let mut ids = self.graph.inputs.clone();
-            let mut tracked: Vec<bool> = self.feeds(&shapes).map(|feed| Home::of(feed.dtype) == Home::Device).collect();
+            let mut tracked: Vec<bool> =
+                self.feeds(&shapes).map(|feed| Placement::of(feed.dtype) == Placement::Device).collect();
             for (id, value) in self.parameters() {
                 let constant = value.known().expect("an initializer is known");
                 data.push(constant.on_device(&self.engine.device.device)?);
@@ -48,7 +49,7 @@ impl OnnxRuntime {
             }
             exec::run(&self.engine, (&self.graph, &plan), data, &self.graph.outputs, |value, data| {
                 tape.outputs.push(Array::from_data(value, data, &self.labels, None)?);
-                tape.results.push((value.home, data.clone()));
+                tape.results.push((value.placement, data.clone()));
                 Ok(())
             })?;
             Ok(tape)
@@ -86,8 +87,8 @@ impl Tape<'_> {
     /// The sum of an output times its gradient, unless the output is empty.
     fn loss_term(&self, name: &str, gradient: &Array) -> Result<Option<DispatchTensor>> {
         let index = position(self.runtime.outputs(), name, "output")?;
-        let (output, (home, result)) = (&self.outputs[index], &self.results[index]);
-        if *home != Home::Device || !output.dtype().is_float() {
+        let (output, (placement, result)) = (&self.outputs[index], &self.results[index]);
+        if *placement != Placement::Device || !output.dtype().is_float() {
             return Err(invalid!("an output of type {} has none", output.dtype()));
         }
         ensure!(gradient.shape() == output.shape(), "it has shape {:?}, not {:?}", gradient.shape(), output.shape());

@@ -179,7 +179,10 @@ impl OnnxRuntime {
 
     /// The floating-point initializers, which a differentiable plan takes after the inputs.
     pub(crate) fn parameters(&self) -> impl Iterator<Item = &(usize, crate::plan::Value)> {
-        self.graph.initializers.iter().filter(|(_, value)| value.home == crate::plan::Home::Device && value.count() > 0)
+        self.graph
+            .initializers
+            .iter()
+            .filter(|(_, value)| value.placement == crate::plan::Placement::Device && value.count() > 0)
     }
 
     pub(crate) fn plan(&self, shapes: Vec<Vec<usize>>, differentiable: bool, prepared: bool) -> Result<Arc<Plan>> {

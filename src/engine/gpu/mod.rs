@@ -82,7 +82,7 @@ impl Pipeline {
             lengths: order.iter().map(|&index| windows[index].len() + own_tokens).collect(),
             embeddings: Vec::with_capacity(windows.len()),
         };
-        self.program.gpu().install(|queue| self.finish(queue, &mut work)).flatten().map_err(Error::runtime)?;
+        self.program.gpu().install(|queue| self.finish(queue, &mut work)).flatten().map_err(Error::gpu)?;
         if work.embeddings.len() < windows.len() {
             return Err(Error::Cancelled);
         }

@@ -57,7 +57,7 @@ fn a_window_that_fits_nowhere_is_an_error() {
     let module = Greedy { fitting: 0, batches: Mutex::default() };
     let error =
         pipeline().run(&module, &[window(&[1.0]), window(&[2.0])], Pooling::Mean, &Pacing::default()).unwrap_err();
-    assert_eq!(error.to_string(), GpuError::OutOfMemory.to_string());
+    assert!(matches!(error, Error::GpuOutOfMemory), "{error}");
 }
 
 #[test]

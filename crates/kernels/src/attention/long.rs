@@ -4,8 +4,8 @@ use super::Heads;
 use crate::buffer::Scratch;
 use crate::math::attention_weight;
 use crate::matrix::{Matrix, MatrixMut};
+use crate::microkernel::{MicroKernel, TILE_ROWS, TileEpilogue};
 use crate::simd::{Kernel, Simd};
-use crate::strip::{Landing, Strip, TILE_ROWS};
 
 const QUERY_BLOCK: usize = 4 * TILE_ROWS;
 
@@ -73,7 +73,14 @@ impl Kernel for Long<'_> {
 
 #[inline(always)]
 fn store_product<S: Simd>(simd: S, left: Matrix<'_>, right: Matrix<'_>, output: MatrixMut<'_>) {
-    simd.run(Strip { left, right, bias: &[], output, landing: Landing::STORE, upcoming: &right.data[..0] });
+    simd.run(MicroKernel {
+        left,
+        right,
+        bias: &[],
+        output,
+        tile_epilogue: TileEpilogue::STORE,
+        upcoming: &right.data[..0],
+    });
 }
 
 /// Transposes each run of `S::PANEL` keys into a panel of its own.

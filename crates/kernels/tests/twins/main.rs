@@ -1,7 +1,7 @@
 //! Every kernel, on every instruction set of this processor, against a naive float64 twin.
 
 mod attention;
-mod bytes;
+mod int8;
 mod products;
 mod rows;
 #[cfg(target_arch = "x86_64")]

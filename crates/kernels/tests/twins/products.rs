@@ -1,4 +1,4 @@
-use lcembed_kernels::{Finish, Function, Isa, Matrix, MatrixMut, Order, PackedMatrix, Split};
+use lcembed_kernels::{Epilogue, Function, Isa, Matrix, MatrixMut, Order, PackedMatrix, Split};
 
 use crate::{assert_close, bits, noise, on_three_threads};
 
@@ -16,11 +16,11 @@ const SHAPES: [[usize; 3]; 10] = [
     [391, 19, 33],
 ];
 
-pub fn finished(finish: Finish, sum: f64, before: f32) -> f64 {
-    match finish {
-        Finish::Store => sum,
-        Finish::Add => sum + f64::from(before),
-        Finish::Activate(function) => crate::rows::naive(function, sum),
+pub fn finished(epilogue: Epilogue, sum: f64, before: f32) -> f64 {
+    match epilogue {
+        Epilogue::Store => sum,
+        Epilogue::Add => sum + f64::from(before),
+        Epilogue::Activate(function) => crate::rows::naive(function, sum),
     }
 }
 
@@ -57,14 +57,14 @@ impl Case {
         output
     }
 
-    fn naive(&self, finish: Finish) -> Vec<f64> {
+    fn naive(&self, epilogue: Epilogue) -> Vec<f64> {
         let [rows, inputs, outputs] = self.shape;
         let entry = |at: usize| {
             let (row, column) = (at / outputs, at % outputs);
             let term =
                 |k: usize| f64::from(self.input[row * inputs + k]) * f64::from(self.weights[k * outputs + column]);
             let sum = (0..inputs).map(term).sum::<f64>() + f64::from(self.bias[column]);
-            finished(finish, sum, self.before[at])
+            finished(epilogue, sum, self.before[at])
         };
         (0..rows * outputs).map(entry).collect()
     }
@@ -72,12 +72,13 @@ impl Case {
 
 #[test]
 fn products_match_the_naive_product() {
-    let finishes = [Finish::Store, Finish::Add, Finish::Activate(Function::Relu), Finish::Activate(Function::Tanh)];
-    for (case, finish) in SHAPES.into_iter().flat_map(|shape| finishes.map(|finish| (Case::new(shape), finish))) {
-        let expected = case.naive(finish);
+    let finishes =
+        [Epilogue::Store, Epilogue::Add, Epilogue::Activate(Function::Relu), Epilogue::Activate(Function::Tanh)];
+    for (case, epilogue) in SHAPES.into_iter().flat_map(|shape| finishes.map(|epilogue| (Case::new(shape), epilogue))) {
+        let expected = case.naive(epilogue);
         for (isa, order) in Isa::available().flat_map(|isa| [(isa, Order::InputMajor), (isa, Order::OutputMajor)]) {
-            let found = case.run(|input, output| case.pack(isa, order).multiply(input, output, finish, Split::No));
-            assert_close(&found, &expected, 5e-6, (isa, order, finish, case.shape));
+            let found = case.run(|input, output| case.pack(isa, order).multiply(input, output, epilogue, Split::No));
+            assert_close(&found, &expected, 5e-6, (isa, order, epilogue, case.shape));
         }
     }
 }
@@ -89,10 +90,10 @@ fn sparse_split_and_single_rows_give_the_dense_bits() {
             let mut case = Case::new(shape);
             case.input.iter_mut().for_each(|value| *value = (*value - threshold).max(0.0));
             let packed = case.pack(isa, Order::InputMajor);
-            let dense = case.run(|input, output| packed.multiply(input, output, Finish::Add, Split::No));
+            let dense = case.run(|input, output| packed.multiply(input, output, Epilogue::Add, Split::No));
             let others = on_three_threads(|| {
                 [
-                    case.run(|input, output| packed.multiply(input, output, Finish::Add, Split::AcrossPool)),
+                    case.run(|input, output| packed.multiply(input, output, Epilogue::Add, Split::AcrossPool)),
                     case.run(|input, output| packed.add_sparse_product(input, output, Split::No)),
                     case.run(|input, output| packed.add_sparse_product(input, output, Split::AcrossPool)),
                     case.run(|input, mut output| {
@@ -118,10 +119,10 @@ fn a_product_leaves_neighbouring_columns_alone() {
         let mut wide = vec![7.0; 7 * 23];
         let mut output = MatrixMut::new(&mut wide, 23);
         let packed = case.pack(isa, Order::InputMajor);
-        packed.multiply(Matrix::new(&case.input, 5), output.part(0..7, 2..21), Finish::Store, Split::No);
+        packed.multiply(Matrix::new(&case.input, 5), output.part(0..7, 2..21), Epilogue::Store, Split::No);
         assert!(wide.chunks(23).all(|row| row[..2] == [7.0; 2] && row[21..] == [7.0; 2]));
         let inner: Vec<f32> = wide.chunks(23).flat_map(|row| row[2..21].to_vec()).collect();
-        assert_close(&inner, &case.naive(Finish::Store), 5e-6, isa);
+        assert_close(&inner, &case.naive(Epilogue::Store), 5e-6, isa);
     }
 }
 
@@ -133,7 +134,7 @@ fn nan_survives_relu_and_the_skipping_of_zeros() {
         case.input[17] = f32::NAN;
         let packed = case.pack(isa, Order::InputMajor);
         let relu =
-            case.run(|input, output| packed.multiply(input, output, Finish::Activate(Function::Relu), Split::No));
+            case.run(|input, output| packed.multiply(input, output, Epilogue::Activate(Function::Relu), Split::No));
         let sparse = case.run(|input, output| packed.add_sparse_product(input, output, Split::No));
         assert!(relu.iter().chain(&sparse).all(|value| value.is_nan()), "{isa:?}");
     }

@@ -1,6 +1,6 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use lcembed_kernels::{Function, Isa, MatrixMut, Norm, NormKind, add_waves, apply, gate, rotate_pairs, softmax};
+use lcembed_kernels::{Function, Isa, MatrixMut, Norm, NormKind, add_sinusoids, apply, gate, rotate_pairs, softmax};
 
 use crate::{assert_close, naive_softmax, noise};
 
@@ -133,7 +133,7 @@ fn waves_match_float64() {
             f64::from(*before) + if shifts[at % width] == 0.0 { angle.sin() } else { angle.cos() }
         };
         let expected: Vec<f64> = rows.iter().enumerate().map(twin).collect();
-        add_waves(isa, &times, &rates, &shifts, MatrixMut::new(&mut rows, width));
+        add_sinusoids(isa, &times, &rates, &shifts, MatrixMut::new(&mut rows, width));
         assert_close(&rows, &expected, 5e-7, (isa, width));
     });
 }

@@ -2,7 +2,7 @@
 
 use lcembed_kernels::{Isa, Matrix, MatrixMut, Order, PackedMatrix, ScreenedMatrix, Split};
 
-use crate::bytes::dot;
+use crate::int8::dot;
 use crate::{assert_close, bits, noise, on_three_threads};
 
 fn screening() -> Vec<Isa> {

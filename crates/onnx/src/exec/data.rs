@@ -9,7 +9,7 @@ use burn::backend::{
 
 use super::{Buffer, strided};
 use crate::error::{Fault, Result};
-use crate::plan::Home;
+use crate::plan::Placement;
 
 /// The device of constants and of float64.
 pub fn host() -> DispatchDevice {
@@ -44,11 +44,11 @@ impl Data {
         Self::Integer(Arc::new(values))
     }
 
-    pub fn empty(home: Home) -> Self {
-        match home {
-            Home::Device => Self::on_host(Vec::<f32>::new()),
-            Home::Double => Self::on_host(Vec::<f64>::new()),
-            Home::Integer => Self::from_integers(Vec::new()),
+    pub fn empty(placement: Placement) -> Self {
+        match placement {
+            Placement::Device => Self::on_host(Vec::<f32>::new()),
+            Placement::Double => Self::on_host(Vec::<f64>::new()),
+            Placement::Integer => Self::from_integers(Vec::new()),
         }
     }
 

@@ -24,7 +24,7 @@ pub use tuned::tuned_function;
 use crate::error::Result;
 use crate::format::DType;
 use crate::options::Limits;
-use crate::plan::{Home, Primitive, Step, Value};
+use crate::plan::{Placement, Primitive, Step, Value};
 
 /// What these locks guard stays whole if a thread panics.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -98,19 +98,20 @@ impl<'a> Machine<'a> {
 
     fn constant(&self, value: &Value) -> Result<Data> {
         let constant = value.known().expect("the caller takes results of steps from its own slots");
-        if value.home == Home::Device { constant.on_device(&self.target.device) } else { constant.on_host() }
+        if value.placement == Placement::Device { constant.on_device(&self.target.device) } else { constant.on_host() }
     }
 
-    fn shaped(&mut self, data: Data, shape: &[usize], home: Home) -> Data {
-        match (self.isa, home) {
-            (Some(_), Home::Device) => self.pool.reshape(Buffer::new(data), shape).into_data(),
+    fn shaped(&mut self, data: Data, shape: &[usize], placement: Placement) -> Data {
+        match (self.isa, placement) {
+            (Some(_), Placement::Device) => self.pool.reshape(Buffer::new(data), shape).into_data(),
             _ => data.shaped(shape),
         }
     }
 
     fn compute_from(&mut self, step: &Step, operands: Vec<Data>) -> Result<Data> {
         let operands = operands.into_iter().zip(&step.operands);
-        let mut operands: Vec<Data> = operands.map(|(data, view)| self.shaped(data, &view.shape, view.home)).collect();
+        let mut operands: Vec<Data> =
+            operands.map(|(data, view)| self.shaped(data, &view.shape, view.placement)).collect();
         let isa = if matches!(step.primitive, Primitive::Tuned(_)) { self.engine.isa } else { self.isa };
         if let Some(isa) = isa.filter(|_| tuned::handles(step)) {
             let indices = operands.pop_if(|last| matches!(last, Data::Integer(_)));
@@ -119,14 +120,14 @@ impl<'a> Machine<'a> {
             return Ok(kernels.compute(step, operands, indices.as_ref().map_or(&[], Data::integers)).into_data());
         }
         let lanes = &step.operands[0].shape;
-        let mut integers = match (&step.primitive, step.home) {
-            (Primitive::Convert, Home::Device) => {
+        let mut integers = match (&step.primitive, step.placement) {
+            (Primitive::Convert, Placement::Device) => {
                 return Ok(Data::on(&self.target.device, operands.remove(0).into_vec::<f32>()?));
             }
-            (Primitive::Convert, Home::Double) => return Ok(Data::on_host(operands.remove(0).into_doubles()?)),
-            (_, Home::Device) => return self.target.compute(step, operands).map(Data::Float),
-            (_, Home::Double) => return self.engine.host.compute(step, operands).map(Data::Float),
-            (Primitive::Convert, Home::Integer) => operands.remove(0).into_integers()?,
+            (Primitive::Convert, Placement::Double) => return Ok(Data::on_host(operands.remove(0).into_doubles()?)),
+            (_, Placement::Device) => return self.target.compute(step, operands).map(Data::Float),
+            (_, Placement::Double) => return self.engine.host.compute(step, operands).map(Data::Float),
+            (Primitive::Convert, Placement::Integer) => operands.remove(0).into_integers()?,
             (&Primitive::Order { descending }, _) => match operands.remove(0) {
                 Data::Integer(values) => integers::order(&values, lanes, descending),
                 floats => integers::order(&floats.into_doubles()?, lanes, descending),

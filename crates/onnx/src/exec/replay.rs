@@ -10,10 +10,10 @@ use lcembed_backend::gpu::{GpuError, Program};
 use super::{Data, Machine, failure};
 use crate::error::Result;
 use crate::graph::Graph;
-use crate::plan::{Home, Plan, Primitive, Step, Value};
+use crate::plan::{Placement, Plan, Primitive, Step, Value};
 
 fn on_gpu(step: &Step) -> bool {
-    step.home == Home::Device && !matches!(step.primitive, Primitive::Input(_) | Primitive::Convert)
+    step.placement == Placement::Device && !matches!(step.primitive, Primitive::Input(_) | Primitive::Convert)
 }
 
 /// Indices of steps, in the order of the plan.
@@ -53,7 +53,7 @@ fn stages(plan: &Plan, roots: &[usize]) -> Vec<Stage> {
             let Some(source) = operand.step() else { continue };
             if !(on_gpu(step) && on_gpu(&plan.steps[source]) && from_end[source] == Some(own)) {
                 export(&mut stages, source);
-                if on_gpu(step) && operand.home == Home::Device {
+                if on_gpu(step) && operand.placement == Placement::Device {
                     stages[own].imports.insert(source);
                 }
             }
@@ -105,9 +105,9 @@ impl Replay<'_, '_> {
     fn on_host(&mut self, step: &Step, inputs: &[Data]) -> Result<Data> {
         let mut operands: Vec<Data> =
             step.operands.iter().map(|operand| self.host_operand(operand)).collect::<Result<_>>()?;
-        match (&step.primitive, step.home) {
+        match (&step.primitive, step.placement) {
             (&Primitive::Input(input), _) => Ok(inputs[input].clone()),
-            (Primitive::Convert, Home::Device) => Ok(Data::on_host(operands.remove(0).into_vec::<f32>()?)),
+            (Primitive::Convert, Placement::Device) => Ok(Data::on_host(operands.remove(0).into_vec::<f32>()?)),
             _ => self.machine.compute_from(step, operands),
         }
     }
@@ -168,7 +168,7 @@ impl Replay<'_, '_> {
 
         for &index in &stage.gpu {
             let step = &self.plan.steps[index];
-            let floats = step.operands.iter().filter(|operand| operand.home == Home::Device).map(|operand| {
+            let floats = step.operands.iter().filter(|operand| operand.placement == Placement::Device).map(|operand| {
                 let data = operand.step().map_or_else(|| self.machine.constant(operand), |at| Ok(read(&mut held, at)));
                 Ok(data?.shaped(&operand.shape))
             });

@@ -9,7 +9,7 @@ use super::replay::Replay;
 use super::{Buffer, Data, Engine, Machine, failure, lock};
 use crate::error::Result;
 use crate::graph::{Graph, Node};
-use crate::plan::{Builder, Constant, Home, Plan, Primitive, Value};
+use crate::plan::{Builder, Constant, Placement, Plan, Primitive, Value};
 
 /// Computes the values with the ids `wanted`, and only what they need, and hands each to `deliver`.
 pub fn run(
@@ -29,7 +29,9 @@ pub fn run(
             let roots = Vec::from_iter(roots.filter_map(Value::step).collect::<BTreeSet<_>>());
             let replay = Replay { machine: &mut machine, graph, plan, program, results: vec![None; plan.steps.len()] };
             let mut results = replay.run(&inputs, &roots)?;
-            for &root in roots.iter().filter(|&&root| !late_nodes.is_empty() && plan.steps[root].home == Home::Device) {
+            for &root in
+                roots.iter().filter(|&&root| !late_nodes.is_empty() && plan.steps[root].placement == Placement::Device)
+            {
                 results[root] = results[root].take().map(|data| engine.uploaded(data)).transpose()?;
             }
             results
@@ -40,7 +42,7 @@ pub fn run(
     let mut values = vec![None; plan.values.len()];
     for (id, value) in planned {
         values[id] = Some(match value.step().and_then(|index| results[index].clone()) {
-            Some(data) => Value::new(&value.shape, value.dtype, value.home, Constant::ready(data, true)),
+            Some(data) => Value::new(&value.shape, value.dtype, value.placement, Constant::ready(data, true)),
             None => value.clone(),
         });
     }
@@ -57,7 +59,7 @@ pub fn run(
         deliver(value, &value.known().expect("with all inputs known, so is every result").on_host()?)?;
     }
     if machine.isa.is_some() {
-        for value in values.into_iter().flatten().filter(|value| value.home == Home::Device) {
+        for value in values.into_iter().flatten().filter(|value| value.placement == Placement::Device) {
             let data = value.known().filter(|constant| constant.is_live()).map(Arc::as_ref).map(Constant::on_host);
             drop(value);
             data.into_iter().flatten().for_each(|data| machine.pool.give(Buffer::new(data)));
@@ -94,7 +96,8 @@ fn run_steps(
             continue;
         }
         if let Primitive::Input(input) = step.primitive {
-            let at_home = |data| if step.home == Home::Device { machine.engine.uploaded(data) } else { Ok(data) };
+            let at_home =
+                |data| if step.placement == Placement::Device { machine.engine.uploaded(data) } else { Ok(data) };
             results[index] = inputs[input].take().map(at_home).transpose()?.map(|data| data.shaped(&step.shape));
             continue;
         }

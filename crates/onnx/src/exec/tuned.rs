@@ -1,13 +1,13 @@
 //! Steps on the `cpu` device. Each has a plain twin on Burn tensors, which `flex` runs.
 
 use lcembed_kernels::{
-    Attention, Finish, Function, Isa, Matrix, MatrixMut, Norm, PackedMatrix, ScoreBias, Split, apply, softmax,
+    Attention, Epilogue, Function, Isa, Matrix, MatrixMut, Norm, PackedMatrix, ScoreBias, Split, apply, softmax,
 };
 use rayon::prelude::*;
 
 use super::buffers::{Buffer, Pool};
 use super::strided;
-use crate::plan::{Binary, Home, Primitive, Step, Tuned, Unary};
+use crate::plan::{Binary, Placement, Primitive, Step, Tuned, Unary};
 use crate::shape::{self, count};
 
 /// With fewer multiply-adds, waking other threads costs more than it saves.
@@ -29,7 +29,7 @@ pub fn tuned_function(function: Unary) -> Option<Function> {
 }
 
 pub fn handles(step: &Step) -> bool {
-    step.home == Home::Device
+    step.placement == Placement::Device
         && match step.primitive {
             Primitive::Unary(function) => tuned_function(function).is_some(),
             Primitive::Binary(function) => !matches!(function, Binary::Pow | Binary::Modulo | Binary::Remainder),
@@ -126,9 +126,9 @@ impl Kernels<'_> {
         let from = Matrix::new(x.values(), weights.inputs());
         let to = MatrixMut::new(output.values_mut(), weights.outputs());
         match activation {
-            Some(function) => weights.multiply(from, to, Finish::Activate(function), split),
+            Some(function) => weights.multiply(from, to, Epilogue::Activate(function), split),
             None if sparse => weights.add_sparse_product(from, to, split),
-            None => weights.multiply(from, to, if adds { Finish::Add } else { Finish::Store }, split),
+            None => weights.multiply(from, to, if adds { Epilogue::Add } else { Epilogue::Store }, split),
         }
         self.pool.give(x);
         output

@@ -6,13 +6,13 @@ use bytes::Bytes;
 use half::{bf16, f16};
 use prost::Message;
 
-use super::Placement;
+use super::Partition;
 use crate::error::{Error, Fault, Result};
 use crate::format::DType;
 use crate::format::proto::*;
 use crate::plan::Value;
 
-impl Placement<'_> {
+impl Partition<'_> {
     /// The encoded model for one subgraph, at the planned shapes. The constants that it reads become initializers.
     pub fn encode_subgraph(&self, subgraph: usize) -> Result<Vec<u8>, Error> {
         self.runtime.guarded(|| {

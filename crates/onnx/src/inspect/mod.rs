@@ -6,7 +6,7 @@ mod placement;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use placement::{Copy, Place, Placed, Placement};
+pub use placement::{Copy, Partition, Place, Placed};
 
 use crate::error::{Error, Missing};
 use crate::format::Model;
@@ -49,10 +49,10 @@ impl Inspection {
     }
 
     /// Plans the model with these sizes for symbolic dimensions. Others are 2 on a first axis, and 16 elsewhere.
-    pub fn place(&self, sizes: &[(String, usize)]) -> Result<Placement<'_>, Error> {
+    pub fn place(&self, sizes: &[(String, usize)]) -> Result<Partition<'_>, Error> {
         let unsupported = || Error::Unsupported { file: self.model.path().to_owned(), missing: self.missing.clone() };
         let runtime = self.runtime.as_ref().ok_or_else(unsupported)?;
-        runtime.guarded(|| Placement::new(&self.model, runtime, sizes))
+        runtime.guarded(|| Partition::new(&self.model, runtime, sizes))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::error::{Result, ensure};
 use crate::format::Model;
-use crate::plan::{Feed, Home, Plan, Primitive, Step, Value};
+use crate::plan::{Feed, Placement, Plan, Primitive, Step, Value};
 use crate::{Device, OnnxRuntime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ pub struct Copy {
     pub cause: String,
 }
 
-pub struct Placement<'a> {
+pub struct Partition<'a> {
     pub device: Device,
     /// The shapes of the inputs that it was planned for.
     pub shapes: Vec<Vec<usize>>,
@@ -47,7 +47,7 @@ pub struct Placement<'a> {
     pub(super) values: Vec<Option<Value>>,
 }
 
-impl<'a> Placement<'a> {
+impl<'a> Partition<'a> {
     pub(super) fn new(model: &'a Model, runtime: &'a OnnxRuntime, sizes: &[(String, usize)]) -> Result<Self> {
         let shapes = input_shapes(runtime, sizes)?;
         let feeds: Vec<Feed> = runtime.feeds(&shapes).collect();
@@ -78,10 +78,10 @@ fn input_shapes(runtime: &OnnxRuntime, sizes: &[(String, usize)]) -> Result<Vec<
 
 /// A node counts as on the device if any of its results is.
 fn places(runtime: &OnnxRuntime, plan: &Plan) -> Vec<Place> {
-    let place = |value: &Value| match value.home {
+    let place = |value: &Value| match value.placement {
         _ if value.known().is_some() => Place::Constant,
-        Home::Device => Place::Device,
-        Home::Integer | Home::Double => Place::Host,
+        Placement::Device => Place::Device,
+        Placement::Integer | Placement::Double => Place::Host,
     };
     let mut places: Vec<Place> = (runtime.graph.nodes.iter())
         .map(|node| node.outputs.iter().flatten().flat_map(|&id| &plan.values[id]).map(place).max())
@@ -114,7 +114,8 @@ fn partition(runtime: &OnnxRuntime, places: &[Place]) -> (Vec<Place>, Vec<Option
 fn copies(runtime: &OnnxRuntime, plan: &Plan) -> Vec<Copy> {
     let graph = &runtime.graph;
     let value = |id: &usize| plan.values[*id].as_ref();
-    let on_device = |id: &&usize| value(id).is_some_and(|value| value.home == Home::Device && value.known().is_none());
+    let on_device =
+        |id: &&usize| value(id).is_some_and(|value| value.placement == Placement::Device && value.known().is_none());
     let copy = |to_device, at: String, cause: &str| Copy { to_device, at, cause: cause.to_owned() };
     let mut copies = Vec::new();
     for &id in graph.inputs.iter().filter(on_device) {
@@ -134,7 +135,9 @@ fn copies(runtime: &OnnxRuntime, plan: &Plan) -> Vec<Copy> {
         }
     }
     for (info, id) in runtime.outputs().iter().zip(&graph.outputs) {
-        if on_device(&id) || value(id).is_none() && info.dtype().is_some_and(|dtype| Home::of(dtype) == Home::Device) {
+        if on_device(&id)
+            || value(id).is_none() && info.dtype().is_some_and(|dtype| Placement::of(dtype) == Placement::Device)
+        {
             copies.push(copy(false, format!("output '{}'", info.name()), "the caller's array"));
         }
     }
@@ -144,12 +147,20 @@ fn copies(runtime: &OnnxRuntime, plan: &Plan) -> Vec<Copy> {
 /// Whether the step's copy goes to the device, and why it is made.
 fn transfer(step: &Step) -> Option<(bool, &'static str)> {
     let source = step.operands.last().filter(|source| source.known().is_none())?;
-    Some(match (&step.primitive, source.home, step.home) {
-        (Primitive::Take(_), _, Home::Device) => (true, "indices are checked on the host"),
-        (Primitive::Convert, Home::Integer, Home::Device) => (true, "integers and their masks live on the host"),
-        (Primitive::Convert, Home::Device, Home::Integer) => (false, "integers and their masks live on the host"),
-        (Primitive::Convert, Home::Double, Home::Device) => (true, "float64 and remainders are computed on the host"),
-        (Primitive::Convert, Home::Device, Home::Double) => (false, "sorting, float64 and remainders run on the host"),
+    Some(match (&step.primitive, source.placement, step.placement) {
+        (Primitive::Take(_), _, Placement::Device) => (true, "indices are checked on the host"),
+        (Primitive::Convert, Placement::Integer, Placement::Device) => {
+            (true, "integers and their masks live on the host")
+        }
+        (Primitive::Convert, Placement::Device, Placement::Integer) => {
+            (false, "integers and their masks live on the host")
+        }
+        (Primitive::Convert, Placement::Double, Placement::Device) => {
+            (true, "float64 and remainders are computed on the host")
+        }
+        (Primitive::Convert, Placement::Device, Placement::Double) => {
+            (false, "sorting, float64 and remainders run on the host")
+        }
         _ => return None,
     })
 }

@@ -3,13 +3,13 @@
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use super::elementwise::unary;
-use super::{Entry, map, op, single};
+use super::{Definition, map, op, single};
 use crate::error::Result;
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Binary, Builder, Reduce, Unary, Value};
 use crate::shape::count;
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("Relu", 1..=1, |_| unary(Unary::Relu)),
     op("Tanh", 1..=1, |_| unary(Unary::Tanh)),
     op("Sigmoid", 1..=1, |_| unary(Unary::Sigmoid)),

@@ -1,13 +1,13 @@
 //! The Attention operator, with grouped heads, caches, causal masks and sliding windows.
 
-use super::{Entry, op, several};
+use super::{Definition, op, several};
 use crate::error::{Result, ensure, invalid};
 use crate::format::DType;
 use crate::graph::{Attributes, Inputs, Operator};
 use crate::plan::{Binary, Builder, Reduce, Unary, Value};
 use crate::shape;
 
-pub const OPERATORS: &[Entry] = &[op("Attention", 3..=7, attention)];
+pub const OPERATORS: &[Definition] = &[op("Attention", 3..=7, attention)];
 
 struct Attention {
     query_heads: Option<usize>,

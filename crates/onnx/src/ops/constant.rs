@@ -1,13 +1,13 @@
 //! Tensors made from attributes and shapes.
 
-use super::{Entry, map, op, single};
+use super::{Definition, map, op, single};
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
 use crate::plan::Value;
 use crate::shape;
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("Constant", 0..=0, constant),
     op("ConstantOfShape", 1..=1, constant_of_shape),
     op("Range", 3..=3, range),

@@ -1,12 +1,12 @@
 //! Branches and loops. While their conditions follow from shapes and constants, the plan holds only the steps taken.
 
-use super::{ANY, Entry, op, several};
+use super::{ANY, Definition, op, several};
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Graph, Inputs, Operator};
 use crate::plan::{Builder, Value};
 
-pub const OPERATORS: &[Entry] = &[op("If", 1..=1, branch), op("Loop", 0..=ANY, repeat)];
+pub const OPERATORS: &[Definition] = &[op("If", 1..=1, branch), op("Loop", 0..=ANY, repeat)];
 
 fn branch(node: &mut Attributes) -> Result<Operator> {
     let (yes, no) = (node.graph("then_branch")?, node.graph("else_branch")?);

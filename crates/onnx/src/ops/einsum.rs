@@ -1,12 +1,12 @@
 //! Einstein summation, as a chain of matrix products.
 
-use super::{ANY, Entry, op, single};
+use super::{ANY, Definition, op, single};
 use crate::error::{Result, ensure, invalid};
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Builder, Reduce, Value};
 use crate::shape::{self, MAX_RANK, count};
 
-pub const OPERATORS: &[Entry] = &[op("Einsum", 1..=ANY, einsum)];
+pub const OPERATORS: &[Definition] = &[op("Einsum", 1..=ANY, einsum)];
 
 /// A letter, or below `MAX_RANK` one of the dimensions that an ellipsis stands for, counted from its end.
 type Label = u8;

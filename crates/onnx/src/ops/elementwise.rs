@@ -1,13 +1,13 @@
 //! Arithmetic, comparison, logic and casts.
 
-use super::{ANY, Entry, map, op, several, single};
+use super::{ANY, Definition, map, op, several, single};
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Inputs, Operator};
 use crate::plan::{Binary, Builder, Unary, Value};
 use crate::shape;
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("Abs", 1..=1, |_| unary(Unary::Abs)),
     op("Neg", 1..=1, |_| unary(Unary::Neg)),
     op("Sign", 1..=1, |_| unary(Unary::Sign)),

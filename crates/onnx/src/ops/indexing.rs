@@ -1,13 +1,13 @@
 //! Reading and writing by index. Each comes down to taking entries along one axis, with positions from the host.
 
-use super::{Entry, op, single};
+use super::{Definition, op, single};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Binary, Builder, Value};
 use crate::shape::{self, count};
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("Gather", 2..=2, gather),
     op("GatherElements", 2..=2, gather_elements),
     op("GatherND", 2..=2, gather_nd),

@@ -1,12 +1,12 @@
 //! Reshaping, transposing, joining and repeating.
 
-use super::{ANY, Entry, Integers, map, op, single};
+use super::{ANY, Definition, Integers, map, op, single};
 use crate::error::{Result, ensure, invalid};
 use crate::graph::{Attributes, Inputs, Operator};
 use crate::plan::{Builder, Value};
 use crate::shape::{self, count};
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("Reshape", 2..=2, reshape),
     op("Flatten", 1..=1, flatten),
     op("Squeeze", 1..=2, squeeze),

@@ -4,13 +4,13 @@ use super::normalization::divide_by_norm;
 use super::product::project;
 use super::reduction::{Reduction, l1, l2};
 use super::search::first_extreme;
-use super::{Entry, map, op, several};
+use super::{Definition, map, op, several};
 use crate::error::{Result, ensure, invalid};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Binary, Builder, Reduce, Unary, Value};
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("LinearClassifier", 1..=1, classifier),
     op("LinearRegressor", 1..=1, regressor),
     op("Scaler", 1..=1, scaler),

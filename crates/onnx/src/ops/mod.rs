@@ -27,7 +27,7 @@ use crate::plan::{Builder, Value};
 pub const ML_DOMAIN: &str = "ai.onnx.ml";
 const ANY: usize = usize::MAX;
 
-pub struct Entry {
+pub struct Definition {
     pub name: &'static str,
     pub inputs: RangeInclusive<usize>,
     pub compile: fn(&mut Attributes) -> Result<Operator>,
@@ -37,11 +37,11 @@ const fn op(
     name: &'static str,
     inputs: RangeInclusive<usize>,
     compile: fn(&mut Attributes) -> Result<Operator>,
-) -> Entry {
-    Entry { name, inputs, compile }
+) -> Definition {
+    Definition { name, inputs, compile }
 }
 
-const STANDARD: &[&[Entry]] = &[
+const STANDARD: &[&[Definition]] = &[
     activation::OPERATORS,
     attention::OPERATORS,
     constant::OPERATORS,
@@ -60,7 +60,7 @@ const STANDARD: &[&[Entry]] = &[
     window::OPERATORS,
 ];
 
-pub fn find(domain: &str, name: &str) -> Option<&'static Entry> {
+pub fn find(domain: &str, name: &str) -> Option<&'static Definition> {
     let families = match domain {
         "" => STANDARD,
         ML_DOMAIN => &[ml::OPERATORS],

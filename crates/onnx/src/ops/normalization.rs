@@ -1,14 +1,14 @@
 //! Norms, spelt in primitives. On the `cpu` device the planner recognises them again.
 
 use super::reduction::{Reduction, l1, l2};
-use super::{Entry, map, op, several, single};
+use super::{Definition, map, op, several, single};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Binary, Builder, Reduce, Unary, Value};
 use crate::shape::{self, count};
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("LayerNormalization", 2..=3, |node| trailing(node, true)),
     op("RMSNormalization", 2..=2, |node| trailing(node, false)),
     op("BatchNormalization", 5..=5, batch),

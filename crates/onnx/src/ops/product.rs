@@ -1,11 +1,11 @@
 //! Matrix products.
 
-use super::{Entry, op, single};
+use super::{Definition, op, single};
 use crate::error::{Fault, Result, ensure};
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Binary, Builder, Value};
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("MatMul", 2..=2, |_| single(|b, inputs| b.matmul(inputs.required(0)?, inputs.required(1)?))),
     op("Gemm", 2..=3, gemm),
 ];

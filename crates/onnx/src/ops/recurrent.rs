@@ -1,12 +1,12 @@
 //! RNN, GRU and LSTM, unrolled over time. The inputs of all time steps are projected in one product.
 
 use super::product::project;
-use super::{Entry, op, several};
+use super::{Definition, op, several};
 use crate::error::{Result, ensure};
 use crate::graph::{Attributes, Inputs, Operator};
 use crate::plan::{Binary, Builder, Unary, Value};
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("RNN", 3..=6, |node| recurrent(node, Cell::Plain)),
     op("GRU", 3..=6, |node| {
         node.flag("linear_before_reset", false).and_then(|late| recurrent(node, Cell::Gru { late_reset: late }))

@@ -1,13 +1,13 @@
 //! Reductions and running sums.
 
 use super::layout::without;
-use super::{Entry, Integers, map, op, single};
+use super::{Definition, Integers, map, op, single};
 use crate::error::Result;
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Builder, Reduce, Unary, Value};
 use crate::shape;
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("ReduceSum", 1..=2, |node| over_axes(node, |b, x, axes| b.reduce(Reduce::Sum, x, axes))),
     op("ReduceMean", 1..=2, |node| over_axes(node, |b, x, axes| b.reduce(Reduce::Mean, x, axes))),
     op("ReduceMax", 1..=2, |node| over_axes(node, |b, x, axes| b.reduce(Reduce::Max, x, axes))),

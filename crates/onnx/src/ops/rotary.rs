@@ -1,13 +1,13 @@
 //! Rotary position embedding.
 
 use super::attention::{join_heads, split_heads};
-use super::{Entry, op, single};
+use super::{Definition, op, single};
 use crate::error::{Result, ensure};
 use crate::graph::{Attributes, Operator};
 use crate::plan::Span;
 use crate::shape;
 
-pub const OPERATORS: &[Entry] = &[op("RotaryEmbedding", 3..=4, rotary)];
+pub const OPERATORS: &[Definition] = &[op("RotaryEmbedding", 3..=4, rotary)];
 
 fn rotary(node: &mut Attributes) -> Result<Operator> {
     let interleaved = node.flag("interleaved", false)?;

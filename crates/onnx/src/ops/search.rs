@@ -2,14 +2,14 @@
 
 use super::indexing::take_along;
 use super::layout::without;
-use super::{Entry, map, op, several};
+use super::{Definition, map, op, several};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Builder, Value};
 use crate::shape::count;
 
-pub const OPERATORS: &[Entry] = &[
+pub const OPERATORS: &[Definition] = &[
     op("TopK", 1..=2, top_k),
     op("ArgMax", 1..=1, |node| extreme(node, true)),
     op("ArgMin", 1..=1, |node| extreme(node, false)),

@@ -1,12 +1,12 @@
 //! Cutting and padding.
 
-use super::{Entry, Integers, op, several, single};
+use super::{Definition, Integers, op, several, single};
 use crate::error::{Result, ensure};
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Binary, Builder, Span, Value};
 use crate::shape;
 
-pub const OPERATORS: &[Entry] =
+pub const OPERATORS: &[Definition] =
     &[op("Slice", 1..=5, slice), op("Split", 1..=2, split), op("Pad", 1..=4, pad), op("Trilu", 1..=2, triangle)];
 
 fn slice(node: &mut Attributes) -> Result<Operator> {

@@ -1,13 +1,13 @@
 //! Convolution and pooling in any number of dimensions: the windows are gathered, then multiplied or reduced.
 
 use super::product::project;
-use super::{Entry, map, op, single};
+use super::{Definition, map, op, single};
 use crate::error::{Fault, Result, ensure};
 use crate::graph::{Attributes, Operator};
 use crate::plan::{Builder, Reduce, Value};
 use crate::shape::{self, count};
 
-pub const OPERATORS: &[Entry] =
+pub const OPERATORS: &[Definition] =
     &[op("Conv", 2..=3, convolution), op("MaxPool", 1..=1, max_pool), op("AveragePool", 1..=1, average_pool)];
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,6 +1,6 @@
 //! Elementwise steps and conversions.
 
-use super::{Binary, Builder, Home, Primitive, Unary, Value};
+use super::{Binary, Builder, Placement, Primitive, Unary, Value};
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;
 use crate::shape;
@@ -10,10 +10,10 @@ pub(super) fn same_type(left: &Value, right: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Booleans may differ in home. Constants move for free, and the device is not left without need.
-pub(super) fn shared_home<'a>(values: impl Iterator<Item = &'a Value>) -> Home {
-    let keenest = values.max_by_key(|value| (value.fixed().is_none(), value.home == Home::Device));
-    keenest.map_or(Home::Integer, |value| value.home)
+/// Booleans may differ in placement. Constants move for free, and the device is not left without need.
+pub(super) fn shared_home<'a>(values: impl Iterator<Item = &'a Value>) -> Placement {
+    let keenest = values.max_by_key(|value| (value.fixed().is_none(), value.placement == Placement::Device));
+    keenest.map_or(Placement::Integer, |value| value.placement)
 }
 
 impl Builder<'_> {
@@ -22,7 +22,7 @@ impl Builder<'_> {
             x.expect_float()?;
         }
         let dtype = if function == Unary::IsNan { DType::Bool } else { x.dtype };
-        self.emit(Primitive::Unary(function), vec![x.clone()], x.shape.clone(), (dtype, x.home))
+        self.emit(Primitive::Unary(function), vec![x.clone()], x.shape.clone(), (dtype, x.placement))
     }
 
     pub fn binary(&mut self, function: Binary, left: &Value, right: &Value) -> Result<Value> {
@@ -38,13 +38,18 @@ impl Builder<'_> {
         if matches!(function, Binary::Mul | Binary::Div) && right.number() == Some(1.0) {
             return left.reshape(&shape);
         }
-        let home = shared_home([left, right].into_iter());
-        let operands = self.aligned(&[left, right], shape.len(), home)?;
-        self.emit(Primitive::Binary(function), operands, shape, (if compares { DType::Bool } else { left.dtype }, home))
+        let placement = shared_home([left, right].into_iter());
+        let operands = self.aligned(&[left, right], shape.len(), placement)?;
+        self.emit(
+            Primitive::Binary(function),
+            operands,
+            shape,
+            (if compares { DType::Bool } else { left.dtype }, placement),
+        )
     }
 
-    pub(super) fn aligned(&mut self, values: &[&Value], rank: usize, home: Home) -> Result<Vec<Value>> {
-        values.iter().map(|value| self.move_to(&value.with_rank(rank), home)).collect()
+    pub(super) fn aligned(&mut self, values: &[&Value], rank: usize, placement: Placement) -> Result<Vec<Value>> {
+        values.iter().map(|value| self.move_to(&value.with_rank(rank), placement)).collect()
     }
 
     pub fn with_number(&mut self, function: Binary, left: &Value, number: f64) -> Result<Value> {
@@ -76,18 +81,18 @@ impl Builder<'_> {
         same_type(yes, no)?;
         let shape = shape::broadcast(&condition.shape, &shape::broadcast(&yes.shape, &no.shape)?)?;
         let all = [condition, yes, no];
-        let home = if yes.dtype == DType::Bool { shared_home(all.into_iter()) } else { yes.home };
-        let operands = self.aligned(&all, shape.len(), home)?;
-        self.emit(Primitive::Select, operands, shape, (yes.dtype, home))
+        let placement = if yes.dtype == DType::Bool { shared_home(all.into_iter()) } else { yes.placement };
+        let operands = self.aligned(&all, shape.len(), placement)?;
+        self.emit(Primitive::Select, operands, shape, (yes.dtype, placement))
     }
 
-    /// The same values in another home.
-    pub(super) fn move_to(&mut self, x: &Value, home: Home) -> Result<Value> {
-        if x.home == home { Ok(x.clone()) } else { self.convert(x, x.dtype, home) }
+    /// The same values in another placement.
+    pub(super) fn move_to(&mut self, x: &Value, placement: Placement) -> Result<Value> {
+        if x.placement == placement { Ok(x.clone()) } else { self.convert(x, x.dtype, placement) }
     }
 
-    fn convert(&mut self, x: &Value, dtype: DType, home: Home) -> Result<Value> {
-        self.emit(Primitive::Convert, vec![x.clone()], x.shape.clone(), (dtype, home))
+    fn convert(&mut self, x: &Value, dtype: DType, placement: Placement) -> Result<Value> {
+        self.emit(Primitive::Convert, vec![x.clone()], x.shape.clone(), (dtype, placement))
     }
 
     pub fn cast(&mut self, x: &Value, to: DType) -> Result<Value> {
@@ -103,24 +108,25 @@ impl Builder<'_> {
         }
         let half = matches!(to, DType::F16 | DType::BF16) && x.dtype != DType::Bool;
         let narrows_here = half && self.engine.supports(to);
-        let leaves_device = x.home == Home::Device && (to == DType::F64 || half && !narrows_here);
+        let leaves_device = x.placement == Placement::Device && (to == DType::F64 || half && !narrows_here);
         if self.differentiable && leaves_device && x.dtype.is_float() && x.fixed().is_none() {
             return Err(Fault::unsupported(format!("gradients through arithmetic in {to} on the host")));
         }
         if half {
-            let x = self.move_to(&x.with_dtype(DType::F32), if narrows_here { Home::Device } else { Home::Double })?;
-            let narrowed = self.emit(Primitive::Narrow, vec![x.clone()], x.shape.clone(), (to, x.home))?;
-            return self.move_to(&narrowed, Home::Device);
+            let x = self
+                .move_to(&x.with_dtype(DType::F32), if narrows_here { Placement::Device } else { Placement::Double })?;
+            let narrowed = self.emit(Primitive::Narrow, vec![x.clone()], x.shape.clone(), (to, x.placement))?;
+            return self.move_to(&narrowed, Placement::Device);
         }
-        match x.home == Home::of(to) && (to.is_float() || to == DType::I64) {
+        match x.placement == Placement::of(to) && (to.is_float() || to == DType::I64) {
             true => Ok(x.with_dtype(to)),
-            false => self.convert(x, to, Home::of(to)),
+            false => self.convert(x, to, Placement::of(to)),
         }
     }
 
-    /// `x` in the type of `like`, keeping all the precision that its home has.
+    /// `x` in the type of `like`, keeping all the precision that its placement has.
     pub fn cast_like(&mut self, x: &Value, like: &Value) -> Result<Value> {
-        let wide = if like.home == Home::Device && like.dtype.is_float() { DType::F32 } else { like.dtype };
+        let wide = if like.placement == Placement::Device && like.dtype.is_float() { DType::F32 } else { like.dtype };
         Ok(self.cast(x, wide)?.with_dtype(like.dtype))
     }
 }

@@ -1,7 +1,7 @@
 //! Collects the steps that operators ask for. A step whose operands are all known is computed at once, which folds
 //! constants and shape arithmetic while planning, and is plain execution when everything is known.
 
-use super::{Constant, Home, Primitive, Source, Step, Value};
+use super::{Constant, Origin, Placement, Primitive, Step, Value};
 use crate::error::{Fault, Result, ensure};
 use crate::exec::{Data, Engine, Machine};
 use crate::format::DType;
@@ -60,20 +60,20 @@ impl<'a> Builder<'a> {
         self.check_bytes(bytes).map_err(|fault| fault.at(&format!("a result of shape {shape:?}")))
     }
 
-    /// A result of the type and home of `like`.
+    /// A result of the type and placement of `like`.
     pub(super) fn emit(
         &mut self,
         primitive: Primitive,
         operands: Vec<Value>,
         shape: Vec<usize>,
-        like: (DType, Home),
+        like: (DType, Placement),
     ) -> Result<Value> {
-        let (dtype, home) = like;
-        self.check_size(&shape, if home == Home::Device { 4 } else { 8 })?;
+        let (dtype, placement) = like;
+        self.check_size(&shape, if placement == Placement::Device { 4 } else { 8 })?;
         if shape.contains(&0) {
-            return Ok(Value::new(&shape, dtype, home, Constant::ready(Data::empty(home), false)));
+            return Ok(Value::new(&shape, dtype, placement, Constant::ready(Data::empty(placement), false)));
         }
-        let step = Step { primitive, operands, shape, dtype, home, node: self.node.0 };
+        let step = Step { primitive, operands, shape, dtype, placement, node: self.node.0 };
         if step.operands.is_empty() || step.operands.iter().any(|operand| operand.known().is_none()) {
             let result = step.result(self.steps.len());
             self.steps.push(step);
@@ -81,8 +81,8 @@ impl<'a> Builder<'a> {
         }
         let live = step.operands.iter().any(|operand| operand.fixed().is_none());
         let data = if live { self.machine.compute(&step)? } else { Machine::folding(self.engine).compute(&step)? };
-        let source = Source::Known(Constant::ready(data, live).into());
-        Ok(Value { shape: step.shape, dtype, home, source })
+        let source = Origin::Known(Constant::ready(data, live).into());
+        Ok(Value { shape: step.shape, dtype, placement, source })
     }
 
     /// The integers of a tensor on which the plan itself depends.

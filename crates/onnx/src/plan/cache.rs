@@ -7,7 +7,7 @@ use super::Plan;
 const MAX_PLANS: usize = 64;
 const MAX_BYTES: u64 = 256 << 20;
 
-struct Entry {
+struct CachedPlan {
     shapes: Vec<Vec<usize>>,
     plan: Arc<Plan>,
     bytes: u64,
@@ -18,13 +18,13 @@ struct Entry {
 #[derive(Default)]
 pub struct PlanCache {
     /// The most recent is last.
-    entries: Vec<Entry>,
+    entries: Vec<CachedPlan>,
     built: usize,
 }
 
 impl PlanCache {
     pub fn find(&mut self, shapes: &[Vec<usize>], differentiable: bool, prepared: bool) -> Option<Arc<Plan>> {
-        let fits = |entry: &Entry| entry.shapes == shapes && entry.plan.differentiable == differentiable;
+        let fits = |entry: &CachedPlan| entry.shapes == shapes && entry.plan.differentiable == differentiable;
         let index = self.entries.iter().rposition(fits)?;
         self.entries[index..].rotate_left(1);
         let entry = self.entries.last_mut()?;
@@ -46,7 +46,7 @@ impl PlanCache {
                 None => return plan,
             };
         }
-        self.entries.push(Entry { shapes, plan: plan.clone(), bytes, prepared });
+        self.entries.push(CachedPlan { shapes, plan: plan.clone(), bytes, prepared });
         plan
     }
 

@@ -14,7 +14,7 @@ use crate::format::{DType, Stored};
 const MAX_PACKINGS: usize = 4;
 
 #[allow(clippy::large_enum_variant)] // As for `Data`.
-enum Origin {
+enum ConstantOrigin {
     Stored(Stored),
     /// A view of a matrix with this shape, so that all plans share one packed or uploaded copy.
     Transposed(Arc<Constant>, [usize; 2]),
@@ -30,7 +30,7 @@ struct Packing {
 }
 
 pub struct Constant {
-    origin: Origin,
+    origin: ConstantOrigin,
     live: bool,
     read: OnceLock<Data>,
     uploaded: OnceLock<Data>,
@@ -38,21 +38,21 @@ pub struct Constant {
 }
 
 impl Constant {
-    fn new(origin: Origin, live: bool) -> Self {
+    fn new(origin: ConstantOrigin, live: bool) -> Self {
         Self { origin, live, read: OnceLock::new(), uploaded: OnceLock::new(), packed: Mutex::default() }
     }
 
     pub fn stored(stored: Stored) -> Self {
-        Self::new(Origin::Stored(stored), false)
+        Self::new(ConstantOrigin::Stored(stored), false)
     }
 
-    /// `live` data depends on this run's inputs, and is already at its home.
+    /// `live` data depends on this run's inputs, and is already at its placement.
     pub fn ready(data: Data, live: bool) -> Self {
-        Self::new(Origin::Ready(data), live)
+        Self::new(ConstantOrigin::Ready(data), live)
     }
 
     pub fn transposed(matrix: Arc<Self>, shape: [usize; 2]) -> Self {
-        Self::new(Origin::Transposed(matrix, shape), false)
+        Self::new(ConstantOrigin::Transposed(matrix, shape), false)
     }
 
     pub fn is_live(&self) -> bool {
@@ -61,19 +61,19 @@ impl Constant {
 
     /// Whether its memory belongs to one plan, rather than to the model.
     pub fn is_computed(&self) -> bool {
-        matches!(self.origin, Origin::Ready(_))
+        matches!(self.origin, ConstantOrigin::Ready(_))
     }
 
     pub fn is_view(&self) -> bool {
-        matches!(self.origin, Origin::Transposed(..))
+        matches!(self.origin, ConstantOrigin::Transposed(..))
     }
 
     /// The contents, on the host unless they are live.
     pub fn on_host(&self) -> Result<Data> {
         match &self.origin {
-            Origin::Stored(_) => cached(&self.read, || self.borrowed()),
-            Origin::Transposed(matrix, shape) => Ok(transpose(matrix.on_host()?, shape)),
-            Origin::Ready(data) => Ok(data.clone()),
+            ConstantOrigin::Stored(_) => cached(&self.read, || self.borrowed()),
+            ConstantOrigin::Transposed(matrix, shape) => Ok(transpose(matrix.on_host()?, shape)),
+            ConstantOrigin::Ready(data) => Ok(data.clone()),
         }
     }
 
@@ -81,7 +81,7 @@ impl Constant {
     pub fn on_device(&self, device: &DispatchDevice) -> Result<Data> {
         match &self.origin {
             _ if self.live || *device == host() => self.on_host(),
-            Origin::Transposed(matrix, shape) => Ok(transpose(matrix.on_device(device)?, shape)),
+            ConstantOrigin::Transposed(matrix, shape) => Ok(transpose(matrix.on_device(device)?, shape)),
             _ => cached(&self.uploaded, || Ok(Data::on(device, self.borrowed()?.into_vec::<f32>()?))),
         }
     }
@@ -89,7 +89,7 @@ impl Constant {
     /// The contents, without keeping what had to be read.
     fn borrowed(&self) -> Result<Data> {
         match (&self.origin, self.read.get()) {
-            (Origin::Stored(stored), None) => Ok(match stored.dtype() {
+            (ConstantOrigin::Stored(stored), None) => Ok(match stored.dtype() {
                 DType::F64 => Data::on_host(stored.read::<f64>()?),
                 dtype if dtype.is_float() => Data::on_host(stored.floats()?),
                 _ => Data::from_integers(stored.integers()?),
@@ -99,7 +99,7 @@ impl Constant {
     }
 
     pub fn packed(&self, isa: Isa, shape: [usize; 2], order: Order, bias: Option<&[f32]>) -> Result<Arc<PackedMatrix>> {
-        if let Origin::Transposed(matrix, [rows, columns]) = &self.origin
+        if let ConstantOrigin::Transposed(matrix, [rows, columns]) = &self.origin
             && shape == [*columns, *rows]
         {
             let turned = if order == Order::InputMajor { Order::OutputMajor } else { Order::InputMajor };

@@ -3,7 +3,7 @@
 use lcembed_kernels::Order;
 
 use super::arithmetic::same_type;
-use super::{Builder, Home, Primitive, Reduce, Tuned, Value};
+use super::{Builder, Placement, Primitive, Reduce, Tuned, Value};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::shape::{self, count};
@@ -39,27 +39,27 @@ impl Builder<'_> {
             let order: Vec<usize> = (0..x.rank()).filter(|&axis| !reduced(axis)).chain(axes.iter().copied()).collect();
             around(&self.permute(x, &order)?, x.rank() - axes.len()..x.rank())?
         };
-        let (like, kept) = ((x.dtype, x.home), shape::replaced(&x.shape, 1, 1));
+        let (like, kept) = ((x.dtype, x.placement), shape::replaced(&x.shape, 1, 1));
         self.emit(Primitive::Reduce(function), vec![x], kept, like)?.reshape(&shape)
     }
 
     pub fn cumulative_sum(&mut self, x: &Value, axis: usize) -> Result<Value> {
         expect_numbers(x)?;
         let lanes = around(x, axis..axis + 1)?;
-        self.emit(Primitive::CumulativeSum, vec![lanes.clone()], lanes.shape, (x.dtype, x.home))?.reshape(&x.shape)
+        self.emit(Primitive::CumulativeSum, vec![lanes.clone()], lanes.shape, (x.dtype, x.placement))?.reshape(&x.shape)
     }
 
     /// The indices that sort `x` along `axis`. It runs on the host, since GPU sorts do not keep ties in order.
     pub fn order(&mut self, x: &Value, axis: usize, descending: bool) -> Result<Value> {
         expect_numbers(x)?;
-        let home = if x.dtype.is_float() { Home::Double } else { Home::Integer };
-        let lanes = self.move_to(&around(x, axis..axis + 1)?, home)?;
-        let like = (DType::I64, Home::Integer);
+        let placement = if x.dtype.is_float() { Placement::Double } else { Placement::Integer };
+        let lanes = self.move_to(&around(x, axis..axis + 1)?, placement)?;
+        let like = (DType::I64, Placement::Integer);
         self.emit(Primitive::Order { descending }, vec![lanes.clone()], lanes.shape, like)?.reshape(&x.shape)
     }
 
     pub fn softmax(&mut self, x: &Value, axis: usize) -> Result<Value> {
-        self.emit(Primitive::Softmax(axis), vec![x.expect_float()?.clone()], x.shape.clone(), (x.dtype, x.home))
+        self.emit(Primitive::Softmax(axis), vec![x.expect_float()?.clone()], x.shape.clone(), (x.dtype, x.placement))
     }
 
     /// The product that NumPy's `matmul` gives.
@@ -79,7 +79,7 @@ impl Builder<'_> {
         if a.count() == 0 || b.count() == 0 {
             return self.fill(left, &shape, 0.0);
         }
-        let like = (a.dtype, a.home);
+        let like = (a.dtype, a.placement);
         if b.count() != depth * columns || count(&batch) == 1 && b.fixed().is_none() {
             let full = [&batch[..], &[rows, columns]].concat();
             return self.emit(Primitive::MatMul, vec![a, b], full, like)?.reshape(&shape);
@@ -87,7 +87,7 @@ impl Builder<'_> {
         // One matrix meets all rows.
         let (a, b) = (a.reshape(&[a.count() / depth, depth])?, b.reshape(&[depth, columns])?);
         let full = vec![a.shape[0], columns];
-        let isa = self.engine.isa.filter(|_| !self.differentiable && a.home == Home::Device);
+        let isa = self.engine.isa.filter(|_| !self.differentiable && a.placement == Placement::Device);
         let product = match (isa, b.fixed()) {
             // A product that will be a step gets its weights packed later, together with its bias.
             (Some(isa), Some(weights)) if a.known().is_some() && !weights.is_computed() => {

@@ -19,7 +19,7 @@ pub use builder::Builder;
 pub use cache::PlanCache;
 pub use constant::Constant;
 pub use step::{Binary, Primitive, Reduce, Span, Step, Tuned, Unary};
-pub use value::{Home, Source, Value};
+pub use value::{Origin, Placement, Value};
 
 use crate::error::{Fault, Result};
 use crate::exec::Engine;
@@ -60,7 +60,7 @@ impl Plan {
         let mut builder = Builder::new(engine, differentiable, 0);
         let mut values = graph.initial_values();
         for (index, Feed { id, shape, dtype }) in feeds.iter().enumerate() {
-            let like = (*dtype, Home::of(*dtype));
+            let like = (*dtype, Placement::of(*dtype));
             values[*id] = Some(builder.emit(Primitive::Input(index), Vec::new(), shape.clone(), like)?);
         }
         let (mut deferred, mut folded) = (Vec::new(), Folded::default());
@@ -130,7 +130,7 @@ impl Plan {
             }
         }
         for value in self.steps.iter_mut().flat_map(|step| &mut step.operands).chain(self.values.iter_mut().flatten()) {
-            if let Source::Step(index) = &mut value.source {
+            if let Origin::Step(index) = &mut value.source {
                 *index = places[*index];
             }
         }

@@ -1,14 +1,14 @@
 //! Steps that move elements.
 
 use super::arithmetic::{same_type, shared_home};
-use super::{Builder, Constant, Home, Primitive, Span, Value};
+use super::{Builder, Constant, Placement, Primitive, Span, Value};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::shape;
 
 impl Builder<'_> {
     fn rearrange(&mut self, primitive: Primitive, x: &Value, shape: Vec<usize>) -> Result<Value> {
-        self.emit(primitive, vec![x.clone()], shape, (x.dtype, x.home))
+        self.emit(primitive, vec![x.clone()], shape, (x.dtype, x.placement))
     }
 
     /// `order` must name each axis once.
@@ -17,11 +17,11 @@ impl Builder<'_> {
         if x.count() == 0 || order.iter().filter(|&&axis| x.shape[axis] != 1).is_sorted() {
             return x.reshape(&shape);
         }
-        if let (Some(matrix), &[rows, columns], Home::Device) = (x.fixed(), &x.shape[..], x.home)
+        if let (Some(matrix), &[rows, columns], Placement::Device) = (x.fixed(), &x.shape[..], x.placement)
             && !matrix.is_computed()
             && !matrix.is_view()
         {
-            return Ok(Value::new(&shape, x.dtype, x.home, Constant::transposed(matrix.clone(), [rows, columns])));
+            return Ok(Value::new(&shape, x.dtype, x.placement, Constant::transposed(matrix.clone(), [rows, columns])));
         }
         self.rearrange(Primitive::Permute(order.to_vec()), x, shape)
     }
@@ -83,9 +83,9 @@ impl Builder<'_> {
         if let [only] = filled[..] {
             return Ok(only.clone());
         }
-        let home = shared_home(parts.iter());
-        let operands = self.aligned(&filled, shape.len(), home)?;
-        self.emit(Primitive::Concat(axis), operands, shape, (first.dtype, home))
+        let placement = shared_home(parts.iter());
+        let operands = self.aligned(&filled, shape.len(), placement)?;
+        self.emit(Primitive::Concat(axis), operands, shape, (first.dtype, placement))
     }
 
     /// Joins parts of one shape along a new first axis.
@@ -98,7 +98,12 @@ impl Builder<'_> {
     /// Checked, non-negative int64 indices into an axis of this size.
     pub fn index(&mut self, indices: &Value, size: usize) -> Result<Value> {
         ensure!(indices.dtype.is_integer(), "indices must be integers, not {}", indices.dtype);
-        self.emit(Primitive::Index(size), vec![indices.clone()], indices.shape.clone(), (DType::I64, Home::Integer))
+        self.emit(
+            Primitive::Index(size),
+            vec![indices.clone()],
+            indices.shape.clone(),
+            (DType::I64, Placement::Integer),
+        )
     }
 
     /// Replaces `axis` by the dimensions of `indices`.
@@ -110,7 +115,7 @@ impl Builder<'_> {
             return self.narrow(x, axis, index as usize, 1)?.reshape(&shape);
         }
         let taken = shape::replaced(&x.shape, axis, indices.count());
-        self.emit(Primitive::Take(axis), vec![x.clone(), indices], taken, (x.dtype, x.home))?.reshape(&shape)
+        self.emit(Primitive::Take(axis), vec![x.clone(), indices], taken, (x.dtype, x.placement))?.reshape(&shape)
     }
 
     /// `x` with the rows named by checked `indices` replaced by those of `rows`.
@@ -118,7 +123,7 @@ impl Builder<'_> {
         if indices.count() == 0 {
             return Ok(x.clone());
         }
-        let like = (DType::I64, Home::Integer);
+        let like = (DType::I64, Placement::Integer);
         let sources = self.emit(Primitive::Overwrites, vec![indices.flattened()], vec![x.shape[0]], like)?;
         let both = self.concat(&[x.clone(), rows.clone()], 0)?;
         self.take(&both, 0, &sources)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lcembed_kernels::{Function, NormKind, PackedMatrix};
 
-use super::{Home, Value};
+use super::{Placement, Value};
 use crate::format::DType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +83,7 @@ pub enum Primitive {
     Binary(Binary),
     /// Condition, value if true, value if false.
     Select,
-    /// To the step's home and type.
+    /// To the step's placement and type.
     Convert,
     /// To the nearest value of the step's half-precision type.
     Narrow,
@@ -139,7 +139,7 @@ pub struct Step {
     pub operands: Vec<Value>,
     pub shape: Vec<usize>,
     pub dtype: DType,
-    pub home: Home,
+    pub placement: Placement,
     /// The node of the main graph that it came from.
     pub node: usize,
 }
@@ -151,7 +151,12 @@ impl Step {
 
     /// The result of this step, which stands at `index`.
     pub fn result(&self, index: usize) -> Value {
-        Value { shape: self.shape.clone(), dtype: self.dtype, home: self.home, source: super::Source::Step(index) }
+        Value {
+            shape: self.shape.clone(),
+            dtype: self.dtype,
+            placement: self.placement,
+            source: super::Origin::Step(index),
+        }
     }
 
     /// The name under which a profile counts a step that stands for several nodes.

@@ -8,9 +8,9 @@ use crate::exec::Data;
 use crate::format::{DType, Stored};
 use crate::shape;
 
-/// Where and how a tensor is held. Booleans are 0 and 1, in the home of what they were computed from.
+/// Where and how a tensor is held. Booleans are 0 and 1, in the placement of what they were computed from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
+pub enum Placement {
     /// Float32 on the device.
     Device,
     /// Int64 on the host: exact on every backend, and checked before use as an index.
@@ -19,7 +19,7 @@ pub enum Home {
     Double,
 }
 
-impl Home {
+impl Placement {
     pub fn of(dtype: DType) -> Self {
         match dtype {
             DType::F64 => Self::Double,
@@ -30,7 +30,7 @@ impl Home {
 }
 
 #[derive(Clone)]
-pub enum Source {
+pub enum Origin {
     Known(Arc<Constant>),
     /// The result of the step with this index.
     Step(usize),
@@ -41,26 +41,26 @@ pub enum Source {
 pub struct Value {
     pub shape: Vec<usize>,
     pub dtype: DType,
-    pub home: Home,
-    pub source: Source,
+    pub placement: Placement,
+    pub source: Origin,
 }
 
 impl Value {
     /// About what a known value takes beside its elements.
     pub const OVERHEAD_BYTES: u64 = (size_of::<Self>() + size_of::<Constant>()) as u64;
 
-    pub fn new(shape: &[usize], dtype: DType, home: Home, constant: Constant) -> Self {
-        Self { shape: shape.to_vec(), dtype, home, source: Source::Known(Arc::new(constant)) }
+    pub fn new(shape: &[usize], dtype: DType, placement: Placement, constant: Constant) -> Self {
+        Self { shape: shape.to_vec(), dtype, placement, source: Origin::Known(Arc::new(constant)) }
     }
 
     pub fn stored(stored: Stored) -> Result<Self> {
         let (shape, dtype) = (stored.dims().to_vec(), stored.dtype());
         shape::check(&shape)?;
-        Ok(Self::new(&shape, dtype, Home::of(dtype), Constant::stored(stored)))
+        Ok(Self::new(&shape, dtype, Placement::of(dtype), Constant::stored(stored)))
     }
 
     pub fn integers(shape: &[usize], dtype: DType, values: Vec<i64>) -> Self {
-        Self::new(shape, dtype, Home::Integer, Constant::ready(Data::from_integers(values), false))
+        Self::new(shape, dtype, Placement::Integer, Constant::ready(Data::from_integers(values), false))
     }
 
     /// A vector of int64.
@@ -70,17 +70,17 @@ impl Value {
 
     /// A vector of float32.
     pub fn floats(values: Vec<f32>) -> Self {
-        Self::new(&[values.len()], DType::F32, Home::Device, Constant::ready(Data::on_host(values), false))
+        Self::new(&[values.len()], DType::F32, Placement::Device, Constant::ready(Data::on_host(values), false))
     }
 
-    /// One number, of this value's type and home.
+    /// One number, of this value's type and placement.
     pub fn scalar(&self, number: f64) -> Self {
-        let data = match self.home {
-            Home::Device => Data::on_host(vec![number as f32]),
-            Home::Double => Data::on_host(vec![number]),
-            Home::Integer => Data::from_integers(vec![number as i64]),
+        let data = match self.placement {
+            Placement::Device => Data::on_host(vec![number as f32]),
+            Placement::Double => Data::on_host(vec![number]),
+            Placement::Integer => Data::from_integers(vec![number as i64]),
         };
-        Self::new(&[], self.dtype, self.home, Constant::ready(data, false))
+        Self::new(&[], self.dtype, self.placement, Constant::ready(data, false))
     }
 
     pub fn rank(&self) -> usize {
@@ -92,7 +92,7 @@ impl Value {
     }
 
     pub fn bytes(&self) -> u64 {
-        (self.count() as u64).saturating_mul(if self.home == Home::Device { 4 } else { 8 })
+        (self.count() as u64).saturating_mul(if self.placement == Placement::Device { 4 } else { 8 })
     }
 
     pub fn axis(&self, axis: i64) -> Result<usize> {
@@ -136,15 +136,15 @@ impl Value {
 
     pub fn step(&self) -> Option<usize> {
         match self.source {
-            Source::Step(index) => Some(index),
-            Source::Known(_) => None,
+            Origin::Step(index) => Some(index),
+            Origin::Known(_) => None,
         }
     }
 
     pub fn known(&self) -> Option<&Arc<Constant>> {
         match &self.source {
-            Source::Known(constant) => Some(constant),
-            Source::Step(_) => None,
+            Origin::Known(constant) => Some(constant),
+            Origin::Step(_) => None,
         }
     }
 

@@ -20,7 +20,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> crate::Outcome {
-    let options = args.weights.iter().fold(Embedder::builder(args.model), |options, path| options.weights(path));
+    let mut options = Embedder::builder(args.model);
+    if let Some(path) = &args.weights {
+        options = options.weights(path);
+    }
     let devices = if args.device.is_empty() { lcembed_backend::Backend::compiled() } else { args.device.clone() };
     let report = verify(&options, &devices, args.threads)?;
 

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use lcembed_onnx::TensorInfo;
-use lcembed_onnx::inspect::{Inspection, Place, Placement};
+use lcembed_onnx::inspect::{Inspection, Partition, Place};
 use serde_json::{Value, json};
 
 use super::{ModelArguments, Pending, create_folder, named};
@@ -22,7 +22,7 @@ pub struct Arguments {
     dump_subgraphs: Option<PathBuf>,
 }
 
-type Planned<'a> = Result<Placement<'a>, String>;
+type Planned<'a> = Result<Partition<'a>, String>;
 
 pub fn run(arguments: &Arguments) -> crate::Outcome {
     let inspection = Inspection::open(&arguments.model.file, &arguments.model.options())?;
@@ -49,7 +49,7 @@ pub fn run(arguments: &Arguments) -> crate::Outcome {
     Ok(out.flush()?)
 }
 
-fn name(placement: &Placement, place: Place) -> String {
+fn name(placement: &Partition, place: Place) -> String {
     match place {
         Place::Constant => "constant".into(),
         Place::Host => "host".into(),
@@ -58,12 +58,12 @@ fn name(placement: &Placement, place: Place) -> String {
     }
 }
 
-fn ends(placement: &Placement, to_device: bool) -> [String; 2] {
+fn ends(placement: &Partition, to_device: bool) -> [String; 2] {
     let ends = if to_device { [Place::Host, Place::Device] } else { [Place::Device, Place::Host] };
     ends.map(|place| name(placement, place))
 }
 
-fn size(placement: &Placement, subgraph: usize) -> usize {
+fn size(placement: &Partition, subgraph: usize) -> usize {
     placement.nodes.iter().filter(|node| node.subgraph == Some(subgraph)).count()
 }
 
@@ -115,7 +115,7 @@ fn to_json(inspection: &Inspection, planned: &Planned) -> Value {
     })
 }
 
-fn placement_json(placement: &Placement) -> Value {
+fn placement_json(placement: &Partition) -> Value {
     let nodes = (placement.nodes.iter())
         .map(|node| json!({ "node": node.label, "place": name(placement, node.place), "subgraph": node.subgraph }));
     let subgraphs = (placement.subgraphs.iter().enumerate())

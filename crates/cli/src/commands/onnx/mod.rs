@@ -35,10 +35,17 @@ struct ModelArguments {
 
 impl ModelArguments {
     fn options(&self) -> Options {
-        let options = Options::default().device(self.device);
-        let options = self.max_weights_bytes.into_iter().fold(options, Options::max_weights_bytes);
-        let options = self.max_working_bytes.into_iter().fold(options, Options::max_working_bytes);
-        self.max_iterations.into_iter().fold(options, Options::max_iterations)
+        let mut options = Options::default().device(self.device);
+        if let Some(bytes) = self.max_weights_bytes {
+            options = options.max_weights_bytes(bytes);
+        }
+        if let Some(bytes) = self.max_working_bytes {
+            options = options.max_working_bytes(bytes);
+        }
+        if let Some(iterations) = self.max_iterations {
+            options = options.max_iterations(iterations);
+        }
+        options
     }
 }
 

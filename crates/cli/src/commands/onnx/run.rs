@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use lcembed::profile;
-use lcembed_onnx::{Array, OnnxRuntime, Options, npy};
+use lcembed_onnx::{Array, OnnxRuntime, npy};
 
 use super::{ModelArguments, Pending, create_folder, named};
 
@@ -33,8 +33,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> crate::Outcome {
-    let options = arguments.model.options().profiled(arguments.profile.is_some());
-    let options = arguments.threads.map(NonZero::get).into_iter().fold(options, Options::threads);
+    let mut options = arguments.model.options().profiled(arguments.profile.is_some());
+    if let Some(threads) = arguments.threads {
+        options = options.threads(threads.get());
+    }
     let model = OnnxRuntime::load(&arguments.model.file, &options)?;
     let arrays = arguments.inputs.iter().map(|(_, path)| npy::read(path)).collect::<Result<Vec<_>, _>>()?;
     let inputs: Vec<(&str, &Array)> = arguments.inputs.iter().map(|(name, _)| name.as_str()).zip(&arrays).collect();

@@ -5,7 +5,7 @@ use lcembed_kernels::{Function, Isa, Order};
 use super::{either_order, per_column, replace};
 use crate::error::Result;
 use crate::exec::tuned_function;
-use crate::plan::{Binary, Home, Plan, Primitive, Step, Tuned, Unary};
+use crate::plan::{Binary, Placement, Plan, Primitive, Step, Tuned, Unary};
 
 pub fn fuse(plan: &mut Plan, isa: Isa) -> Result<()> {
     plan.drop_unused_steps();
@@ -18,8 +18,8 @@ pub fn fuse(plan: &mut Plan, isa: Isa) -> Result<()> {
     }
     for index in 0..plan.steps.len() {
         let (steps, product) = (&plan.steps, &plan.steps[index]);
-        let (Primitive::MatMul, Home::Device, [rows, matrix]) =
-            (&product.primitive, product.home, &product.operands[..])
+        let (Primitive::MatMul, Placement::Device, [rows, matrix]) =
+            (&product.primitive, product.placement, &product.operands[..])
         else {
             continue;
         };

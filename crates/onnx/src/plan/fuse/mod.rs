@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use lcembed_kernels::Isa;
 
-use super::{Binary, Home, Plan, Primitive, Step, Tuned, Unary, Value};
+use super::{Binary, Placement, Plan, Primitive, Step, Tuned, Unary, Value};
 use crate::error::Result;
 
 /// A kernel and its operands.
@@ -20,7 +20,7 @@ pub fn fuse(plan: &mut Plan, isa: Isa) -> Result<()> {
     // From the end, so that the longest match is found first.
     for index in (0..plan.steps.len()).rev() {
         let (steps, step) = (Steps(&plan.steps), &plan.steps[index]);
-        if step.home == Home::Device
+        if step.placement == Placement::Device
             && let Some(found) =
                 norm::find(steps, step).or_else(|| gelu::find(steps, step)).or_else(|| attention::find(steps, step))
         {

@@ -1,4 +1,4 @@
-//! The inner loop of every dense product: all rows of the left matrix times one panel of the right.
+//! The micro-kernel, or inner loop, of every dense product: all rows of the left matrix times one panel of the right.
 
 use std::hint::black_box;
 
@@ -7,32 +7,32 @@ use crate::simd::{Kernel, MAX_PANEL_VECTORS, Simd};
 
 pub(crate) const TILE_ROWS: usize = 6;
 
-/// What happens to finished sums.
+/// What is done with a tile's sums before they are stored.
 #[derive(Clone, Copy)]
-pub(crate) struct Landing {
+pub(crate) struct TileEpilogue {
     pub(crate) add_to_output: bool,
     pub(crate) relu: bool,
 }
 
-impl Landing {
+impl TileEpilogue {
     pub(crate) const STORE: Self = Self { add_to_output: false, relu: false };
 
-    /// Lands as many lanes of `sums` as `output` has room for.
+    /// Stores as many lanes of `sums` as `output` has room for.
     #[inline(always)]
-    fn land<S: Simd, const VECTORS: usize>(self, simd: S, sums: &[S::Vector; VECTORS], output: &mut [f32]) {
+    fn apply<S: Simd, const VECTORS: usize>(self, simd: S, sums: &[S::Vector; VECTORS], output: &mut [f32]) {
         if output.len() >= VECTORS * S::LANES {
             for vector in 0..VECTORS {
-                self.land_vector(simd, sums[vector], &mut output[vector * S::LANES..][..S::LANES]);
+                self.apply_to_vector(simd, sums[vector], &mut output[vector * S::LANES..][..S::LANES]);
             }
         } else {
             for (&sum, output) in sums.iter().zip(output.chunks_mut(S::LANES)) {
-                self.land_vector(simd, sum, output);
+                self.apply_to_vector(simd, sum, output);
             }
         }
     }
 
     #[inline(always)]
-    pub(crate) fn land_vector<S: Simd>(self, simd: S, mut sum: S::Vector, output: &mut [f32]) {
+    pub(crate) fn apply_to_vector<S: Simd>(self, simd: S, mut sum: S::Vector, output: &mut [f32]) {
         if self.add_to_output {
             sum = simd.add(sum, simd.load(output));
         }
@@ -44,19 +44,19 @@ impl Landing {
 }
 
 /// Each sum starts from its bias and takes its terms in order. The sparse kernel must do the same.
-pub(crate) struct Strip<'a> {
+pub(crate) struct MicroKernel<'a> {
     pub(crate) left: Matrix<'a>,
     /// At most a panel wide, and a whole number of vectors.
     pub(crate) right: Matrix<'a>,
     /// One value per column of `right`, or none.
     pub(crate) bias: &'a [f32],
     pub(crate) output: MatrixMut<'a>,
-    pub(crate) landing: Landing,
+    pub(crate) tile_epilogue: TileEpilogue,
     /// Memory to bring into cache meanwhile.
     pub(crate) upcoming: &'a [f32],
 }
 
-impl Kernel for Strip<'_> {
+impl Kernel for MicroKernel<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -75,30 +75,30 @@ impl Kernel for Strip<'_> {
     }
 }
 
-impl Strip<'_> {
+impl MicroKernel<'_> {
     #[inline(always)]
     fn tiles<S: Simd, const VECTORS: usize>(&mut self, simd: S) {
         let rows = self.left.rows;
         let steps = rows.div_ceil(TILE_ROWS) * (self.left.columns / S::UNROLL);
-        let mut ahead = Ahead::over(self.upcoming, steps);
+        let mut prefetch = Prefetch::over(self.upcoming, steps);
         let mut top = 0;
         while top < rows {
             // Two tiles of four rows keep the multipliers busier than one of six and one of two.
             let height = if matches!(rows - top, 7 | 8) { 4 } else { TILE_ROWS.min(rows - top) };
             match height {
-                1 => self.tile::<S, 1, VECTORS>(simd, top, &mut ahead),
-                2 => self.tile::<S, 2, VECTORS>(simd, top, &mut ahead),
-                3 => self.tile::<S, 3, VECTORS>(simd, top, &mut ahead),
-                4 => self.tile::<S, 4, VECTORS>(simd, top, &mut ahead),
-                5 => self.tile::<S, 5, VECTORS>(simd, top, &mut ahead),
-                _ => self.tile::<S, TILE_ROWS, VECTORS>(simd, top, &mut ahead),
+                1 => self.tile::<S, 1, VECTORS>(simd, top, &mut prefetch),
+                2 => self.tile::<S, 2, VECTORS>(simd, top, &mut prefetch),
+                3 => self.tile::<S, 3, VECTORS>(simd, top, &mut prefetch),
+                4 => self.tile::<S, 4, VECTORS>(simd, top, &mut prefetch),
+                5 => self.tile::<S, 5, VECTORS>(simd, top, &mut prefetch),
+                _ => self.tile::<S, TILE_ROWS, VECTORS>(simd, top, &mut prefetch),
             }
             top += height;
         }
     }
 
     #[inline(always)]
-    fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, top: usize, ahead: &mut Ahead) {
+    fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, top: usize, prefetch: &mut Prefetch) {
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
         if !self.bias.is_empty() {
             for vector in 0..VECTORS {
@@ -134,7 +134,7 @@ impl Strip<'_> {
             for step in 0..S::UNROLL {
                 add_term!(pass * S::UNROLL + step);
             }
-            ahead.step(simd);
+            prefetch.step(simd);
         }
         for step in depth - depth % S::UNROLL..depth {
             add_term!(step);
@@ -147,18 +147,18 @@ impl Strip<'_> {
             }
         }
         for (row, sums) in black_box(&finished).iter().enumerate() {
-            self.landing.land(simd, sums, self.output.row(top + row));
+            self.tile_epilogue.apply(simd, sums, self.output.row(top + row));
         }
     }
 }
 
-/// A prefetch that moves on a little with each step, so that it is spread over the whole strip.
-pub(crate) struct Ahead {
+/// A prefetch that moves on a little with each step, so that it is spread over the whole panel.
+pub(crate) struct Prefetch {
     next: *const f32,
     bytes: usize,
 }
 
-impl Ahead {
+impl Prefetch {
     #[inline(always)]
     pub(crate) fn over(upcoming: &[f32], steps: usize) -> Self {
         Self { next: upcoming.as_ptr(), bytes: size_of_val(upcoming).div_ceil(steps.max(1)) }

@@ -8,12 +8,12 @@ use std::arch::x86_64::*;
 
 use super::candidates::Passed;
 use super::screen::Margins;
-use super::{ByteRows, PANEL, QUAD, Rounding};
+use super::{Int8Rows, PANEL, QUAD, Quantisation};
 use crate::buffer::Aligned;
 use crate::matrix::Matrix;
+use crate::microkernel::{Prefetch, TILE_ROWS};
 use crate::simd::Simd;
 use crate::simd::avx2::Avx2;
-use crate::strip::{Ahead, TILE_ROWS};
 
 const LANES: usize = Avx2::LANES;
 const VECTORS: usize = 2;
@@ -40,14 +40,14 @@ const INPUTS: Grid = Grid { largest: 63.0, lane_norm: 140.0, zero: 64 };
 const WEIGHTS: Grid = Grid { largest: 127.0, lane_norm: 234.0, zero: 0 };
 
 impl Grid {
-    fn round(&self, simd: Avx2, rows: Matrix<'_>) -> ByteRows {
+    fn quantise(&self, simd: Avx2, rows: Matrix<'_>) -> Int8Rows {
         // SAFETY: `simd` exists only where these instructions do.
-        ByteRows::rounded_by(rows, |row, bytes| unsafe { round_row(simd, self, row, bytes) })
+        Int8Rows::quantised_by(rows, |row, bytes| unsafe { quantise_row(simd, self, row, bytes) })
     }
 }
 
 /// Weights rounded for 16-bit sums.
-pub(super) struct ShortSums {
+pub(super) struct Int16Sums {
     simd: Avx2,
     /// Strip after strip, and run after run: a row of sums that cancel the inputs' zero, then a row for every four
     /// inputs. A row has four bytes per unit.
@@ -55,34 +55,34 @@ pub(super) struct ShortSums {
     scales: Vec<f32>,
 }
 
-impl ShortSums {
+impl Int16Sums {
     /// `weights` are `[units, inputs]`, in whole strips.
-    pub(super) fn new(simd: Avx2, weights: Matrix<'_>) -> (Self, Vec<Rounding>) {
-        let strip_len = strip_len(ByteRows::stride(weights.columns));
-        let (mut bytes, mut roundings) = (Aligned::zeros(weights.rows / STRIP * strip_len), Vec::new());
+    pub(super) fn new(simd: Avx2, weights: Matrix<'_>) -> (Self, Vec<Quantisation>) {
+        let strip_len = strip_len(Int8Rows::stride(weights.columns));
+        let (mut bytes, mut quantisations) = (Aligned::zeros(weights.rows / STRIP * strip_len), Vec::new());
         for (index, strip) in bytes.chunks_exact_mut(strip_len).enumerate() {
             let rows = weights.part(index * STRIP..(index + 1) * STRIP, 0..weights.columns);
-            let rounded = WEIGHTS.round(simd, rows);
+            let rounded = WEIGHTS.quantise(simd, rows);
             for (unit, row) in rounded.each().enumerate() {
                 let entries =
                     row.chunks(RUN / QUAD).flat_map(|run| [start_of(run)].into_iter().chain(run.iter().copied()));
                 strip[unit..].iter_mut().step_by(STRIP).zip(entries).for_each(|(to, entry)| *to = entry);
             }
-            roundings.extend(rounded.roundings);
+            quantisations.extend(rounded.quantisations);
         }
-        let scales = roundings.iter().map(|rounding| rounding.scale).collect();
-        (Self { simd, bytes, scales }, roundings)
+        let scales = quantisations.iter().map(|quantisation| quantisation.scale).collect();
+        (Self { simd, bytes, scales }, quantisations)
     }
 
-    pub(super) fn round(&self, rows: Matrix<'_>) -> ByteRows {
-        INPUTS.round(self.simd, rows)
+    pub(super) fn quantise(&self, rows: Matrix<'_>) -> Int8Rows {
+        INPUTS.quantise(self.simd, rows)
     }
 
     /// Marks in `passed`, for each row, the units of a panel that are not certainly negative.
     pub(super) fn screen_panel(
         &self,
         margins: &Margins,
-        rows: &ByteRows,
+        rows: &Int8Rows,
         first_unit: usize,
         upcoming: &[f32],
         passed: &mut [Passed],
@@ -104,7 +104,7 @@ fn start_of(run: &[f32]) -> f32 {
 
 /// A row that is not finite gets a size or a change that is not, and so passes every screen.
 #[target_feature(enable = "avx2,fma")]
-fn round_row(simd: Avx2, grid: &Grid, row: &[f32], bytes: &mut [f32]) -> Rounding {
+fn quantise_row(simd: Avx2, grid: &Grid, row: &[f32], bytes: &mut [f32]) -> Quantisation {
     // Rounding moves each of a lane's 64 values by half a step at most, and so their norm by 4.
     const ROUNDING_ROOM: f32 = 4.01;
     let zero = simd.splat(0.0);
@@ -134,7 +134,7 @@ fn round_row(simd: Avx2, grid: &Grid, row: &[f32], bytes: &mut [f32]) -> Roundin
         // SAFETY: two floats are eight bytes.
         unsafe { _mm_storel_epi64(bytes.as_mut_ptr().cast(), narrow) };
     }
-    Rounding { scale, size: simd.sum_lanes(all_squares).sqrt(), change: simd.sum_lanes(changes).sqrt() }
+    Quantisation { scale, size: simd.sum_lanes(all_squares).sqrt(), change: simd.sum_lanes(changes).sqrt() }
 }
 
 #[target_feature(enable = "avx2,fma")]
@@ -147,7 +147,12 @@ fn load_strip(simd: Avx2, from: &[f32]) -> [__m256; VECTORS] {
 /// The integer products of a strip with six rows.
 #[target_feature(enable = "avx2,fma")]
 #[inline]
-fn multiply_tile(simd: Avx2, strip: &[f32], left: Matrix<'_>, ahead: &mut Ahead) -> [[__m256i; VECTORS]; TILE_ROWS] {
+fn multiply_tile(
+    simd: Avx2,
+    strip: &[f32],
+    left: Matrix<'_>,
+    prefetch: &mut Prefetch,
+) -> [[__m256i; VECTORS]; TILE_ROWS] {
     assert!(left.rows == TILE_ROWS && strip.len() == strip_len(left.columns));
     let mut totals = [[_mm256_setzero_si256(); VECTORS]; TILE_ROWS];
     let mut quads = left.data.as_ptr().cast::<i32>();
@@ -168,7 +173,7 @@ fn multiply_tile(simd: Avx2, strip: &[f32], left: Matrix<'_>, ahead: &mut Ahead)
                 }
             }
             quads = quads.wrapping_add(UNROLL);
-            ahead.step(simd);
+            prefetch.step(simd);
         }
         for row in 0..TILE_ROWS {
             for at in 0..VECTORS {
@@ -182,27 +187,27 @@ fn multiply_tile(simd: Avx2, strip: &[f32], left: Matrix<'_>, ahead: &mut Ahead)
 
 #[target_feature(enable = "avx2,fma")]
 fn screen_panel(
-    matrix: &ShortSums,
+    matrix: &Int16Sums,
     margins: &Margins,
-    rows: &ByteRows,
+    rows: &Int8Rows,
     first_unit: usize,
     upcoming: &[f32],
     passed: &mut [Passed],
 ) {
     let (simd, bytes, length) = (matrix.simd, Matrix::new(&rows.bytes, rows.stride), strip_len(rows.stride));
-    let mut ahead = Ahead::over(upcoming, rows.bytes.len() * (PANEL / STRIP) / (TILE_ROWS * UNROLL));
+    let mut prefetch = Prefetch::over(upcoming, rows.bytes.len() * (PANEL / STRIP) / (TILE_ROWS * UNROLL));
     for index in 0..PANEL / STRIP {
         let unit = first_unit + index * STRIP;
         let strip = &matrix.bytes[unit / STRIP * length..][..length];
         let scales = load_strip(simd, &matrix.scales[unit..]);
         let (by_change, by_size) =
             (load_strip(simd, &margins.by_change[unit..]), load_strip(simd, &margins.by_size[unit..]));
-        for (tile, (roundings, passed)) in
-            rows.roundings.chunks(TILE_ROWS).zip(passed.chunks_mut(TILE_ROWS)).enumerate()
+        for (tile, (quantisations, passed)) in
+            rows.quantisations.chunks(TILE_ROWS).zip(passed.chunks_mut(TILE_ROWS)).enumerate()
         {
             let left = bytes.part(tile * TILE_ROWS..(tile + 1) * TILE_ROWS, 0..rows.stride);
-            let totals = multiply_tile(simd, strip, left, &mut ahead);
-            for ((totals, row), passed) in totals.iter().zip(roundings).zip(passed) {
+            let totals = multiply_tile(simd, strip, left, &mut prefetch);
+            for ((totals, row), passed) in totals.iter().zip(quantisations).zip(passed) {
                 for at in 0..VECTORS {
                     let most = simd.mul(_mm256_cvtepi32_ps(totals[at]), simd.mul(simd.splat(row.scale), scales[at]));
                     let most = simd.mul_add(simd.splat(row.change), by_change[at], most);

@@ -1,8 +1,8 @@
-//! What surrounds the heart of a block: the norm before it, and the path that skips it.
+//! A block's pre-norm and its residual connection.
 
 use burn::tensor::Tensor;
 use lcembed_backend::slices::{Floats, from_vec};
-use lcembed_kernels::{Finish, Isa, Scratch};
+use lcembed_kernels::{Epilogue, Isa, Scratch};
 
 use super::dense::{Affine, Dense};
 use super::norm::Standardise;
@@ -12,18 +12,18 @@ use crate::weights::Fault;
 enum Skip {
     None,
     /// The block's input.
-    Residual,
+    Identity,
     /// A linear map of the normalised input.
     Learned(Dense),
 }
 
-pub(super) struct Frame {
+pub(super) struct Residual {
     norm: Option<Standardise>,
     skip: Skip,
 }
 
 /// Loads a linear map that reads the block's norm, with the norm's gain and bias folded in.
-pub(super) fn reader_of_norm(loader: &Loader<'_>, role: &str) -> Result<Affine, Fault> {
+pub(super) fn load_with_pre_norm(loader: &Loader<'_>, role: &str) -> Result<Affine, Fault> {
     let affine = Affine::load(loader, role)?;
     Ok(match loader.optional_values("norm_weight")? {
         Some(gain) => affine.after_scaling(&gain, loader.optional_values("norm_bias")?.as_deref()),
@@ -31,14 +31,14 @@ pub(super) fn reader_of_norm(loader: &Loader<'_>, role: &str) -> Result<Affine, 
     })
 }
 
-impl Frame {
+impl Residual {
     pub fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
         let skip = if loader.has("skip_weight") {
-            Skip::Learned(reader_of_norm(loader, "skip")?.place(loader))
+            Skip::Learned(load_with_pre_norm(loader, "skip")?.place(loader))
         } else if loader.optional_number("residual") == Some(0.0) {
             Skip::None
         } else {
-            Skip::Residual
+            Skip::Identity
         };
         Ok(Self { norm: Standardise::load(loader), skip })
     }
@@ -57,13 +57,13 @@ impl Frame {
     pub fn add_skip(&self, x: Tensor<3>, normalised: Tensor<3>, result: Tensor<3>) -> Tensor<3> {
         match &self.skip {
             Skip::None => result,
-            Skip::Residual => x + result,
+            Skip::Identity => x + result,
             Skip::Learned(dense) => dense.forward(normalised) + result,
         }
     }
 
     /// The tuned twin of [`normalise`](Self::normalise).
-    pub fn enter(&self, isa: Isa, x: Tensor<3>) -> Entered {
+    pub fn pre_norm(&self, isa: Isa, x: Tensor<3>) -> PreNormed {
         let shape = x.dims();
         let x = Floats::new(x);
         let normalised = self.norm.map(|norm| {
@@ -71,31 +71,31 @@ impl Frame {
             norm.kernel(shape[2]).apply(isa, x.as_slice(), &mut normalised);
             normalised
         });
-        Entered { shape, x, normalised }
+        PreNormed { shape, x, normalised }
     }
 
     /// The skip path's share of the output, to which a tuned body adds its own.
-    pub fn skipped(&self, entered: Entered, width: usize) -> Floats {
-        if matches!(self.skip, Skip::Residual) {
-            return entered.x;
+    pub fn skipped(&self, input: PreNormed, width: usize) -> Floats {
+        if matches!(self.skip, Skip::Identity) {
+            return input.x;
         }
-        let [batch, tokens, _] = entered.shape;
+        let [batch, tokens, _] = input.shape;
         let mut output = vec![0.0; batch * tokens * width];
         if let Skip::Learned(dense) = &self.skip {
-            dense.multiply(entered.normalised(), &mut output, Finish::Store);
+            dense.multiply(input.normalised(), &mut output, Epilogue::Store);
         }
         Floats::new(from_vec(output, [batch, tokens, width]))
     }
 }
 
 /// A block's input, before and after its norm.
-pub(super) struct Entered {
+pub(super) struct PreNormed {
     shape: [usize; 3],
     x: Floats,
     normalised: Option<Scratch>,
 }
 
-impl Entered {
+impl PreNormed {
     pub fn normalised(&self) -> &[f32] {
         self.normalised.as_deref().unwrap_or(self.x.as_slice())
     }

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 #[cfg(target_arch = "x86_64")]
 use super::avx2;
 use super::candidates::ByPair;
-use super::{ByteMatrix, ByteRows, PANEL, Rounding, with_vnni};
+use super::{Int8Matrix, Int8Rows, PANEL, Quantisation, with_vnni};
 use crate::buffer::Aligned;
 use crate::matrix::{Matrix, MatrixMut};
 use crate::packed::{BLOCK_DEPTH, PackedMatrix};
@@ -27,28 +27,28 @@ pub(super) struct Margins {
 }
 
 /// The weights as integers, for the instructions at hand.
-enum Rough {
-    Vnni(ByteMatrix),
+enum Quantised {
+    Vnni(Int8Matrix),
     #[cfg(target_arch = "x86_64")]
-    Avx2(avx2::ShortSums),
+    Avx2(avx2::Int16Sums),
 }
 
-impl Rough {
-    fn new(isa: Isa, weights: Matrix<'_>) -> Option<(Self, Vec<Rounding>)> {
+impl Quantised {
+    fn new(isa: Isa, weights: Matrix<'_>) -> Option<(Self, Vec<Quantisation>)> {
         #[cfg(target_arch = "x86_64")]
         if let Some(simd) = isa.avx2() {
-            let (matrix, roundings) = avx2::ShortSums::new(simd, weights);
-            return Some((Self::Avx2(matrix), roundings));
+            let (matrix, quantisations) = avx2::Int16Sums::new(simd, weights);
+            return Some((Self::Avx2(matrix), quantisations));
         }
-        let (matrix, roundings) = ByteMatrix::with_roundings(isa.vnni()?, weights, None);
-        Some((Self::Vnni(matrix), roundings))
+        let (matrix, quantisations) = Int8Matrix::with_quantisations(isa.vnni()?, weights, None);
+        Some((Self::Vnni(matrix), quantisations))
     }
 
-    fn round(&self, rows: Matrix<'_>) -> ByteRows {
+    fn quantise(&self, rows: Matrix<'_>) -> Int8Rows {
         match self {
-            Self::Vnni(matrix) => ByteRows::new(matrix.vnni, rows),
+            Self::Vnni(matrix) => Int8Rows::new(matrix.vnni, rows),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(matrix) => matrix.round(rows),
+            Self::Avx2(matrix) => matrix.quantise(rows),
         }
     }
 }
@@ -57,7 +57,7 @@ impl Rough {
 /// pass the screen.
 pub struct ScreenedMatrix {
     isa: Isa,
-    rough: Rough,
+    quantised: Quantised,
     margins: Margins,
     /// `[units, inputs]`.
     exact: Aligned,
@@ -71,19 +71,19 @@ impl ScreenedMatrix {
     /// `weights` are `[units, inputs]`, with whole blocks of units. `None` where integers are not fast enough.
     pub fn new(isa: Isa, weights: Matrix<'_>) -> Option<Self> {
         assert!(weights.rows.is_multiple_of(BLOCK_DEPTH), "panels of units must not straddle the next layer's blocks");
-        let (rough, roundings) = Rough::new(isa, weights)?;
+        let (quantised, quantisations) = Quantised::new(isa, weights)?;
         // Covers the float32 rounding of the norms, of the bound, and of the product that the bound is about.
         let slack = (weights.columns + 16) as f32 * f32::EPSILON;
         let margins = Margins {
-            by_change: roundings.iter().map(|unit| (unit.size + unit.change) * (1.0 + slack)).collect(),
-            by_size: roundings.iter().map(|unit| unit.change * (1.0 + slack) + unit.size * slack).collect(),
+            by_change: quantisations.iter().map(|unit| (unit.size + unit.change) * (1.0 + slack)).collect(),
+            by_size: quantisations.iter().map(|unit| unit.change * (1.0 + slack) + unit.size * slack).collect(),
         };
         let mut exact = Aligned::zeros(weights.rows * weights.columns);
         exact
             .chunks_exact_mut(weights.columns)
             .enumerate()
             .for_each(|(unit, to)| to.copy_from_slice(weights.row(unit)));
-        Some(Self { isa, rough, margins, exact })
+        Some(Self { isa, quantised, margins, exact })
     }
 
     /// `output += relu(input · self) · down`.
@@ -107,7 +107,7 @@ impl ScreenedMatrix {
     ) {
         // For a few rows, most weights are never read, so fetching them ahead would only cost.
         const WORTH_PREFETCHING: usize = 24;
-        let (rows, width) = (self.rough.round(input), input.columns);
+        let (rows, width) = (self.quantised.quantise(input), input.columns);
         for block in down.blocks() {
             // The sparse product reads a weight row for each listed index, unchecked.
             assert!(block.len().is_multiple_of(PANEL), "a panel of units would list indices beyond its block");
@@ -116,20 +116,20 @@ impl ScreenedMatrix {
                 let units = &self.exact[first_unit * width..][..PANEL * width];
                 let upcoming = if input.rows >= WORTH_PREFETCHING { units } else { &units[..0] };
                 let (units, first_index) = (Matrix::new(units, width), (first_unit - block.start) as u32);
-                let count: usize = match &self.rough {
-                    Rough::Vnni(rough) => {
+                let count: usize = match &self.quantised {
+                    Quantised::Vnni(quantised) => {
                         pairs.resize(pairs.len().max(input.rows * PANEL), 0);
                         let count: usize = with_vnni!(
-                            rough.vnni,
-                            screen_panel(rough, &self.margins, &rows, first_unit, upcoming, pairs)
+                            quantised.vnni,
+                            screen_panel(quantised, &self.margins, &rows, first_unit, upcoming, pairs)
                         );
                         self.isa.run(ByPair { input, units, first_index, pairs: &pairs[..count], hidden });
                         count
                     }
                     #[cfg(target_arch = "x86_64")]
-                    Rough::Avx2(rough) => {
+                    Quantised::Avx2(quantised) => {
                         let passed = &mut [[0; _]; BLOCK_ROWS][..input.rows];
-                        rough.screen_panel(&self.margins, &rows, first_unit, upcoming, passed);
+                        quantised.screen_panel(&self.margins, &rows, first_unit, upcoming, passed);
                         self.isa.run(super::candidates::ByRow { input, units, first_index, passed, hidden });
                         passed.iter().map(|&bits| u64::from_le_bytes(bits).count_ones() as usize).sum()
                     }

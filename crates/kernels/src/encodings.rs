@@ -6,19 +6,19 @@ use crate::simd::{Isa, Kernel, Simd};
 
 /// Adds a wave of `times[row] * rates[column]` to each entry: a sine where `shifts[column]` is 0, a cosine where it
 /// is 0.5. The angle is rounded to float32 first, as the published graphs do.
-pub fn add_waves(isa: Isa, times: &[f32], rates: &[f32], shifts: &[f32], output: MatrixMut<'_>) {
+pub fn add_sinusoids(isa: Isa, times: &[f32], rates: &[f32], shifts: &[f32], output: MatrixMut<'_>) {
     assert!(times.len() == output.rows && rates.len() == output.columns && shifts.len() == output.columns);
-    isa.run(Waves { times, rates, shifts, output });
+    isa.run(Sinusoids { times, rates, shifts, output });
 }
 
-struct Waves<'a> {
+struct Sinusoids<'a> {
     times: &'a [f32],
     rates: &'a [f32],
     shifts: &'a [f32],
     output: MatrixMut<'a>,
 }
 
-impl Kernel for Waves<'_> {
+impl Kernel for Sinusoids<'_> {
     type Output = ();
 
     #[inline(always)]

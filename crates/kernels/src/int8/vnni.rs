@@ -3,9 +3,9 @@
 use std::arch::x86_64::*;
 
 use super::screen::{Margins, PAIR_SHIFT};
-use super::{ByteMatrix, ByteRows, PANEL, QUAD, Rounding};
+use super::{Int8Matrix, Int8Rows, PANEL, QUAD, Quantisation};
 use crate::matrix::MatrixMut;
-use crate::strip::{Landing, TILE_ROWS};
+use crate::microkernel::{TILE_ROWS, TileEpilogue};
 
 const LANES: usize = 16;
 const VECTORS: usize = PANEL / LANES;
@@ -29,7 +29,7 @@ fn load_panel(from: &[f32]) -> [__m512; VECTORS] {
 
 /// A row that is not finite gets a scale that is not, which carries on to its results.
 #[target_feature(enable = "avx512f")]
-pub(super) fn round_row(row: &[f32], bytes: &mut [f32]) -> Rounding {
+pub(super) fn quantise_row(row: &[f32], bytes: &mut [f32]) -> Quantisation {
     let (mut largest, mut squares, mut changes) = (_mm512_setzero_ps(), _mm512_setzero_ps(), _mm512_setzero_ps());
     for chunk in row.chunks(LANES) {
         largest = _mm512_max_ps(largest, _mm512_abs_ps(load(chunk)));
@@ -45,7 +45,7 @@ pub(super) fn round_row(row: &[f32], bytes: &mut [f32]) -> Rounding {
         // SAFETY: four floats are sixteen bytes.
         unsafe { _mm_storeu_si128(bytes.as_mut_ptr().cast(), narrow) };
     }
-    Rounding { scale, size, change: _mm512_reduce_add_ps(changes).sqrt() }
+    Quantisation { scale, size, change: _mm512_reduce_add_ps(changes).sqrt() }
 }
 
 /// Hands `take` each row's number and its products with the panel that starts at output `column`, before the bias.
@@ -53,19 +53,19 @@ pub(super) fn round_row(row: &[f32], bytes: &mut [f32]) -> Rounding {
 #[target_feature(enable = "avx512f,avx512vnni,popcnt")]
 #[inline]
 fn sweep(
-    matrix: &ByteMatrix,
-    rows: &ByteRows,
+    matrix: &Int8Matrix,
+    rows: &Int8Rows,
     column: usize,
     upcoming: &[f32],
     mut take: impl FnMut(usize, [__m512; VECTORS]),
 ) {
-    let (count, quads) = (rows.roundings.len(), matrix.inputs.div_ceil(QUAD));
+    let (count, quads) = (rows.quantisations.len(), matrix.inputs.div_ceil(QUAD));
     let (panel, later) = matrix.bytes[column * quads..].split_at(PANEL * quads);
     let scales = load_panel(&matrix.scales[column..]);
     // SAFETY: the slice is as long as the array, which is read without regard to alignment.
     let starts = unsafe { matrix.starts[column..][..PANEL].as_ptr().cast::<[__m512i; VECTORS]>().read_unaligned() };
     let steps = (count.div_ceil(TILE_ROWS) * quads).max(1);
-    let mut ahead =
+    let mut prefetch =
         [&later[..later.len().min(panel.len())], upcoming].map(|next| (next.as_ptr(), size_of_val(next) / steps));
 
     for top in (0..count).step_by(TILE_ROWS) {
@@ -82,7 +82,7 @@ fn sweep(
                     sums[row][at] = _mm512_dpbusd_epi32(sums[row][at], inputs, _mm512_castps_si512(weights[at]));
                 }
             }
-            for (next, bytes) in &mut ahead {
+            for (next, bytes) in &mut prefetch {
                 _mm_prefetch::<_MM_HINT_T1>(next.cast());
                 *next = next.wrapping_byte_add(*bytes);
             }
@@ -95,7 +95,7 @@ fn sweep(
             }
         }
         for (row, mut products) in (top..count).zip(finished) {
-            let scale = _mm512_set1_ps(rows.roundings[row].scale);
+            let scale = _mm512_set1_ps(rows.quantisations[row].scale);
             for at in 0..VECTORS {
                 products[at] = _mm512_mul_ps(products[at], _mm512_mul_ps(scale, scales[at]));
             }
@@ -106,11 +106,11 @@ fn sweep(
 
 #[target_feature(enable = "avx512f,avx512vnni,popcnt")]
 pub(super) fn multiply_panel(
-    matrix: &ByteMatrix,
-    rows: &ByteRows,
+    matrix: &Int8Matrix,
+    rows: &Int8Rows,
     column: usize,
     output: &mut MatrixMut<'_>,
-    landing: Landing,
+    tile_epilogue: TileEpilogue,
 ) {
     let bias = load_panel(&matrix.bias[column..]);
     sweep(matrix, rows, column, &matrix.bias[..0], |row, products| {
@@ -118,10 +118,10 @@ pub(super) fn multiply_panel(
         for at in 0..VECTORS {
             let Some(output) = output.get_mut(at * LANES..) else { break };
             let mut sum = _mm512_add_ps(products[at], bias[at]);
-            if landing.add_to_output {
+            if tile_epilogue.add_to_output {
                 sum = _mm512_add_ps(sum, load(output));
             }
-            if landing.relu {
+            if tile_epilogue.relu {
                 sum = _mm512_max_ps(_mm512_setzero_ps(), sum);
             }
             // SAFETY: the mask leaves out every lane past the end of the slice.
@@ -134,19 +134,19 @@ pub(super) fn multiply_panel(
 /// their number.
 #[target_feature(enable = "avx512f,avx512vnni,popcnt")]
 pub(super) fn screen_panel(
-    matrix: &ByteMatrix,
+    matrix: &Int8Matrix,
     margins: &Margins,
-    rows: &ByteRows,
+    rows: &Int8Rows,
     column: usize,
     upcoming: &[f32],
     pairs: &mut [u32],
 ) -> usize {
-    assert!(pairs.len() >= rows.roundings.len() * PANEL);
+    assert!(pairs.len() >= rows.quantisations.len() * PANEL);
     let (by_change, by_size) = (load_panel(&margins.by_change[column..]), load_panel(&margins.by_size[column..]));
     let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
     let mut count = 0;
     sweep(matrix, rows, column, upcoming, |row, products| {
-        let Rounding { size, change, .. } = rows.roundings[row];
+        let Quantisation { size, change, .. } = rows.quantisations[row];
         for at in 0..VECTORS {
             let most = _mm512_fmadd_ps(_mm512_set1_ps(change), by_change[at], products[at]);
             let most = _mm512_fmadd_ps(_mm512_set1_ps(size), by_size[at], most);

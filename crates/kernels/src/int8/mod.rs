@@ -17,9 +17,9 @@ pub use screen::ScreenedMatrix;
 use crate::buffer::{Aligned, Scratch};
 use crate::elementwise::apply;
 use crate::matrix::{Matrix, MatrixMut};
-use crate::product::{Finish, for_each_part};
+use crate::microkernel::TILE_ROWS;
+use crate::product::{Epilogue, for_each_part};
 use crate::simd::Isa;
-use crate::strip::TILE_ROWS;
 use crate::work::{Split, count_multiply_adds};
 
 /// The outputs of one panel.
@@ -53,14 +53,14 @@ macro_rules! with_vnni {
         }
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a `Vnni` exists only where the function's instructions do.
-        unsafe { $crate::bytes::vnni::$function($($argument),*) }
+        unsafe { $crate::int8::vnni::$function($($argument),*) }
     }};
 }
 use with_vnni;
 
-/// How a vector was rounded to bytes.
+/// The quantisation parameters of one vector.
 #[derive(Clone, Copy, Default)]
-struct Rounding {
+struct Quantisation {
     /// The value of one step.
     scale: f32,
     /// The L2 norms of the vector, and of what rounding changed.
@@ -69,39 +69,39 @@ struct Rounding {
 }
 
 /// Rows as unsigned bytes, with zero in the middle of their range. Each float of `bytes` holds four.
-struct ByteRows {
+struct Int8Rows {
     /// Padded to whole tiles, with anything.
     bytes: Scratch,
     /// Floats from row to row.
     stride: usize,
-    roundings: Vec<Rounding>,
+    quantisations: Vec<Quantisation>,
 }
 
-impl ByteRows {
+impl Int8Rows {
     fn new(vnni: Vnni, rows: Matrix<'_>) -> Self {
-        Self::rounded_by(rows, |row, bytes| with_vnni!(vnni, round_row(row, bytes)))
+        Self::quantised_by(rows, |row, bytes| with_vnni!(vnni, quantise_row(row, bytes)))
     }
 
     /// The rows, without those that pad the last tile.
     fn each(&self) -> impl Iterator<Item = &[f32]> {
-        self.bytes.chunks_exact(self.stride).take(self.roundings.len())
+        self.bytes.chunks_exact(self.stride).take(self.quantisations.len())
     }
 
     fn stride(columns: usize) -> usize {
         columns.next_multiple_of(16) / QUAD
     }
 
-    fn rounded_by(rows: Matrix<'_>, round_row: impl Fn(&[f32], &mut [f32]) -> Rounding) -> Self {
+    fn quantised_by(rows: Matrix<'_>, quantise_row: impl Fn(&[f32], &mut [f32]) -> Quantisation) -> Self {
         let stride = Self::stride(rows.columns);
         let mut bytes = Scratch::new(rows.rows.next_multiple_of(TILE_ROWS) * stride);
-        let round = |(row, bytes)| round_row(rows.row(row), bytes);
-        let roundings = bytes.chunks_exact_mut(stride).take(rows.rows).enumerate().map(round).collect();
-        Self { bytes, stride, roundings }
+        let round = |(row, bytes)| quantise_row(rows.row(row), bytes);
+        let quantisations = bytes.chunks_exact_mut(stride).take(rows.rows).enumerate().map(round).collect();
+        Self { bytes, stride, quantisations }
     }
 }
 
-/// The weights of a linear layer, rounded to bytes.
-pub struct ByteMatrix {
+/// The weights of a linear layer, quantised to int8.
+pub struct Int8Matrix {
     vnni: Vnni,
     inputs: usize,
     outputs: usize,
@@ -113,32 +113,32 @@ pub struct ByteMatrix {
     bias: Vec<f32>,
 }
 
-impl ByteMatrix {
+impl Int8Matrix {
     /// Rounds `weights`, which are `[outputs, inputs]`, with 1 to 65,536 inputs.
     pub fn new(vnni: Vnni, weights: Matrix<'_>, bias: Option<&[f32]>) -> Self {
-        Self::with_roundings(vnni, weights, bias).0
+        Self::with_quantisations(vnni, weights, bias).0
     }
 
-    fn with_roundings(vnni: Vnni, weights: Matrix<'_>, bias: Option<&[f32]>) -> (Self, Vec<Rounding>) {
+    fn with_quantisations(vnni: Vnni, weights: Matrix<'_>, bias: Option<&[f32]>) -> (Self, Vec<Quantisation>) {
         let (outputs, inputs) = (weights.rows, weights.columns);
         assert!((1..=1 << 16).contains(&inputs) && outputs > 0, "the sums must fit 32 bits");
         let (padded, quads) = (outputs.next_multiple_of(PANEL), inputs.div_ceil(QUAD));
-        let (mut bytes, mut starts, mut roundings) = (Aligned::zeros(padded * quads), vec![0; padded], Vec::new());
+        let (mut bytes, mut starts, mut quantisations) = (Aligned::zeros(padded * quads), vec![0; padded], Vec::new());
         for (index, panel) in bytes.chunks_exact_mut(PANEL * quads).enumerate() {
-            let rows = ByteRows::new(vnni, weights.part(index * PANEL..outputs.min((index + 1) * PANEL), 0..inputs));
+            let rows = Int8Rows::new(vnni, weights.part(index * PANEL..outputs.min((index + 1) * PANEL), 0..inputs));
             for (column, row) in rows.each().enumerate() {
                 let signed = row[..quads].iter().map(|quad| quad.to_bits() ^ 0x8080_8080);
                 let sum: i32 = signed.clone().flat_map(u32::to_le_bytes).map(|byte| i32::from(byte as i8)).sum();
                 starts[index * PANEL + column] = -128 * sum;
                 panel[column..].iter_mut().step_by(PANEL).zip(signed).for_each(|(to, quad)| *to = f32::from_bits(quad));
             }
-            roundings.extend(rows.roundings);
+            quantisations.extend(rows.quantisations);
         }
-        roundings.resize(padded, Rounding::default());
-        let scales = roundings.iter().map(|rounding| rounding.scale).collect();
+        quantisations.resize(padded, Quantisation::default());
+        let scales = quantisations.iter().map(|quantisation| quantisation.scale).collect();
         let mut bias = bias.unwrap_or_default().to_vec();
         bias.resize(padded, 0.0);
-        (Self { vnni, inputs, outputs, bytes, starts, scales, bias }, roundings)
+        (Self { vnni, inputs, outputs, bytes, starts, scales, bias }, quantisations)
     }
 
     /// The width of the rows that go in.
@@ -152,15 +152,16 @@ impl ByteMatrix {
     }
 
     /// Rounds each row of `input`, and multiplies it into the same row of `output`.
-    pub fn multiply(&self, input: Matrix<'_>, output: MatrixMut<'_>, finish: Finish, split: Split) {
+    pub fn multiply(&self, input: Matrix<'_>, output: MatrixMut<'_>, epilogue: Epilogue, split: Split) {
         assert!(input.columns == self.inputs && output.columns == self.outputs);
         for_each_part(input, output, PANEL, split, |input, first_column, mut output| {
             count_multiply_adds(input.rows * self.inputs * output.columns);
-            let rows = ByteRows::new(self.vnni, input);
-            let (landing, afterwards) = finish.landing(true, true);
+            let rows = Int8Rows::new(self.vnni, input);
+            let (tile_epilogue, afterwards) = epilogue.for_block(true, true);
             for left in (0..output.columns).step_by(PANEL) {
                 let mut output = output.part(0..input.rows, left..output.columns.min(left + PANEL));
-                let () = with_vnni!(self.vnni, multiply_panel(self, &rows, first_column + left, &mut output, landing));
+                let () =
+                    with_vnni!(self.vnni, multiply_panel(self, &rows, first_column + left, &mut output, tile_epilogue));
                 if let Some(function) = afterwards {
                     (0..input.rows).for_each(|row| apply(self.vnni.0, function, output.row(row)));
                 }
