@@ -25,6 +25,9 @@ pub fn start(quiet: bool, verbose: u8) {
         Level::Warn => writeln!(out, "warning: {}", record.args()),
         _ => writeln!(out, "{}", record.args()),
     });
+    if ours < LevelFilter::Trace && std::env::var_os("RUST_LOG").is_none() {
+        lcembed_backend::gpu::mute_drivers();
+    }
     // A host process that runs the command twice keeps the first logger.
     let _ = logger.try_init();
 }

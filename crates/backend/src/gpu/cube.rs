@@ -22,10 +22,6 @@ pub(super) fn configure() {
     // Not CubeCL's own loading, which would obey any file of a certain name above the working folder.
     let mut config = CubeClRuntimeConfig::default().override_from_env();
     config.environment.path = CacheConfig::Global;
-    #[cfg(feature = "cuda")]
-    {
-        config.compilation.cache = true;
-    }
     CubeClRuntimeConfig::try_set(config);
 }
 

@@ -1,33 +1,44 @@
 //! Finding and opening an NVIDIA GPU. All that would make CubeCL panic is checked first.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::panic::catch_unwind;
-use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use cudarc::driver::sys::{CUDA_VERSION, CUresult};
+use cudarc::driver::sys::CUresult;
 use cudarc::driver::{DriverError, result as driver};
 
 use super::cube::{self, Alarm, CubeDriver};
 use super::{Gpu, Queue, foreign, message};
 use crate::{Adapter, AdapterKind, Device};
 
-const LIBDEVICE: &str = "nvvm/libdevice/libdevice.10.bc";
-/// Where CubeCL looks if `CUDA_PATH` is not set.
-const TOOLKITS: [&str; 4] = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda", "/usr"];
+/// The oldest CUDA of both the driver and NVRTC. cudarc loads each function when it is first called, so a build for a
+/// newer one runs on this.
+const OLDEST: Version = Version { major: 12, minor: 2 };
+/// NVRTC 13 compiles for nothing older than Turing.
+const OLDEST_CARD_OF_NVRTC_13: Version = Version { major: 7, minor: 5 };
 
-fn dotted(version: u32) -> String {
-    format!("{}.{}", version / 1000, version % 1000 / 10)
+/// A release of CUDA, or a card's compute capability.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Version {
+    pub major: i32,
+    pub minor: i32,
 }
 
-/// One for each index, if the driver and the toolkit will do.
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// One for each index, if the driver and NVRTC will do.
 pub(crate) fn adapters() -> Result<Vec<Adapter>, String> {
-    let needed = format!("one for CUDA {} or later is needed", dotted(CUDA_VERSION));
+    let needed = format!("one for CUDA {OLDEST} or later is needed");
     let Some(version) = foreign::cuda_driver_version() else {
         return Err(format!("no NVIDIA driver was found, and {needed}; install one or move to a GPU node"));
     };
-    let found = format!("the NVIDIA driver for CUDA {}", dotted(version));
-    if version < CUDA_VERSION {
+    let found = format!("the NVIDIA driver for CUDA {version}");
+    if version < OLDEST {
         return Err(format!("{found} is too old, and {needed}; update it"));
     }
     let names = match names() {
@@ -37,12 +48,12 @@ pub(crate) fn adapters() -> Result<Vec<Adapter>, String> {
         }
         Err(DriverError(code)) => return Err(format!("{found} does not start ({code:?}); check it with nvidia-smi")),
     };
-    check_toolkit().map_err(|missing| format!("{found} works, but {missing}"))?;
+    let nvrtc = check_nvrtc(version).map_err(|problem| format!("{found} works, but {problem}"))?;
     let describe = |(index, name)| Adapter {
         device: Device::Cuda(index),
         name,
         kind: AdapterKind::Discrete,
-        driver: format!("CUDA {}", dotted(version)),
+        driver: format!("CUDA {version}, NVRTC {nvrtc}"),
     };
     Ok(names.into_iter().enumerate().map(describe).collect())
 }
@@ -52,16 +63,30 @@ fn names() -> Result<Vec<String>, DriverError> {
     (0..driver::device::get_count()?).map(|index| driver::device::get_name(driver::device::get(index)?)).collect()
 }
 
-fn check_toolkit() -> Result<(), String> {
-    let roots: Vec<PathBuf> = match std::env::var_os("CUDA_PATH") {
-        Some(named) => vec![named.into()],
-        None => TOOLKITS.map(PathBuf::from).into(),
-    };
-    if roots.iter().any(|root| root.join(LIBDEVICE).is_file()) {
-        return Ok(());
+/// NVRTC compiles each kernel to PTX, which a driver accepts only up to its own version.
+fn check_nvrtc(driver: Version) -> Result<Version, String> {
+    let fix = format!("put the libnvrtc of a CUDA toolkit from {OLDEST} to {driver} first on LD_LIBRARY_PATH");
+    match foreign::nvrtc_version() {
+        None => Err(format!("NVRTC was not found; {fix}")),
+        Some(nvrtc) if nvrtc < OLDEST => Err(format!("NVRTC {nvrtc} is too old; {fix}")),
+        Some(nvrtc) if nvrtc > driver => Err(format!("NVRTC {nvrtc} is too new for it; {fix}")),
+        // CubeCL panics without a folder to look for headers in, though float32 kernels include none.
+        Some(_) if cubecl_cuda::install::cuda_path().is_none() => {
+            Err("CUDA_PATH is not set; set it to the toolkit, or to any folder if there is none".into())
+        }
+        Some(nvrtc) => Ok(nvrtc),
     }
-    let roots: Vec<_> = roots.iter().map(PathBuf::as_path).map(Path::to_string_lossy).collect();
-    Err(format!("the toolkit's {LIBDEVICE} is not under {}; set CUDA_PATH to a CUDA 12 toolkit", roots.join(" or ")))
+}
+
+fn check_card(index: usize, adapter: &Adapter) -> Result<(), String> {
+    match foreign::nvrtc_version().zip(foreign::compute_capability(index)) {
+        Some((nvrtc, card)) if nvrtc.major >= 13 && card < OLDEST_CARD_OF_NVRTC_13 => Err(format!(
+            "NVRTC {nvrtc} is too new for {} (compute capability {card}); put the libnvrtc of CUDA 12 first on \
+             LD_LIBRARY_PATH",
+            adapter.name
+        )),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn open(index: usize) -> Result<&'static Gpu, String> {
@@ -74,6 +99,7 @@ pub(crate) fn open(index: usize) -> Result<&'static Gpu, String> {
     let Some(adapter) = adapters.get(index).cloned() else {
         return Err(format!("the last GPU that the driver sees is cuda:{}; name one of those", adapters.len() - 1));
     };
+    check_card(index, &adapter)?;
     cube::configure();
     let device = burn::tensor::Device::cuda(index);
     let driver = catch_unwind(std::panic::AssertUnwindSafe(|| CubeDriver::new(&device, Alarm::default())))

@@ -16,13 +16,22 @@ pub(crate) mod wgpu;
 use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use burn::tensor::Tensor;
 pub use queue::{Body, Counts, Download, Queue};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Adapter;
+
+static MUTES_DRIVERS: AtomicBool = AtomicBool::new(false);
+
+/// From now on, standard error is closed to graphics drivers while they load. That affects the whole process, so it is
+/// for a command to ask, and not for a library.
+pub fn mute_drivers() {
+    MUTES_DRIVERS.store(true, Ordering::Relaxed);
+}
 
 /// Why work on a GPU failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,7 +63,21 @@ impl Gpu {
     fn start(adapter: Adapter, burn: burn::tensor::Device, queue: Queue) -> Result<&'static Self, String> {
         let worker = ThreadPoolBuilder::new().num_threads(1).thread_name(|_| "lcembed-gpu".into()).build();
         let worker = worker.map_err(|cause| format!("its thread cannot start: {cause}; raise the limit on threads"))?;
-        Ok(Box::leak(Box::new(Self { adapter, burn, worker, process: std::process::id(), queue: Mutex::new(queue) })))
+        let gpu = Self { adapter, burn, worker, process: std::process::id(), queue: Mutex::new(queue) };
+        gpu.try_kernel().map_err(|cause| format!("{} cannot run a kernel: {cause}; check its driver", gpu.adapter))?;
+        Ok(Box::leak(Box::new(gpu)))
+    }
+
+    /// A GPU may open and yet compile or run nothing. Finding that out now lets `auto` take another device.
+    fn try_kernel(&self) -> Result<(), String> {
+        let doubled = |_: &mut Queue| (Tensor::<1>::from_floats([1.0, 2.0], &self.burn) * 2.0).try_into_vec_as::<f32>();
+        match self.install(doubled) {
+            Ok(Ok(values)) if values == [2.0, 4.0] => Ok(()),
+            Ok(Ok(values)) => Err(format!("twice [1, 2] came out as {values:?}")),
+            Ok(Err(cause)) => Err(one_line(&cause.to_string())),
+            Err(GpuError::Failed(cause)) => Err(cause),
+            Err(other) => Err(other.to_string()),
+        }
     }
 
     /// What this GPU is.

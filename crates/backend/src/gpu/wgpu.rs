@@ -80,7 +80,7 @@ fn start(adapter: Adapter, info: &AdapterInfo) -> Result<&'static Gpu, String> {
     Gpu::start(adapter, device, queue)
 }
 
-/// Drivers write to standard error as they load, such as Mesa where there is no desktop. `-vv` lets that through.
+/// Drivers write to standard error as they load, such as Mesa where there is no desktop.
 #[cfg(unix)]
 fn quietly<T>(work: impl FnOnce() -> T) -> T {
     use std::os::fd::{AsFd, OwnedFd};
@@ -98,8 +98,7 @@ fn quietly<T>(work: impl FnOnce() -> T) -> T {
         rustix::stdio::dup2_stderr(std::fs::File::options().write(true).open("/dev/null").ok()?).ok()?;
         Some(Restore(saved))
     };
-    let asked_for_logs = log::log_enabled!(log::Level::Trace) || std::env::var_os("RUST_LOG").is_some();
-    let _restore = if asked_for_logs { None } else { mute() };
+    let _restore = if super::MUTES_DRIVERS.load(std::sync::atomic::Ordering::Relaxed) { mute() } else { None };
     work()
 }
 
