@@ -9,25 +9,41 @@ permissions:
   contents: read
 
 jobs:
+  goldens:
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 120
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - name: Install Rust
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          rustup default 1.95
+      - run: cargo test --release --locked --test goldens --test released --test twins
+
   binaries:
     name: ${{ matrix.name }}
+    needs: goldens
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:
-        # The oldest Linux runners, so that the dynamic builds need an old glibc.
         include:
-          - { name: linux-x86_64-static, runner: ubuntu-22.04, features: "" }
-          - { name: linux-aarch64-static, runner: ubuntu-22.04-arm, features: "" }
-          - { name: linux-x86_64-wgpu, runner: ubuntu-22.04, features: wgpu }
-          - { name: linux-x86_64-cuda, runner: ubuntu-22.04, features: "cuda,wgpu" }
-          - { name: macos-aarch64-wgpu, runner: macos-14, features: wgpu }
+          - { name: linux-x86_64-static, runner: ubuntu-24.04, features: "" }
+          - { name: linux-aarch64-static, runner: ubuntu-24.04-arm, features: "" }
+          - { name: linux-x86_64-gpu, runner: ubuntu-24.04, features: "cuda,wgpu" }
+          - { name: macos-aarch64-wgpu, runner: macos-15, features: wgpu }
     env:
+      CARGO_PROFILE_RELEASE_STRIP: symbols
       NAME: lcembed-${{ matrix.name }}
       FEATURES: ${{ matrix.features }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - name: Install Rust
@@ -41,10 +57,18 @@ jobs:
           sudo scripts/check-static
           mkdir "$NAME"
           cp target/static/lcembed "$NAME"
+      - name: Build with GPU backends, for the glibc of RHEL 8
+        if: matrix.features != '' && runner.os == 'Linux'
+        run: |
+          python3 -m venv "$RUNNER_TEMP/zig"
+          export PATH="$RUNNER_TEMP/zig/bin:$PATH"
+          pip install --requirement tests/requirements/release.txt
+          cargo zigbuild --release --locked --package lcembed-cli --features "$FEATURES" \
+            --target x86_64-unknown-linux-gnu.2.28
+          mkdir "$NAME"
+          cp target/x86_64-unknown-linux-gnu/release/lcembed "$NAME"
       - name: Build with GPU backends
-        if: matrix.features != ''
-        env:
-          CARGO_PROFILE_RELEASE_STRIP: symbols
+        if: runner.os == 'macOS'
         run: |
           cargo build --release --locked --package lcembed-cli --features "$FEATURES"
           mkdir "$NAME"
@@ -54,7 +78,7 @@ jobs:
           "$NAME/lcembed" devices
           cp README.md LICENSE-APACHE LICENSE-MIT "$NAME"
           tar -czf "$NAME.tar.gz" "$NAME"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ env.NAME }}
           path: ${{ env.NAME }}.tar.gz
@@ -62,30 +86,30 @@ jobs:
 
   wheels:
     name: wheel-${{ matrix.name }}
+    needs: goldens
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:
         include:
-          - { name: linux-x86_64, runner: ubuntu-22.04, features: default }
-          - { name: linux-aarch64, runner: ubuntu-22.04-arm, features: default }
-          - { name: macos-aarch64, runner: macos-14, features: default }
-          - { name: linux-x86_64-wgpu, runner: ubuntu-22.04, features: wgpu, label: wgpu }
-          - { name: linux-x86_64-cuda, runner: ubuntu-22.04, features: "cuda,wgpu", label: cuda }
-          - { name: macos-aarch64-wgpu, runner: macos-14, features: wgpu, label: wgpu }
+          - { name: linux-x86_64, runner: ubuntu-24.04, features: default }
+          - { name: linux-aarch64, runner: ubuntu-24.04-arm, features: default }
+          - { name: macos-aarch64, runner: macos-15, features: default }
+          - { name: linux-x86_64-gpu, runner: ubuntu-24.04, features: "cuda,wgpu", label: gpu }
+          - { name: macos-aarch64-wgpu, runner: macos-15, features: wgpu, label: wgpu }
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Install Rust and maturin
         run: |
           rustup toolchain install 1.95 --profile minimal
           rustup default 1.95
-          pip install "$(grep ^maturin tests/requirements/ci-python.txt)"
+          pip install --requirement tests/requirements/release.txt
       - name: Label the version, so that the wheels of one platform differ in name
         if: matrix.label
         env:
@@ -96,25 +120,28 @@ jobs:
       - name: Build
         env:
           FEATURES: ${{ matrix.features }}
-        run: maturin build --release --locked --strip --features "$FEATURES" --out dist
-      - name: Install it and start it
+        run: scripts/build-wheel --features "$FEATURES" --out dist
+      - name: Install it and embed with it
         run: |
           pip install dist/*.whl
-          lcembed devices
-      - uses: actions/upload-artifact@v4
+          lcembed embed examples/curves.csv -o "$RUNNER_TEMP/out.parquet"
+      - name: Pack the source
+        if: matrix.name == 'linux-x86_64'
+        run: maturin sdist --out dist
+      - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.name }}
-          path: dist/*.whl
+          path: dist/*
           if-no-files-found: error
 
   publish:
     if: github.ref_type == 'tag'
     needs: [binaries, wheels]
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - name: Draft the release
