@@ -29,6 +29,7 @@ pub struct Report {
     pub paths: Vec<Path>,
 }
 
+const TOLERANCE: f64 = 1e-4;
 const GENERATED: &str = "generated module";
 const EXECUTOR: &str = "executor";
 
@@ -68,8 +69,7 @@ fn compare(
     let paths = pairs.filter(|&pair| pair != (reference, Device::Flex)).map(|(engine, device)| {
         let against_reference =
             |found: Vec<_>| found.iter().zip(&expected).map(|(a, b): (&Vec<_>, _)| largest_error(a, b)).collect();
-        let tolerance = if matches!(device, Device::Wgpu | Device::Cuda(_)) { 1e-3 } else { 1e-4 };
-        Path { engine, device, tolerance, errors: run(engine, device).map(against_reference) }
+        Path { engine, device, tolerance: TOLERANCE, errors: run(engine, device).map(against_reference) }
     });
     Ok(Report { reference, paths: paths.collect(), poolings })
 }

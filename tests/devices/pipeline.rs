@@ -28,7 +28,7 @@ impl Twins {
             let [found, expected] = [found, expected].map(|outcome| outcome.embedding().unwrap());
             assert_eq!(found.shape(), expected.shape());
             let error = relative_error(found.values(), expected.values());
-            assert!(error <= 1e-3, "{model}, {pooling}, {length} observations: off by {error}");
+            assert!(error <= 1e-4, "{model}, {pooling}, {length} observations: off by {error}");
         }
     }
 }
@@ -56,6 +56,21 @@ fn a_steady_batch_is_one_upload_one_replay_and_one_download() {
         assert_eq!([gained(|counts| counts.uploads), gained(|counts| counts.downloads)], [3, 3]);
         assert_eq!(gained(|counts| counts.waits), 3);
         assert_eq!(gained(|counts| counts.overlapped), 2);
+    }
+}
+
+/// Burn's product changes its tiling at 512 rows, which the goldens, with one curve a call, stay under.
+#[test]
+fn a_large_batch_of_mixed_lengths_is_right_when_plain_recorded_and_replayed() {
+    let (_turn, gpus) = gpus();
+    // One bucket of 16 tokens, and so 64 times that many rows.
+    let lengths: Vec<usize> = (0..40).map(|index| 12 + index % 4).collect();
+    for gpu in gpus {
+        let (twins, before) = (Twins::new("astromer1", gpu), counts(gpu));
+        (1..=3).for_each(|seed| twins.agree(Pooling::Mean, &lengths, seed));
+        let after = counts(gpu);
+        assert_eq!(after.launches - before.launches, 3);
+        assert_eq!((after.recordings - before.recordings, after.replays - before.replays), (1, 2));
     }
 }
 

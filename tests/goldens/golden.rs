@@ -6,6 +6,8 @@ use lcembed::testing::{Simulated, build_seeded, relative_error, with_options};
 use lcembed::{Device, Embedder, Model, Reduction};
 use safetensors::SafeTensors;
 
+/// On every device: a looser one for GPUs would pass an accidental TF32.
+const TOLERANCE: f64 = 1e-4;
 /// A longer result is stored as a sample, taken with this stride.
 const SAMPLE_STRIDE: usize = 7919;
 /// On devices other than `cpu`, curves up to this long are all that is run.
@@ -85,7 +87,6 @@ impl Golden {
 /// Checks `embedder` against the goldens in the file `name`.
 pub fn check(embedder: &Embedder, name: &str) {
     let (device, model) = (embedder.device(), embedder.model());
-    let tolerance = if matches!(device, Device::Wgpu | Device::Cuda(_)) { 1e-3 } else { 1e-4 };
     // A slow device adds nothing to the testing of reductions, and a large model only its own graph.
     let longest = if model.parameters().is_some_and(|count| count > 10_000_000) { 51 } else { SHORT };
     let suits = |golden: &Golden| golden.reductions == [model.default_reduction()] && golden.observations() <= longest;
@@ -93,7 +94,7 @@ pub fn check(embedder: &Embedder, name: &str) {
     assert!(!goldens.is_empty(), "{name} has no golden for {device}");
 
     let errors: Vec<(f64, &str)> = goldens.iter().map(|golden| (golden.error(embedder), golden.key.as_str())).collect();
-    let failures: Vec<_> = errors.iter().filter(|(error, _)| error.is_nan() || *error > tolerance).collect();
+    let failures: Vec<_> = errors.iter().filter(|(error, _)| error.is_nan() || *error > TOLERANCE).collect();
     assert!(failures.is_empty(), "{name} on {device}: {} of {} fail: {failures:?}", failures.len(), errors.len());
     let worst = errors.iter().map(|(error, _)| *error).fold(0.0, f64::max);
     println!("{name} on {device}: {} goldens, largest error {worst:.1e}", errors.len());

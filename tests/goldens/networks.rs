@@ -32,8 +32,13 @@ fn moment() {
 }
 
 #[test]
-fn astromer() {
-    seeded_on(&devices(), &["astromer1", "astromer2"]);
+fn astromer1() {
+    seeded_on(&devices(), &["astromer1"]);
+}
+
+#[test]
+fn astromer2() {
+    seeded_on(&devices(), &["astromer2"]);
 }
 
 #[test]

@@ -1,0 +1,145 @@
+"""A `cuda` build of the command on the simulated driver, and the driver's own guards. Run pytest inside ./run."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from parity.models import MODELS
+from parity.published import external, load_core
+from parity.seeded import seeded_values
+
+BINARY, BUILD = os.environ["LCEMBED_BIN"], Path(os.environ["SIMULATED_BUILD"])
+CUDA_ERRORS = {"none": 0, "invalid value": 1, "illegal address": 700, "unsupported": 900, "invalidated": 901}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    tensors = external(load_core(MODELS["astromer1"]))
+    weights = {tensor.name: seeded_values(tensor.name, tuple(tensor.dims)) for tensor in tensors}
+    safetensors.numpy.save_file(weights, folder / "astromer1.safetensors")
+    rows = [f"{star},{59000 + 3 * day},{17 + np.sin(star + day):.3f}" for star in range(3) for day in range(5 + star)]
+    (folder / "curves.csv").write_text("\n".join(["id,mjd,mag", *rows]))
+    # `auto` judges a job by its bytes, so a wide column makes a few curves worth looking for a GPU.
+    (folder / "wide.csv").write_text("\n".join(["id,mjd,mag,note", *(f"{row},{'x' * 4_000_000}" for row in rows)]))
+    return folder
+
+
+@pytest.fixture
+def embed(folder, tmp_path):
+    def embed(device, *flags, source="curves.csv", **settings):
+        output = tmp_path / f"{device}.npy"
+        command = [BINARY, "embed", folder / source, "-o", output, "--model", "astromer1", "--weights", folder]
+        environment = {name: str(value) for name, value in (os.environ | settings).items() if value is not None}
+        done = subprocess.run([*command, "--device", device, *flags], env=environment, capture_output=True, text=True)
+        assert done.returncode == (0 if output.exists() else 1), done.stderr
+        return np.load(output) if output.exists() else None, done.stderr
+
+    return embed
+
+
+def error(found, expected):
+    return (np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
+
+
+def compiler_that_replaces(folder, old, new):
+    path = folder / "planting"
+    path.write_text(f'#!/bin/sh\nsed "s/{old}/{new}/g" | "{os.environ["SIMULATED_COMPILER"]}"\n')
+    path.chmod(0o755)
+    return path
+
+
+def test_the_command_gives_the_processors_numbers(embed, tmp_path):
+    found, _ = embed("cuda", SIMULATED_COUNTS=tmp_path / "counts.json")
+    assert error(found, embed("cpu")[0]) <= 1e-4
+    assert json.loads((tmp_path / "counts.json").read_text())["launches"] > 20
+
+
+def test_a_fault_planted_in_a_kernel_shows(embed, tmp_path):
+    found, _ = embed("cuda", SIMULATED_COMPILER=compiler_that_replaces(tmp_path, r"\btanh\(f\?\)(", "1.01f*tanhf("))
+    assert error(found, embed("cpu")[0]) > 1e-4
+
+
+@pytest.mark.parametrize(
+    "settings, words",
+    [
+        ({"SIMULATED_DRIVER": 0}, "no NVIDIA driver was found, and one for CUDA 12.2 or later"),
+        ({"SIMULATED_DRIVER": 11020}, "CUDA 11.2 is too old, and one for CUDA 12.2 or later"),
+        ({"SIMULATED_GPUS": 0}, "sees no GPU; check CUDA_VISIBLE_DEVICES"),
+        ({"SIMULATED_NVRTC": "11.8"}, "NVRTC 11.8 is too old; put the libnvrtc of a CUDA toolkit from 12.2 to 13.0"),
+        ({"SIMULATED_DRIVER": 12040}, "CUDA 12.4 works, but NVRTC 13.0 is too new for it"),
+        ({"SIMULATED_CARD": 70}, "(compute capability 7.0); put the libnvrtc of CUDA 12 first"),
+        ({"SIMULATED_COMPILER": "false"}, "cannot run a kernel"),
+    ],
+    ids=str,
+)
+def test_what_is_missing_is_named_in_one_line(embed, settings, words):
+    found, said = embed("cuda", **settings)
+    assert found is None and words in said and said.count("\n") == 1, said
+
+
+def test_a_missing_nvrtc_is_named(embed, tmp_path):
+    shutil.copy(BUILD / "libcuda.so.1", tmp_path)
+    assert "NVRTC was not found" in embed("cuda", LD_LIBRARY_PATH=tmp_path)[1]
+
+
+def test_only_the_gpus_that_the_driver_sees_can_be_named(embed):
+    assert "the last GPU that the driver sees is cuda:0" in embed("cuda:1")[1]
+    listing = subprocess.run([BINARY, "devices"], capture_output=True, text=True, check=True).stdout
+    assert "Simulated driver" in listing and "CUDA 13.0, NVRTC 13.0" in listing
+
+
+def test_auto_falls_back_from_a_gpu_that_runs_no_kernel(embed):
+    found, said = embed("auto", "--threads", "1", "-v", source="wide.csv", SIMULATED_COMPILER="false")
+    assert found is not None and "device: cpu" in said and "cannot run a kernel" in said
+
+
+CLIENT = """
+import ctypes as c, subprocess, os
+cuda, stream, module, function, memory = c.CDLL("libcuda.so.1"), *(c.c_void_p() for _ in range(4))
+source = '''\n\nextern "C" __global__ void __launch_bounds__(64) fill(float *to, int at, int shared_at) {
+    extern __shared__ __align__(16) char bytes[];
+    bytes[shared_at] = 1;
+    to[at] = 1;
+}'''
+image = subprocess.check_output(os.environ["SIMULATED_COMPILER"], input=source.encode())
+assert not (cuda.cuStreamCreate(c.byref(stream), 1) or cuda.cuMemAlloc_v2(c.byref(memory), c.c_size_t(512)))
+assert not (cuda.cuModuleLoadData(c.byref(module), image) or cuda.cuModuleGetFunction(c.byref(function), module, b"fill"))
+def launch(grid=(1, 1, 1), threads=64, shared=16, at=127, shared_at=15):
+    values = [memory, c.c_int(at), c.c_int(shared_at)]
+    arguments = (c.c_void_p * 3)(*map(c.addressof, values))
+    refusal = cuda.cuLaunchKernel(function, *grid, threads, 1, 1, shared, stream, arguments, None)
+    return refusal or cuda.cuStreamSynchronize(stream)
+def capture(call):
+    cuda.cuStreamBeginCapture_v2(stream, 0)
+    return call() and cuda.cuStreamEndCapture(stream, c.byref(c.c_void_p()))
+"""
+
+
+@pytest.mark.parametrize(
+    "call, outcome",
+    [
+        ("launch()", "none"),
+        ("launch(grid=(1, 65536, 1))", "invalid value"),
+        ("launch(threads=128)", "invalid value"),
+        ("launch(shared=49153)", "invalid value"),
+        ("launch(shared_at=16)", "illegal address"),
+        ("launch(at=128)", "crash"),
+        ("cuda.cuMemcpyHtoDAsync_v2(memory, bytes(513), c.c_size_t(513), stream)", "invalid value"),
+        ("cuda.cuStreamBeginCapture_v2(stream, 0) or launch()", "unsupported"),
+        ("capture(lambda: cuda.cuMemAlloc_v2(c.byref(memory), c.c_size_t(4)))", "invalidated"),
+    ],
+)
+def test_the_driver_enforces_a_cards_limits(call, outcome):
+    done = subprocess.run([sys.executable, "-c", f"{CLIENT}\nprint({call})"], capture_output=True, text=True)
+    if outcome == "crash":
+        assert done.returncode == -signal.SIGSEGV
+    else:
+        assert done.stdout == f"{CUDA_ERRORS[outcome]}\n", done.stderr
