@@ -3,21 +3,29 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use lcembed_backend::{Threads, profile};
-use lcembed_curves::{Cleaning, CurveBuf};
+use lcembed_curves::{Cleaning, CurveBuf, Dropped, MAX_SPAN_DAYS, PLAUSIBLE_MJD};
 use rayon::prelude::*;
 
 use crate::engine::Engine;
 use crate::error::listed;
-use crate::families::Time;
-use crate::windows::{Joiner, Windows};
+use crate::families::{Inputs, Time};
+use crate::windows::{Accumulator, Windows};
 use crate::{Curve, Device, EmbedderBuilder, Error, Model, Outcome, Pooling, Precision, Reduction, Status};
 
-/// Windows go to the model in waves of about this many floats, so that a curve of any length takes bounded memory.
-const WAVE_FLOATS: usize = 8 << 20;
-/// A longer span means that the times are not in days.
-const MAX_SPAN_DAYS: f64 = 100_000.0;
-/// From 1886 to 2132.
-const PLAUSIBLE_MJD: std::ops::Range<f64> = 10_000.0..100_000.0;
+/// Windows go to the model in rounds of about this many floats, so that a curve of any length takes bounded memory.
+const ROUND_FLOATS: usize = 8 << 20;
+/// Rough sizes, to fill a round by: the floats of input for each observation, and the observations and the rows of a
+/// sequence that a window seldom exceeds.
+const FLOATS_PER_OBSERVATION: usize = 8;
+const USUAL_OBSERVATIONS: usize = 256;
+const USUAL_SEQUENCE_ROWS: usize = 512;
+
+/// Whether what is no measurement has been dropped from some curves.
+#[derive(Clone, Copy)]
+pub(crate) enum Observations {
+    Raw,
+    Screened,
+}
 
 /// A loaded model. Clones share its weights and threads, and it can be used from several threads at once.
 #[derive(Clone)]
@@ -84,12 +92,16 @@ impl Embedder {
     /// embedding is the same to the bit whatever its batch. A few thousand curves per call use the processor best.
     pub fn embed_batch<'a>(&self, curves: impl IntoIterator<Item = Curve<'a>>) -> Result<Vec<Outcome>, Error> {
         let curves: Vec<Curve<'a>> = curves.into_iter().collect();
-        self.threads.install(|| self.embed_in_pool(&curves)).map_err(Error::runtime)?
+        self.embed_all(&curves, Observations::Raw)
     }
 
-    fn embed_in_pool(&self, curves: &[Curve<'_>]) -> Result<Vec<Outcome>, Error> {
+    pub(crate) fn embed_all(&self, curves: &[Curve<'_>], observations: Observations) -> Result<Vec<Outcome>, Error> {
+        self.threads.install(|| self.embed_in_pool(curves, observations)).map_err(Error::runtime)?
+    }
+
+    fn embed_in_pool(&self, curves: &[Curve<'_>], observations: Observations) -> Result<Vec<Outcome>, Error> {
         let span = profile::span("layer", "windows");
-        let planned: Vec<_> = curves.par_iter().map(|&curve| self.plan(curve)).collect();
+        let planned: Vec<_> = curves.par_iter().map(|&curve| self.plan(curve, observations)).collect();
         let (mut outcomes, mut plans) = (Vec::with_capacity(curves.len()), Vec::with_capacity(curves.len()));
         for (index, plan) in planned.into_iter().enumerate() {
             let (outcome, windows) = plan.map_err(|problem| Error::UnsuitableCurve { index, problem })?;
@@ -99,8 +111,9 @@ impl Embedder {
         drop(span);
 
         let (indices, plans): (Vec<usize>, Vec<Windows>) = plans.into_iter().unzip();
-        for (index, joiner) in indices.into_iter().zip(self.run_windows(&plans)?) {
-            let embedding = joiner.finish();
+        for (index, accumulator) in indices.into_iter().zip(self.run_curves(&plans)?) {
+            let embedding = accumulator.finish();
+            // Unlike `all`, this has no branch, so it is vectorised.
             if embedding.values.iter().fold(true, |finite, value| finite & value.is_finite()) {
                 outcomes[index].embedding = Some(embedding);
             } else {
@@ -111,9 +124,13 @@ impl Embedder {
     }
 
     /// The outcome so far, and the windows of a curve that can be embedded.
-    fn plan(&self, curve: Curve<'_>) -> Result<(Outcome, Option<Windows>), String> {
+    fn plan(&self, curve: Curve<'_>, observations: Observations) -> Result<(Outcome, Option<Windows>), String> {
         let facts = self.model().facts();
-        let (clean, dropped) = self.cleaning(curve)?.clean(curve);
+        let cleaning = self.cleaning(curve)?;
+        let (clean, dropped) = match observations {
+            Observations::Raw => cleaning.clean(curve),
+            Observations::Screened => (cleaning.convert_and_sort(curve), Dropped::default()),
+        };
         self.check_times(&clean)?;
         let used = clean.time.len();
         let windows = Windows::new(facts, self.reductions(), clean, curve.seed());
@@ -166,23 +183,57 @@ impl Embedder {
         }
     }
 
-    pub(crate) fn run_windows(&self, curves: &[Windows]) -> Result<Vec<Joiner>, Error> {
+    /// Call it from inside the thread pool.
+    fn run_curves(&self, curves: &[Windows]) -> Result<Vec<Accumulator>, Error> {
         let (model, pooling) = (self.model(), self.pooling());
-        let slots: usize = model.window().iter().sum();
-        let rows = if pooling == Pooling::Sequence { slots.min(512) } else { 1 };
-        let wave = (WAVE_FLOATS / (8 * slots.min(256) + rows * model.dimension())).max(rayon::current_num_threads());
-
-        let mut joiners: Vec<Joiner> = curves.iter().map(|windows| windows.joiner(model.dimension())).collect();
+        let mut accumulators: Vec<_> = curves.iter().map(|windows| windows.accumulator(model, pooling)).collect();
         let all: Vec<(usize, usize)> =
             (0..curves.len()).flat_map(|curve| (0..curves[curve].len()).map(move |window| (curve, window))).collect();
-        for wave in all.chunks(all.len().div_ceil(all.len().div_ceil(wave).max(1)).max(1)) {
-            let inputs: Vec<_> = wave.par_iter().map(|&(curve, window)| curves[curve].inputs(model, window)).collect();
-            let embeddings = self.engine.run(&inputs, pooling, &self.options.pacing)?;
-            for ((&(curve, _), inputs), embedding) in wave.iter().zip(&inputs).zip(embeddings) {
-                joiners[curve].add(model, pooling, inputs, embedding);
+        self.run_windows(
+            &all,
+            self.windows_per_round(all.len()),
+            |&(curve, window)| curves[curve].inputs(model, window),
+            |&(curve, _), inputs, embedding| accumulators[curve].add(inputs, embedding),
+            || true,
+        )?;
+        Ok(accumulators)
+    }
+
+    /// The rounds are of equal size, since a small last one would leave threads idle.
+    fn windows_per_round(&self, windows: usize) -> usize {
+        let slots: usize = self.model().window().iter().sum();
+        let rows = if self.pooling() == Pooling::Sequence { slots.min(USUAL_SEQUENCE_ROWS) } else { 1 };
+        let floats = FLOATS_PER_OBSERVATION * slots.min(USUAL_OBSERVATIONS) + rows * self.model().dimension();
+        let most = (ROUND_FLOATS / floats).max(rayon::current_num_threads());
+        let rounds = windows.div_ceil(most).max(1);
+        windows.div_ceil(rounds).max(1)
+    }
+
+    /// Runs `windows` in rounds. `take` gets each embedding in order, and `go_on` is asked between rounds; both are
+    /// called on this thread.
+    pub(crate) fn run_windows<W: Sync>(
+        &self,
+        windows: &[W],
+        per_round: usize,
+        inputs_of: impl Fn(&W) -> Inputs + Sync,
+        mut take: impl FnMut(&W, &Inputs, Vec<f32>),
+        mut go_on: impl FnMut() -> bool,
+    ) -> Result<(), Error> {
+        for (number, round) in windows.chunks(per_round).enumerate() {
+            if number > 0 && !go_on() {
+                return Err(Error::Cancelled);
+            }
+            let run = || {
+                let inputs: Vec<_> = round.par_iter().map(&inputs_of).collect();
+                let embeddings = self.engine.run(&inputs, self.pooling(), &self.options.pacing);
+                (inputs, embeddings)
+            };
+            let (inputs, embeddings) = self.threads.install(run).map_err(Error::runtime)?;
+            for ((window, inputs), embedding) in round.iter().zip(&inputs).zip(embeddings?) {
+                take(window, inputs, embedding);
             }
         }
-        Ok(joiners)
+        Ok(())
     }
 }
 

@@ -28,7 +28,7 @@ pub enum Error {
     /// The weights are not in the cache, and `HF_HUB_OFFLINE` forbids a download.
     #[error(
         "{file} is not in the cache {} and HF_HUB_OFFLINE is set; run `lcembed fetch {model}` where there is a network, \
-         with this cache, or name a file with --weights",
+         with this cache, or name a file with ‹weights›",
         cache.display()
     )]
     #[non_exhaustive]
@@ -36,7 +36,7 @@ pub enum Error {
     /// The download failed.
     #[error(
         "cannot download {file} into the cache {}: {cause}; check the connection, HF_ENDPOINT and any proxy, or run \
-         `lcembed fetch {model}` where there is a network, or name a file with --weights",
+         `lcembed fetch {model}` where there is a network, or name a file with ‹weights›",
         cache.display()
     )]
     #[non_exhaustive]
@@ -44,7 +44,7 @@ pub enum Error {
     /// The weights are not the published ones.
     #[error(
         "{file} has the SHA-256 {found} instead of {expected}; run `lcembed fetch {model}` with a writable cache and a \
-         sound mirror (HF_ENDPOINT), or name a file with --weights"
+         sound mirror (HF_ENDPOINT), or name a file with ‹weights›"
     )]
     #[non_exhaustive]
     Checksum { model: Model, file: String, expected: String, found: String },

@@ -40,8 +40,6 @@ pub use builder::EmbedderBuilder;
 pub use embedder::Embedder;
 pub use engine::Parallelism;
 pub use error::Error;
-#[doc(hidden)]
-pub use lcembed_backend::profile;
 pub use lcembed_backend::{Device, DeviceError, Precision};
 pub use lcembed_curves::{
     Brightness, Curve, Curves, DropReason, Dropped, Reduction, ShapeError, Status, UnknownReduction,

@@ -1,10 +1,11 @@
-//! The steps of an embedding one by one, with no cleaning, for the Python package. No promise of stability covers it.
+//! Embedding without the cleaning, for the catalogue job and the Python package. No promise of stability covers it.
 
-use lcembed_curves::Cleaning;
+use lcembed_curves::Conversion;
 pub use lcembed_curves::CurveBuf;
 
-use crate::windows::Windows;
-use crate::{Brightness, Curve, Embedder, Embedding, Error, Model, Pooling, Reduction};
+use crate::embedder::Observations;
+use crate::windows::Accumulator;
+use crate::{Brightness, Curve, Embedder, Embedding, Error, Model, Outcome, Pooling, Reduction};
 
 /// One window's share of each input of the published file, in the order of [`inputs`].
 pub type Inputs = Vec<Vec<f32>>;
@@ -39,46 +40,46 @@ pub fn prepare(model: Model, mut parts: Vec<CurveBuf>, zero_point: Option<f64>) 
     Ok(model.family().prepare(&parts))
 }
 
-/// What cleaning makes of a flux of 1.
+/// A flux of 1 on the model's own scale.
 fn flux_scale(model: Model, zero_point: Option<f64>) -> Result<f64, Error> {
     let Some(wanted @ Brightness::Flux { .. }) = model.brightness() else { return Ok(1.0) };
-    let cleaning = Cleaning::new(Brightness::Flux { zero_point }, wanted, f64::INFINITY);
-    let cleaning = cleaning.ok_or_else(|| Error::InvalidOption(format!("{model} needs the flux's zero point")))?;
-    Ok(cleaning.clean(Curve::new(&[0.0], &[1.0])?).0.value[0])
+    match Conversion::between(Brightness::Flux { zero_point }, wanted) {
+        Some(Conversion::Scale(factor)) => Ok(factor),
+        _ => Err(Error::InvalidOption(format!("{model} needs the flux's zero point"))),
+    }
 }
 
-/// Windows go to the model in waves of at most this many, so that a curve of any length takes bounded memory.
-const WAVE: usize = 64;
+/// Few, so that a long curve hears Ctrl-C soon.
+const WINDOWS_PER_ROUND: usize = 64;
 
-/// Embeds the windows of one curve, and averages or else stacks the results. Between waves it asks whether to `go_on`.
+/// Embeds the windows of one curve, and averages or else stacks the results. Now and then it asks whether to `go_on`.
 pub fn run(
     embedder: &Embedder,
     windows: &[Inputs],
     averaged: bool,
-    mut go_on: impl FnMut() -> bool,
+    go_on: impl FnMut() -> bool,
 ) -> Result<Embedding, Error> {
     let (model, pooling) = (embedder.model(), embedder.pooling());
     check_windows(model, windows, pooling == Pooling::Sequence && !averaged)?;
-    let reductions =
-        if averaged { vec![Reduction::NonOverlappingWindows] } else { vec![Reduction::End; windows.len()] };
-    let mut joiner = Windows::new(model.facts(), &reductions, CurveBuf::default(), 0).joiner(model.dimension());
-    for (index, wave) in windows.chunks(WAVE).enumerate() {
-        if index > 0 && !go_on() {
-            return Err(Error::runtime("interrupted"));
-        }
-        let work = || embedder.engine.run(wave, pooling, &embedder.options.pacing);
-        for (inputs, embedding) in wave.iter().zip(embedder.threads.install(work).map_err(Error::runtime)??) {
-            joiner.add(model, pooling, inputs, embedding);
-        }
-    }
-    Ok(joiner.finish())
+    let mut accumulator = Accumulator::new(model, pooling, averaged);
+    let take = |_: &Inputs, inputs: &Inputs, embedding| accumulator.add(inputs, embedding);
+    embedder.run_windows(windows, WINDOWS_PER_ROUND, Clone::clone, take, go_on)?;
+    Ok(accumulator.finish())
 }
+
+/// As [`Embedder::embed_batch`], for curves from which a reader has already dropped what is no measurement.
+pub fn embed_screened(embedder: &Embedder, curves: &[Curve<'_>]) -> Result<Vec<Outcome>, Error> {
+    embedder.embed_all(curves, Observations::Screened)
+}
+
+/// The observations in one token of a model that takes windows of any length.
+const PATCH: usize = 16;
 
 /// Callers may have changed the tensors since [`prepare`].
 fn check_windows(model: Model, windows: &[Inputs], of_one_length: bool) -> Result<(), Error> {
     let fits = |window: &Inputs| {
         let has_size = |((_, shape), values): ((&str, &[usize]), &Vec<f32>)| match shape {
-            [] => !values.is_empty() && values.len().is_multiple_of(16) && values.len() <= model.window()[0],
+            [] => !values.is_empty() && values.len().is_multiple_of(PATCH) && values.len() <= model.window()[0],
             shape => values.len() == shape.iter().product::<usize>(),
         };
         window.len() == inputs(model).count() && inputs(model).zip(window).all(has_size)

@@ -35,7 +35,7 @@ impl Windows {
         let mut selections: Vec<Vec<Window>> = Vec::new();
         for (index, (part, &limit)) in parts.iter().zip(facts.windows).enumerate() {
             let windows =
-                reductions.iter().flat_map(|reduction| reduction.windows(part.time.len(), limit, &mut random));
+                reductions.iter().flat_map(|&reduction| Window::cut(reduction, part.time.len(), limit, &mut random));
             for (place, window) in windows.enumerate() {
                 if place == selections.len() {
                     // A band that runs out before the others is absent from the later windows.
@@ -72,56 +72,69 @@ impl Windows {
         all_equal(&self.parts) || (self.cuts() && (0..self.len()).any(|index| all_equal(&self.window(index))))
     }
 
+    /// Whether some observations are in no window.
     pub fn cuts(&self) -> bool {
         !self.averaged && self.observations(0) < self.parts.iter().map(|part| part.time.len()).sum()
     }
 
+    /// Whether the last of several averaged windows is under a tenth full.
     pub fn last_is_thin(&self, facts: &Facts) -> bool {
-        self.averaged && self.len() > 1 && 10 * self.observations(self.len() - 1) < facts.windows.iter().sum()
+        let slots: usize = facts.windows.iter().sum();
+        self.averaged && self.len() > 1 && self.observations(self.len() - 1) < slots.div_ceil(10)
     }
 
-    pub fn joiner(&self, dimension: usize) -> Joiner {
-        let stacked = if self.averaged { None } else { Some(self.len()) };
-        Joiner { stacked, dimension, values: Vec::new(), sums: Vec::new(), counts: Vec::new() }
+    pub fn accumulator(&self, model: Model, pooling: Pooling) -> Accumulator {
+        Accumulator::new(model, pooling, self.averaged)
     }
 }
 
-/// Takes the embeddings of a curve's windows, in order.
-pub(crate) struct Joiner {
-    stacked: Option<usize>,
-    dimension: usize,
-    values: Vec<f32>,
+/// Takes the embeddings of a curve's windows in order, and averages or else stacks them.
+pub(crate) struct Accumulator {
+    model: Model,
+    pooling: Pooling,
+    averaged: bool,
+    windows: usize,
+    stacked: Vec<f32>,
     sums: Vec<f64>,
-    /// For each row, the windows in which it was real.
+    /// For each row, the windows in which it was no padding.
     counts: Vec<usize>,
 }
 
-impl Joiner {
-    pub fn add(&mut self, model: Model, pooling: Pooling, inputs: &Inputs, mut embedding: Vec<f32>) {
-        if self.stacked.is_some() {
-            if self.values.is_empty() {
-                self.values = embedding;
-            } else {
-                self.values.append(&mut embedding);
-            }
-            return;
-        }
-        let real = if pooling == Pooling::Sequence { model.family().real_rows(inputs) } else { vec![true] };
-        self.counts.resize(self.counts.len().max(real.len()), 0);
-        self.sums.resize(self.counts.len() * self.dimension, 0.0);
-        for (row, values) in embedding.chunks(self.dimension).enumerate().filter(|&(row, _)| real[row]) {
-            self.counts[row] += 1;
-            self.sums[row * self.dimension..].iter_mut().zip(values).for_each(|(sum, &value)| *sum += f64::from(value));
+impl Accumulator {
+    pub fn new(model: Model, pooling: Pooling, averaged: bool) -> Self {
+        Self { model, pooling, averaged, windows: 0, stacked: Vec::new(), sums: Vec::new(), counts: Vec::new() }
+    }
+
+    pub fn add(&mut self, inputs: &Inputs, mut embedding: Vec<f32>) {
+        self.windows += 1;
+        if self.averaged {
+            self.add_to_sums(inputs, &embedding);
+        } else if self.stacked.is_empty() {
+            self.stacked = embedding;
+        } else {
+            self.stacked.append(&mut embedding);
         }
     }
 
-    /// A row that was real in no window is zero.
+    fn add_to_sums(&mut self, inputs: &Inputs, embedding: &[f32]) {
+        let dimension = self.model.dimension();
+        let real = if self.pooling == Pooling::Sequence { self.model.family().real_rows(inputs) } else { vec![true] };
+        self.counts.resize(self.counts.len().max(real.len()), 0);
+        self.sums.resize(self.counts.len() * dimension, 0.0);
+        for (row, values) in embedding.chunks(dimension).enumerate().filter(|&(row, _)| real[row]) {
+            self.counts[row] += 1;
+            self.sums[row * dimension..].iter_mut().zip(values).for_each(|(sum, &value)| *sum += f64::from(value));
+        }
+    }
+
+    /// A row that was padding in every window is zero.
     pub fn finish(self) -> Embedding {
-        let Self { stacked, dimension, mut values, sums, counts } = self;
-        for (row, count) in sums.chunks(dimension).zip(counts) {
+        let dimension = self.model.dimension();
+        let mut values = self.stacked;
+        for (row, count) in self.sums.chunks(dimension).zip(self.counts) {
             values.extend(row.iter().map(|sum| (sum / count.max(1) as f64) as f32));
         }
-        let stacked = stacked.unwrap_or(1);
-        Embedding { shape: [stacked, values.len() / (stacked * dimension), dimension], values }
+        let embeddings = if self.averaged { 1 } else { self.windows };
+        Embedding { shape: [embeddings, values.len() / (embeddings * dimension), dimension], values }
     }
 }

@@ -59,8 +59,9 @@ pub struct Threads {
 }
 
 impl Threads {
-    /// A pool of `count` threads; `None` or 0 means [`ThreadCount::detect`].
+    /// A pool of `count` threads; `None` or 0 means [`ThreadCount::detect`]. Far too many are cut down, with a warning.
     pub fn new(count: Option<usize>) -> Self {
+        let count = count.map(within_reason);
         Self { count: count.and_then(NonZero::new), pool: Mutex::new(None) }
     }
 
@@ -82,6 +83,20 @@ impl Threads {
         *slot = Some((std::process::id(), pool.clone()));
         Ok(pool)
     }
+}
+
+/// Idle threads look for work in each other's queues, so thousands of them leave no time for any.
+fn within_reason(count: usize) -> usize {
+    const ALWAYS_ALLOWED: usize = 16;
+    const PER_CORE: usize = 4;
+    if count <= ALWAYS_ALLOWED {
+        return count;
+    }
+    let most = ALWAYS_ALLOWED.max(PER_CORE * std::thread::available_parallelism().map_or(1, NonZero::get));
+    if count > most {
+        log::warn!("‹threads› is {count}, far more than there are cores, so {most} are used");
+    }
+    count.min(most)
 }
 
 /// Stopping a parent's pool could wait for ever on a lock that one of its threads held at the fork.

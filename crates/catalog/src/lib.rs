@@ -22,7 +22,7 @@ pub use curves::{BandGroup, Chunk, Reader};
 pub use error::Error;
 pub use group::ObjectColumns;
 pub use input::{Catalog, Hats, Input, Partition};
-pub use options::{Limits, ModelNeeds, ReadOptions, Shard};
+pub use options::{Limits, ModelNeeds, ReadOptions, Share};
 pub use output::{
     Dtype, Embedded, PendingFile, StoredTable, TableShape, Writer, remove_abandoned_files, remove_pending_files,
 };

@@ -1,63 +1,137 @@
-use std::str::FromStr;
+//! How to read light curves. A field's comment is its line in `--help`, and its name is its keyword in Python.
+
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{env, fmt};
 
+use lcembed_curves::options::{de, parse};
 use lcembed_curves::{Brightness, Cleaning};
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{BandGroup, Condition, Error, Survey, TimeUnit};
 
-/// How to read light curves. The fields that change the result are the ones that serialise.
-#[derive(Clone, Debug, Serialize)]
+const COLUMNS: &str = "Columns (found from the survey or by their usual names; lc.mag reaches a nested one)";
+const OBSERVATIONS: &str = "Observations";
+
+/// How to read light curves.
+#[derive(Clone, Debug, Deserialize, Serialize, clap::Args)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct ReadOptions {
-    /// The preset; `None` recognises it from each file.
+    /// A preset, a preset file, or none [default: recognised from each file]
+    #[arg(long, value_name = "NAME|FILE", value_parser = Survey::load, help_heading = COLUMNS)]
+    #[serde(deserialize_with = "survey")]
     pub survey: Option<Survey>,
-    /// Which of the preset's kinds of curve to read.
+    /// Which of the survey's kinds of curve to read [default: the first that the file holds]
+    #[arg(long, value_name = "NAME", help_heading = COLUMNS)]
     pub curve: Option<String>,
-    /// Column names. `id`, `error` and `band` may be `none`.
+    /// The object; with none, each file is one object named after it
+    #[arg(long, value_name = "COL", help_heading = COLUMNS)]
     pub id: Option<String>,
-    pub time: Option<String>,
-    pub mag: Option<String>,
-    pub flux: Option<String>,
-    pub error: Option<String>,
-    pub band: Option<String>,
-    /// Keep ids as text even where all are integers.
+    /// Write ids as text, even if all are integers
+    #[arg(long, help_heading = COLUMNS)]
     pub text_ids: bool,
+    /// The time: days or dates
+    #[arg(long, value_name = "COL", help_heading = COLUMNS)]
+    pub time: Option<String>,
+    /// The magnitude
+    #[arg(long, value_name = "COL", conflicts_with = "flux", help_heading = COLUMNS)]
+    pub mag: Option<String>,
+    /// The flux
+    #[arg(long, value_name = "COL", help_heading = COLUMNS)]
+    pub flux: Option<String>,
+    /// The uncertainty, or none
+    #[arg(long, value_name = "COL", help_heading = COLUMNS)]
+    pub error: Option<String>,
+    /// The band, or none
+    #[arg(long, value_name = "COL", help_heading = COLUMNS)]
+    pub band: Option<String>,
+    /// The unit of the times: d, h, min, s, ms, us, ns or yr [default: as declared, else d]
+    #[arg(long, value_name = "UNIT", help_heading = COLUMNS)]
+    #[serde(deserialize_with = "de::optional")]
     pub time_unit: Option<TimeUnit>,
-    /// Days to add to get MJD.
+    /// The days to add to the times to get MJD
+    #[arg(long, value_name = "DAYS", value_parser = parse::finite, allow_negative_numbers = true)]
+    #[arg(help_heading = COLUMNS)]
+    #[serde(deserialize_with = "de::finite")]
     pub time_offset: Option<f64>,
+    /// The magnitude of a flux of 1: 31.4 for nJy
+    #[arg(long, value_name = "MAG", value_parser = parse::finite, allow_negative_numbers = true)]
+    #[arg(help_heading = COLUMNS)]
+    #[serde(deserialize_with = "de::finite")]
     pub zero_point: Option<f64>,
-    /// Turn flux into magnitudes.
-    pub magnitudes: bool,
-    pub sentinel: f64,
-    /// Skip the preset's quality cuts.
-    pub no_cuts: bool,
-    /// Keep only the observations that meet all of these.
-    #[serde(rename = "where")]
-    pub conditions: Vec<Condition>,
-    pub min_points: usize,
-    pub bands: Vec<String>,
-    pub band_groups: Vec<BandGroup>,
-    /// Object columns to carry to the output.
+    /// Copy these columns of each object to the output, such as its position or label
+    #[arg(long, value_name = "COL,...", value_delimiter = ',', value_parser = parse::label, help_heading = COLUMNS)]
+    #[serde(deserialize_with = "de::list")]
     pub keep: Vec<String>,
-    /// The period column, in days.
+
+    /// Only these bands, in this order
+    #[arg(long, value_name = "BAND,...", value_delimiter = ',', value_parser = parse::label)]
+    #[arg(help_heading = OBSERVATIONS)]
+    #[serde(deserialize_with = "de::list")]
+    pub bands: Vec<String>,
+    /// For multi-band models: the labels to embed together, as the model's bands; repeat for one row per group
+    #[arg(long = "band-group", value_name = "LABEL=BAND,...", conflicts_with = "bands", help_heading = OBSERVATIONS)]
+    #[serde(deserialize_with = "de::repeated")]
+    pub band_groups: Vec<BandGroup>,
+    /// Only the observations that meet this, such as "magerr < 0.2 and flags & 4 == 0"
+    #[arg(id = "where", long, value_name = "CONDITION", help_heading = OBSERVATIONS)]
+    #[serde(rename = "where", deserialize_with = "de::repeated")]
+    pub conditions: Vec<Condition>,
+    /// Do not embed curves left with fewer points
+    #[arg(long, value_name = "N", default_value_t, help_heading = OBSERVATIONS)]
+    #[serde(deserialize_with = "de::parsed")]
+    pub min_points: usize,
+    /// Skip the survey's quality cuts
+    #[arg(long, help_heading = OBSERVATIONS)]
+    pub no_cuts: bool,
+    /// Drop magnitudes this far from zero or further
+    #[arg(long, value_name = "MAG", value_parser = parse::positive, default_value_t = Cleaning::DEFAULT_SENTINEL)]
+    #[arg(help_heading = OBSERVATIONS)]
+    #[serde(deserialize_with = "de::positive")]
+    pub sentinel: f64,
+    /// Turn flux into magnitudes, and drop what is not positive
+    #[arg(long, help_heading = OBSERVATIONS)]
+    pub magnitudes: bool,
+    /// Order each curve by phase, with the period in days from this column
+    #[arg(long, value_name = "COL", help_heading = OBSERVATIONS)]
     pub fold: Option<String>,
-    pub seed: u64,
-    /// Fail on the first dropped observation.
-    #[serde(skip)]
+    /// Fail rather than drop an observation
+    #[arg(long, help_heading = OBSERVATIONS)]
+    #[serde(skip_serializing)]
     pub strict: bool,
+
+    #[command(flatten)]
+    #[serde(flatten, skip_serializing)]
+    pub limits: Limits,
+
+    // The job fills in the rest.
+    #[arg(skip)]
+    #[serde(skip_deserializing)]
+    pub seed: u64,
     /// Read only this share of the objects.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub shard: Option<Shard>,
+    #[arg(skip)]
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Share>,
+    #[arg(skip)]
     #[serde(skip)]
     pub model: ModelNeeds,
+    /// A column of periods to hand on with each object, without folding by it.
+    #[arg(skip)]
     #[serde(skip)]
-    pub limits: Limits,
+    pub period_column: Option<String>,
+    /// The periods to fold by, by id, in place of the column that `fold` names.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub periods: Option<Arc<HashMap<String, f64>>>,
     /// Raise it to stop with [`Error::Cancelled`].
+    #[arg(skip)]
     #[serde(skip)]
     pub cancel: Arc<AtomicBool>,
+}
+
+fn survey<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Survey>, D::Error> {
+    de::with(input, Survey::load).map(Some)
 }
 
 impl Default for ReadOptions {
@@ -89,6 +163,8 @@ impl Default for ReadOptions {
             shard: None,
             model: ModelNeeds::default(),
             limits: Limits::default(),
+            period_column: None,
+            periods: None,
             cancel: Arc::default(),
         }
     }
@@ -108,18 +184,42 @@ pub struct ModelNeeds {
     /// Empty for a model that takes one band at a time.
     pub bands: Vec<String>,
     pub errors: bool,
+    /// Give the errors that there are, NaN for the others, and drop nothing for their sake.
+    pub optional_errors: bool,
     /// `None` for a model that takes magnitudes or flux as they are.
     pub brightness: Option<Brightness>,
 }
 
 /// Sizes above which an input is refused, and the memory for grouping.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, clap::Args)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Limits {
-    pub points: usize,
-    pub line_bytes: usize,
-    pub columns: usize,
+    /// The memory for a job whose objects' rows are scattered, at least 1M; the rest goes to TMPDIR [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
+    #[arg(default_value_t = Limits::default().memory, hide_default_value = true, help_heading = Limits::HEADING)]
+    #[serde(deserialize_with = "de::size")]
     pub memory: usize,
+    /// The most points of one object
+    #[arg(id = "max_points", long = "max-points", value_name = "N", default_value_t = Limits::default().points)]
+    #[arg(help_heading = Limits::HEADING)]
+    #[serde(rename = "max_points", deserialize_with = "de::parsed")]
+    pub points: usize,
+    /// The longest line of text [default: 64M]
+    #[arg(id = "max_line_bytes", long = "max-line-bytes", value_name = "SIZE", value_parser = parse::size)]
+    #[arg(default_value_t = Limits::default().line_bytes, hide_default_value = true, help_heading = Limits::HEADING)]
+    #[serde(rename = "max_line_bytes", deserialize_with = "de::size")]
+    pub line_bytes: usize,
+    /// The most columns
+    #[arg(id = "max_columns", long = "max-columns", value_name = "N", default_value_t = Limits::default().columns)]
+    #[arg(help_heading = Limits::HEADING)]
+    #[serde(rename = "max_columns", deserialize_with = "de::parsed")]
+    pub columns: usize,
+}
+
+impl Limits {
+    /// Where `--help` lists limits.
+    pub const HEADING: &str = "Limits (sizes take K, M, G or T)";
 }
 
 impl Default for Limits {
@@ -128,60 +228,16 @@ impl Default for Limits {
     }
 }
 
-/// One of several equal shares of the work.
+/// One of `count` equal shares of some numbered items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Shard {
-    index: u64,
-    count: u64,
+pub struct Share {
+    pub index: u64,
+    pub count: u64,
 }
 
-impl Shard {
+impl Share {
     /// Whether item `number` belongs to this share.
     pub fn owns(self, number: u64) -> bool {
         number % self.count == self.index
-    }
-
-    /// Whether the share is all of the work.
-    pub fn is_whole(self) -> bool {
-        self.count == 1
-    }
-
-    /// This task's share of a SLURM job array, if it runs in one.
-    pub fn from_slurm() -> Result<Option<Self>, Error> {
-        let read = |name: &str| env::var(format!("SLURM_ARRAY_TASK_{name}")).ok().map(|text| text.parse::<u64>().ok());
-        let Some(id) = read("ID") else { return Ok(None) };
-        let shard = || {
-            let (first, count, step) =
-                (read("MIN").unwrap_or(Some(0))?, read("COUNT")??, read("STEP").unwrap_or(Some(1))?);
-            let last = first.checked_add(count.checked_sub(1)?.checked_mul(step)?)?;
-            let offset = id?.checked_sub(first)?;
-            let index = offset.checked_div(step)?;
-            let is_even = read("MAX").is_none_or(|max| max == Some(last)) && index * step == offset;
-            (is_even && index < count).then_some(Self { index, count })
-        };
-        shard().map(Some).ok_or_else(|| {
-            let problem =
-                "the SLURM_ARRAY_TASK variables describe no evenly spaced array, so they cannot split the work";
-            Error::Options(format!("{problem}; pass --shard $SLURM_ARRAY_TASK_ID/N"))
-        })
-    }
-}
-
-impl FromStr for Shard {
-    type Err = String;
-
-    /// `N/N` is `0/N`, so that counting from 0 and counting from 1 both cover the work.
-    fn from_str(text: &str) -> Result<Self, String> {
-        let numbers = text.split_once('/').map(|(index, count)| (index.parse::<u64>(), count.parse::<u64>()));
-        match numbers {
-            Some((Ok(index), Ok(count))) if count > 0 && index <= count => Ok(Self { index: index % count, count }),
-            _ => Err("write I/N, with I from 0 to N-1 or from 1 to N".to_owned()),
-        }
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.index, self.count)
     }
 }

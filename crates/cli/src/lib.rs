@@ -2,11 +2,13 @@
 
 mod commands;
 mod logging;
+mod progress;
+mod signals;
+mod terminal;
 
 use std::ffi::OsString;
 
 use clap::Parser;
-#[doc(hidden)]
 pub use commands::catalog::{embed_job, embed_report};
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
@@ -39,7 +41,6 @@ enum Command {
 }
 
 /// Runs the command line and returns the exit status: 1 for a failure, 2 for wrong arguments.
-#[doc(hidden)]
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,

@@ -4,6 +4,8 @@ use std::io::Write;
 
 use log::{Level, LevelFilter};
 
+use crate::terminal::spelled;
+
 pub fn start(quiet: bool, verbose: u8) {
     let ours = match (quiet, verbose) {
         (true, _) => LevelFilter::Error,
@@ -17,13 +19,16 @@ pub fn start(quiet: bool, verbose: u8) {
     if !quiet {
         logger.parse_env("RUST_LOG");
     }
-    logger.format(|out, record| match record.level() {
-        level if !record.target().starts_with("lcembed") => {
-            writeln!(out, "[{level} {}] {}", record.target(), record.args())
+    logger.format(|out, record| {
+        if !record.target().starts_with("lcembed") {
+            return writeln!(out, "[{} {}] {}", record.level(), record.target(), record.args());
         }
-        Level::Error => writeln!(out, "error: {}", record.args()),
-        Level::Warn => writeln!(out, "warning: {}", record.args()),
-        _ => writeln!(out, "{}", record.args()),
+        let text = spelled(&record.args().to_string());
+        match record.level() {
+            Level::Error => writeln!(out, "error: {text}"),
+            Level::Warn => writeln!(out, "warning: {text}"),
+            _ => writeln!(out, "{text}"),
+        }
     });
     if ours < LevelFilter::Trace && std::env::var_os("RUST_LOG").is_none() {
         lcembed_backend::gpu::mute_drivers();
@@ -34,5 +39,5 @@ pub fn start(quiet: bool, verbose: u8) {
 
 /// Prints a failure whatever the log filter says.
 pub fn report(error: &dyn std::error::Error) {
-    let _ = writeln!(std::io::stderr(), "error: {error}");
+    let _ = writeln!(std::io::stderr(), "error: {}", spelled(&error.to_string()));
 }

@@ -11,10 +11,12 @@ pub enum Brightness {
 
 /// The magnitude error per unit of relative flux error: 2.5 / ln 10.
 const MAGNITUDES_PER_RELATIVE_FLUX: f64 = 2.5 / std::f64::consts::LN_10;
+/// Zero points closer than this, in magnitudes, are one that was rounded in two ways.
+const SAME_ZERO_POINT: f64 = 1e-4;
 
 /// A change of unit for a value and its uncertainty.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Conversion {
+pub enum Conversion {
     Scale(f64),
     ToMagnitude { zero_point: f64 },
     ToFlux { zero_point: f64 },
@@ -22,7 +24,7 @@ pub(crate) enum Conversion {
 
 impl Conversion {
     /// `None` when the change needs a zero point that is not known.
-    pub(crate) fn between(from: Brightness, to: Brightness) -> Option<Self> {
+    pub fn between(from: Brightness, to: Brightness) -> Option<Self> {
         use Brightness::{Flux, Magnitude};
         Some(match (from, to) {
             (Magnitude, Magnitude) | (Flux { .. }, Flux { zero_point: None }) => Self::Scale(1.0),
@@ -30,12 +32,13 @@ impl Conversion {
             (Magnitude, Flux { zero_point }) => Self::ToFlux { zero_point: zero_point? },
             (Flux { zero_point: from }, Flux { zero_point: Some(to) }) => {
                 let shift = from? - to;
-                Self::Scale(if shift.abs() < 1e-4 { 1.0 } else { 10f64.powf(-0.4 * shift) })
+                Self::Scale(if shift.abs() < SAME_ZERO_POINT { 1.0 } else { 10f64.powf(-0.4 * shift) })
             }
         })
     }
 
-    pub(crate) fn apply(self, value: f64, error: f64) -> (f64, f64) {
+    /// The value and its uncertainty in the new unit.
+    pub fn apply(self, value: f64, error: f64) -> (f64, f64) {
         match self {
             Self::Scale(factor) => (value * factor, error * factor),
             Self::ToMagnitude { zero_point } => {

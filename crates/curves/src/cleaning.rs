@@ -1,7 +1,12 @@
 use std::fmt;
+use std::ops::Range;
 
-use crate::brightness::Conversion;
-use crate::{Brightness, Curve, CurveBuf};
+use crate::{Brightness, Conversion, Curve, CurveBuf};
+
+/// No survey lasts this many days, so times that span more are in another unit.
+pub const MAX_SPAN_DAYS: f64 = 100_000.0;
+/// From 1886 to 2132.
+pub const PLAUSIBLE_MJD: Range<f64> = 10_000.0..100_000.0;
 
 /// Why an observation is no measurement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -95,25 +100,42 @@ impl Cleaning {
 
     /// The kept observations, converted and in time order. Equal times keep their order.
     pub fn clean(&self, curve: Curve<'_>) -> (CurveBuf, Dropped) {
-        let error_at = |row: usize| curve.error.map_or(f64::NAN, |error| error[row]);
         let mut dropped = Dropped::default();
         let mut kept = Vec::with_capacity(curve.len());
         for row in 0..curve.len() {
-            match self.reject(curve.time[row], curve.value[row], error_at(row)) {
+            match self.reject(curve.time[row], curve.value[row], error_at(curve, row)) {
                 Some(reason) => dropped.0[reason as usize] += 1,
                 None => kept.push(row),
             }
         }
-        // Adding zero turns -0.0 into 0.0, which `total_cmp` would tell apart.
-        kept.sort_by(|&a, &b| (curve.time[a] + 0.0).total_cmp(&(curve.time[b] + 0.0)));
+        (in_time_order(curve, kept, self.conversion), dropped)
+    }
 
-        let converted = kept.iter().map(|&row| self.conversion.apply(curve.value[row], error_at(row)));
-        let clean = CurveBuf {
-            time: kept.iter().map(|&row| curve.time[row]).collect(),
-            value: converted.clone().map(|(value, _)| value).collect(),
-            error: curve.error.map(|_| converted.map(|(_, error)| error).collect()).unwrap_or_default(),
-            band: curve.band.map(|band| kept.iter().map(|&row| band[row]).collect()).unwrap_or_default(),
-        };
-        (clean, dropped)
+    /// As [`clean`](Self::clean), for a curve whose observations have all passed [`reject`](Self::reject) already.
+    pub fn convert_and_sort(&self, curve: Curve<'_>) -> CurveBuf {
+        in_time_order(curve, (0..curve.len()).collect(), self.conversion)
+    }
+}
+
+impl CurveBuf {
+    /// A copy of `curve` in time order. Equal times keep their order.
+    pub fn sorted(curve: Curve<'_>) -> Self {
+        in_time_order(curve, (0..curve.len()).collect(), Conversion::Scale(1.0))
+    }
+}
+
+fn error_at(curve: Curve<'_>, row: usize) -> f64 {
+    curve.error.map_or(f64::NAN, |error| error[row])
+}
+
+fn in_time_order(curve: Curve<'_>, mut rows: Vec<usize>, conversion: Conversion) -> CurveBuf {
+    // Adding zero turns -0.0 into 0.0, which `total_cmp` would tell apart.
+    rows.sort_by(|&a, &b| (curve.time[a] + 0.0).total_cmp(&(curve.time[b] + 0.0)));
+    let converted = rows.iter().map(|&row| conversion.apply(curve.value[row], error_at(curve, row)));
+    CurveBuf {
+        time: rows.iter().map(|&row| curve.time[row]).collect(),
+        value: converted.clone().map(|(value, _)| value).collect(),
+        error: curve.error.map(|_| converted.map(|(_, error)| error).collect()).unwrap_or_default(),
+        band: curve.band.map(|band| rows.iter().map(|&row| band[row]).collect()).unwrap_or_default(),
     }
 }

@@ -108,3 +108,20 @@ pub struct CurveBuf {
     pub error: Vec<f64>,
     pub band: Vec<u8>,
 }
+
+impl CurveBuf {
+    /// Borrows it as a curve of magnitudes. Panics if its arrays differ in length.
+    pub fn as_curve(&self) -> Curve<'_> {
+        let length = self.time.len();
+        let fits = |optional: usize| optional == 0 || optional == length;
+        assert!(self.value.len() == length && fits(self.error.len()) && fits(self.band.len()), "unequal arrays");
+        Curve {
+            time: &self.time,
+            value: &self.value,
+            error: (!self.error.is_empty()).then_some(&self.error),
+            band: (!self.band.is_empty()).then_some(&self.band),
+            brightness: Brightness::Magnitude,
+            seed: 0,
+        }
+    }
+}

@@ -4,13 +4,14 @@ mod batch;
 mod brightness;
 mod cleaning;
 mod curve;
+pub mod options;
 mod random;
 mod reduction;
 mod status;
 
 pub use batch::Curves;
-pub use brightness::Brightness;
-pub use cleaning::{Cleaning, DropReason, Dropped};
+pub use brightness::{Brightness, Conversion};
+pub use cleaning::{Cleaning, DropReason, Dropped, MAX_SPAN_DAYS, PLAUSIBLE_MJD};
 pub use curve::{Curve, CurveBuf, ShapeError};
 pub use random::SplitMix64;
 pub use reduction::{Reduction, UnknownReduction, Window};

@@ -35,6 +35,21 @@ pub enum Window {
 }
 
 impl Window {
+    /// The windows of at most `limit` out of `count` observations. There is always at least one.
+    pub fn cut(reduction: Reduction, count: usize, limit: usize, random: &mut SplitMix64) -> Vec<Self> {
+        if count <= limit {
+            return vec![Self::Run(0..count)];
+        }
+        let from = |start: usize| Self::Run(start..count.min(start + limit));
+        match reduction {
+            Reduction::Beginning => vec![from(0)],
+            Reduction::End => vec![from(count - limit)],
+            Reduction::Middle => vec![from((count / 2 - limit / 2).min(count - limit))],
+            Reduction::RandomSubsample => vec![Self::Picks(draw(count, limit, random))],
+            Reduction::NonOverlappingWindows => (0..count).step_by(limit).map(from).collect(),
+        }
+    }
+
     /// The number of observations.
     pub fn count(&self) -> usize {
         match self {
@@ -64,22 +79,6 @@ impl Reduction {
             Self::Middle => "middle",
             Self::RandomSubsample => "random-subsample",
             Self::NonOverlappingWindows => "non-overlapping-windows",
-        }
-    }
-
-    /// The windows of at most `limit` out of `count` observations. There is always at least one.
-    #[doc(hidden)]
-    pub fn windows(self, count: usize, limit: usize, random: &mut SplitMix64) -> Vec<Window> {
-        if count <= limit {
-            return vec![Window::Run(0..count)];
-        }
-        let from = |start: usize| Window::Run(start..count.min(start + limit));
-        match self {
-            Self::Beginning => vec![from(0)],
-            Self::End => vec![from(count - limit)],
-            Self::Middle => vec![from((count / 2 - limit / 2).min(count - limit))],
-            Self::RandomSubsample => vec![Window::Picks(draw(count, limit, random))],
-            Self::NonOverlappingWindows => (0..count).step_by(limit).map(from).collect(),
         }
     }
 }

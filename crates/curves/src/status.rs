@@ -14,6 +14,8 @@ pub enum Status {
     Constant,
     /// The model gave NaN or an infinity.
     NonFiniteOutput,
+    /// A job was to embed the curve by phase, and its object has no period.
+    NoPeriod,
 }
 
 impl Status {
@@ -25,6 +27,7 @@ impl Status {
             Self::TooFewPoints => "too_few_points",
             Self::Constant => "constant",
             Self::NonFiniteOutput => "non_finite_output",
+            Self::NoPeriod => "no_period",
         }
     }
 }

@@ -40,7 +40,7 @@ fn conversions_give_known_values() {
 
 #[test]
 fn reductions_pick_the_documented_windows() {
-    let windows = |name: &str, count| name.parse::<Reduction>().unwrap().windows(count, 4, &mut SplitMix64::new(0));
+    let windows = |name: &str, count| Window::cut(name.parse().unwrap(), count, 4, &mut SplitMix64::new(0));
     assert_eq!(windows("beginning", 9), [Window::Run(0..4)]);
     assert_eq!(windows("END", 9), [Window::Run(5..9)]);
     assert_eq!(windows("middle", 9), [Window::Run(2..6)]);
@@ -55,7 +55,7 @@ fn random_subsample_is_uniform_and_ascending() {
     let indices: Vec<usize> = (0..10).collect();
     let mut hits = [0; 10];
     for seed in 0..5000 {
-        let picks = Reduction::RandomSubsample.windows(10, 4, &mut SplitMix64::new(seed))[0].select(&indices);
+        let picks = Window::cut(Reduction::RandomSubsample, 10, 4, &mut SplitMix64::new(seed))[0].select(&indices);
         assert!(picks.len() == 4 && picks.is_sorted_by(|a, b| a < b));
         picks.iter().for_each(|&pick| hits[pick] += 1);
     }

@@ -9,12 +9,11 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use lcembed_catalog::Error as CatalogError;
-use lcembed_catalog::{Catalog, MANIFEST, PendingFile, Shard, StoredTable, TableShape, remove_abandoned_files};
+use lcembed_catalog::{Catalog, Input, MANIFEST, PendingFile, StoredTable, TableShape, remove_abandoned_files};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::stream::Task;
-use crate::{Error, Summary};
+use crate::{Error, Shard, Summary};
 
 pub(crate) const MODEL: &str = "lcembed.model";
 pub(crate) const WEIGHTS: &str = "lcembed.weights_sha256";
@@ -22,6 +21,14 @@ pub(crate) const OPTIONS: &str = "lcembed.options";
 pub(crate) const STAMP: &str = "lcembed.input";
 const FORMAT_VERSION: u64 = 1;
 const START_ANEW: &str = "use another folder, or delete this one";
+
+/// One table to write.
+pub(crate) struct Task {
+    pub inputs: Vec<Input>,
+    pub path: Option<PathBuf>,
+    /// The state of the inputs before they were read.
+    pub stamp: Option<String>,
+}
 
 #[derive(Deserialize, Serialize)]
 struct Manifest {
@@ -148,7 +155,7 @@ impl<'a> Folder<'a> {
                 continue;
             }
             match partition.stamp() {
-                Err(failure) => summary.failures.push(failure),
+                Err(failure) => summary.failures.push(failure.into()),
                 Ok(stamp) if path.exists() => {
                     let part = self.finished(path)?;
                     if part.metadata(STAMP) != Some(&stamp) {

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use lcembed_catalog::Catalog;
-use lcembed_pipeline::{Output, Summary};
+use lcembed_pipeline::{Job, Output, Summary};
 use log::Level;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -31,18 +31,18 @@ pub fn embed<'py>(
     source: Option<&Source>,
 ) -> PyResult<(Option<Table>, Bound<'py, PyDict>)> {
     logging::start();
-    let (mut job, inputs, output) = lcembed_cli::embed_job(arguments).map_err(|error| {
+    let (spec, inputs, output) = lcembed_cli::embed_job(arguments).map_err(|error| {
         // The parser ends with how to use the command.
         let text = error.to_string().replace('\'', "");
         let is_cause = |part: &&str| !part.starts_with("Usage") && !part.starts_with("For more");
         let causes = text.trim_start_matches("error: ").split("\n\n").take_while(is_cause).map(str::trim);
         errors::invalid(Vec::from_iter(causes).join("; "))
     })?;
+    let (input, cancel) = (source.map(|source| source.0.clone()), spec.read.cancel.clone());
+    let mut job = Job::new(spec);
     if let Some(engine) = engine {
-        let embedder = lcembed::raw::with_options(&engine.0, &job.reductions, job.read.sentinel);
-        job.embedder = Some(embedder.map_err(errors::model)?);
+        job = job.with_embedder(engine.0.clone());
     }
-    let (input, cancel) = (source.map(|source| source.0.clone()), job.read.cancel.clone());
     let work = move || match input {
         Some(input) => job.run(&input.into(), &Output::Memory, &|_| ()),
         None => job.run(&Catalog::find(&inputs)?, &output, &|_| ()),

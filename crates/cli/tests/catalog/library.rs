@@ -1,18 +1,18 @@
 //! The job as other programs call it, and the readers on damaged bytes.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use arrow_array::{ArrayRef, Float64Array, RecordBatch, RecordBatchIterator, StringArray};
 use lcembed_catalog::{Catalog, Error, Input, ReadOptions, Reader};
-use lcembed_pipeline::{Job, Output};
+use lcembed_pipeline::{Job, JobSpec, Output};
 
 use crate::support::*;
 
 fn job() -> Job {
-    let mut job = Job::default();
-    job.weights = Some(weights(BOLT));
-    job
+    let mut spec = JobSpec::default();
+    spec.model.weights = Some(weights(BOLT));
+    Job::new(spec)
 }
 
 fn batch(id: &str, seed: usize, points: std::ops::Range<usize>) -> RecordBatch {
@@ -38,8 +38,9 @@ fn record_batches_go_in_and_come_out() {
 
 #[test]
 fn a_table_in_memory_takes_a_loaded_model_and_the_commands_options() {
-    let (mut job, ..) = lcembed_cli::embed_job(["-", "-o", "unused.parquet", "--wide"].map(Into::into)).unwrap();
-    job.embedder = Some(embedder(BOLT).build().unwrap());
+    let mut spec = JobSpec::default();
+    spec.output.wide = true;
+    let job = Job::new(spec).with_embedder(embedder(BOLT).build().unwrap());
     let batches = vec![batch("a", 1, 0..5), batch("a", 1, 5..9)];
     let catalog = Catalog::from(Input::from_table("table", batches[0].schema(), batches));
     let summary = job.run(&catalog, &Output::Memory, &|_| {}).unwrap();
@@ -49,10 +50,11 @@ fn a_table_in_memory_takes_a_loaded_model_and_the_commands_options() {
 
 #[test]
 fn the_cancel_flag_stops_a_job() {
-    let (folder, job) = (Folder::new(), job());
+    let (folder, cancel) = (Folder::new(), Arc::new(AtomicBool::new(false)));
+    let job = job().cancelled_by(cancel.clone());
     let catalog = Catalog::from(Input::from_bytes("in.csv", table(0..3000, 3).into()));
-    let stopped = job
-        .run(&catalog, &Output::File(folder.path("out.parquet")), &|_| job.read.cancel.store(true, Ordering::Relaxed));
+    let stopped =
+        job.run(&catalog, &Output::File(folder.path("out.parquet")), &|_| cancel.store(true, Ordering::Relaxed));
     assert!(matches!(stopped, Err(lcembed_pipeline::Error::Catalog(Error::Cancelled))));
     assert!(folder.names("").is_empty());
 }

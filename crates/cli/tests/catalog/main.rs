@@ -6,6 +6,7 @@ mod folders;
 mod library;
 mod machine;
 mod options;
+mod spec;
 mod support;
 mod surveys;
 mod text;

@@ -1,56 +1,93 @@
 //! A limit on threads holds, whichever way it is set, and changes nothing else.
 
-use std::collections::HashMap;
-use std::process::{Command, Stdio};
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
 use std::time::Duration;
 
 use crate::job::{Job, first_core, lcembed, printed};
 
-/// Runs `command`, and gives the number of threads that had a tenth or more of its processor time, and what it printed.
-fn busy_threads(command: &mut Command) -> (usize, [String; 2]) {
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut ticks: HashMap<_, u64> = HashMap::new();
-    while child.try_wait().unwrap().is_none() {
-        for thread in std::fs::read_dir(format!("/proc/{}/task", child.id())).into_iter().flatten().flatten() {
-            // A thread may end between the listing and the read.
-            let Ok(stat) = std::fs::read_to_string(thread.path().join("stat")) else { continue };
-            let user_and_system = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
-            ticks.insert(thread.file_name(), user_and_system.map(|count| count.parse::<u64>().unwrap()).sum());
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    let total: u64 = ticks.values().sum();
-    let busy = ticks.values().filter(|&&own| own > 0 && own * 10 >= total).count();
-    (busy, printed(child.wait_with_output().unwrap()))
+/// The size of the job's pool, as `-v` gives it.
+fn pool_size(command: &mut Command) -> usize {
+    let [_, said] = printed(command.arg("-v").output().unwrap());
+    said.lines().find_map(|line| line.strip_prefix("threads: ")).unwrap().parse().unwrap()
 }
+
+/// Runs `command`, and gives its threads once its output is written, and its summary. Its standard error is full at
+/// first, so it cannot end before they are counted.
+fn threads_at_the_end(job: &Job, mut command: Command) -> (usize, String) {
+    let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+    theirs.set_nonblocking(true).unwrap();
+    while theirs.write(b" ").is_ok() {}
+    theirs.set_nonblocking(false).unwrap();
+    // Work that strays from the job's pool starts rayon's global one, which stays, and which this makes large.
+    let mut child = command.env("RAYON_NUM_THREADS", "8").stderr(OwnedFd::from(theirs)).spawn().unwrap();
+    drop(command);
+    // The limit only turns a hang into a failure, as when the command says something before its summary.
+    let is_written = (0..60_000).any(|_| {
+        std::thread::sleep(Duration::from_millis(5));
+        job.path("out.parquet").exists()
+    });
+    let threads = std::fs::read_dir(format!("/proc/{}/task", child.id())).unwrap().count();
+    let mut said = String::new();
+    ours.read_to_string(&mut said).unwrap();
+    assert!(child.wait().unwrap().success() && is_written, "{said}");
+    (threads, said.trim_start().to_owned())
+}
+
+/// The pool's one, the main thread, and the one that waits for signals. The last two sleep.
+const THREADS_OF_ONE: usize = 3;
 
 #[test]
 fn each_limit_of_one_gives_one_busy_thread_and_the_same_quiet_result() {
-    let (job, core) = (Job::new(600, 100), first_core());
-    let (busy, said) = busy_threads(job.embed(&[]).args(["--threads", "3"]).env("SLURM_CPUS_PER_TASK", "1"));
-    assert!((2..=3).contains(&busy), "--threads comes first, but {busy} threads were busy");
+    let (job, core) = (Job::new(20, 100), first_core());
+    assert_eq!(pool_size(job.embed(&[]).args(["--threads", "3"]).env("SLURM_CPUS_PER_TASK", "1")), 3);
     let expected = job.take_output();
+    let [_, summary] = printed(job.embed(&[]).output().unwrap());
+    job.take_output();
 
-    let mut limited = [job.embed(&["taskset", "-c", &core]), job.embed(&[]), job.embed(&[]), job.embed(&[])];
-    limited[1].env("SLURM_CPUS_PER_TASK", "1");
-    limited[2].env("OMP_NUM_THREADS", "1");
-    limited[3].args(["--threads", "1", "--parallelism", "operations"]);
-    for mut command in limited {
-        let (busy, [out, errors]) = busy_threads(&mut command);
-        assert_eq!(busy, 1, "{command:?}");
-        assert_eq!((out.as_str(), errors.lines().count()), ("", said[1].lines().count()), "{errors}");
+    let limited = || {
+        let mut limited = [job.embed(&["taskset", "-c", &core]), job.embed(&[]), job.embed(&[]), job.embed(&[])];
+        limited[1].env("SLURM_CPUS_PER_TASK", "1");
+        limited[2].env("OMP_NUM_THREADS", "1");
+        limited[3].args(["--threads", "1", "--parallelism", "operations"]);
+        limited
+    };
+    for (mut command, again) in limited().into_iter().zip(limited()) {
+        assert_eq!(pool_size(&mut command), 1, "{command:?}");
         assert!(job.take_output() == expected, "{command:?} changed the output");
+        let (threads, said) = threads_at_the_end(&job, again);
+        assert!(threads <= THREADS_OF_ONE, "{command:?} had {threads} threads");
+        assert_eq!(said.lines().count(), summary.lines().count(), "{said}");
+        job.take_output();
     }
 }
 
 #[test]
 fn burns_own_backends_keep_to_the_limit() {
-    let job = Job::new(60, 200);
+    let job = Job::new(8, 200);
     for device in ["flex"].into_iter().chain(cfg!(feature = "ndarray").then_some("ndarray")) {
-        let (busy, said) = busy_threads(job.embed(&[]).args(["-q", "--device", device, "--threads", "1"]));
-        assert_eq!((busy, said), (1, Default::default()), "{device}");
+        let command = || {
+            let mut command = job.embed(&[]);
+            command.args(["--device", device, "--threads", "1"]);
+            command
+        };
+        assert_eq!(printed(command().arg("-q").output().unwrap()), ["", ""], "{device}");
+        job.take_output();
+        let (threads, _) = threads_at_the_end(&job, command());
+        assert!(threads <= THREADS_OF_ONE, "{device} had {threads} threads");
         job.take_output();
     }
+}
+
+#[test]
+fn far_more_threads_than_cores_are_cut_down_with_a_warning() {
+    let job = Job::new(2, 5);
+    let mut command = job.embed(&["taskset", "-c", &first_core()]);
+    let [_, said] = printed(command.args(["--threads", "100000"]).output().unwrap());
+    assert!(said.starts_with("warning: --threads is 100000, far more than there are cores, so 16 are used"), "{said}");
+    assert_eq!(pool_size(&mut command), 16);
 }
 
 #[test]

@@ -17,6 +17,7 @@ _PHRASES = {
 
 def reword(text: str) -> str:
     """Spells the command's flags as Python's keywords."""
+    text = re.sub(r"‹(\w+)=?([^›]*)›", lambda mark: f"--{mark[1].replace('_', '-')} {mark[2]}".strip(), text)
     for phrase, ours in _PHRASES.items():
         text = text.replace(phrase, ours)
     return _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", text)

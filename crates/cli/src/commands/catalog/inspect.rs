@@ -1,32 +1,34 @@
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::sync::Arc;
+use std::ffi::OsString;
 
-use lcembed_catalog::{Catalog, Reader, Report};
+use lcembed_catalog::{Catalog, ReadOptions, Report};
+use lcembed_pipeline::describe::{self, count, counted};
 use serde_json::{Value, json};
 
-use super::describe::{self, count, counted};
-use super::reading::Reading;
+use crate::terminal;
 
 const PERCENTILES: [(&str, u64); 5] = [("min", 0), ("p10", 10), ("median", 50), ("p90", 90), ("max", 100)];
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Files, folders, HATS catalogues, or s3:// and https:// URLs; - is standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<OsString>,
     /// Print JSON, with the time range and the sums of values and errors
     #[arg(long)]
     json: bool,
+    /// The most busy threads [default: the cores that this process may use]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
     #[command(flatten)]
-    reading: Reading,
+    read: ReadOptions,
 }
 
-pub fn run(arguments: Arguments) -> crate::Outcome {
-    let (inputs, read) = arguments.reading.resolve()?;
-    let min_points = read.min_points;
-    let report = Reader::inspect(&Catalog::find(&inputs)?.inputs(), &Arc::new(read))?;
+pub fn run(Arguments { inputs, json, threads, read }: Arguments) -> crate::Outcome {
+    let report = lcembed_pipeline::inspect(&Catalog::find(&inputs)?, &read, threads)?;
     report.warnings.values().for_each(|warning| log::warn!("{warning}"));
-    let text =
-        if arguments.json { format!("{:#}", as_json(&report)) } else { as_lines(&report, min_points).join("\n") };
-    Ok(writeln!(std::io::stdout(), "{text}")?)
+    let text = if json { format!("{:#}", as_json(&report)) } else { as_lines(&report, read.min_points).join("\n") };
+    Ok(terminal::print(&text)?)
 }
 
 fn curves(report: &Report) -> u64 {

@@ -1,10 +1,7 @@
 //! The subcommands that read catalogues: `embed`, `inspect` and `status`.
 
-mod describe;
 mod embed;
 mod inspect;
-mod reading;
-mod signals;
 mod status;
 
 pub use embed::{embed_job, embed_report};

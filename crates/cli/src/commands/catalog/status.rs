@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use lcembed_pipeline::FolderStatus;
 
-use super::describe::counted;
+use lcembed_pipeline::describe::counted;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -3,7 +3,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use lcembed::profile;
+use lcembed_backend::profile;
 use lcembed_onnx::{Array, OnnxRuntime, npy};
 
 use super::{ModelArguments, Pending, create_folder, named};

@@ -1,4 +1,4 @@
-//! SIGINT and SIGTERM stop a job within two seconds, and leave no temporary file.
+//! SIGINT, SIGTERM and SIGHUP stop a job within two seconds, and leave no temporary file.
 
 use std::io;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ pub fn watch(cancel: Arc<AtomicBool>) -> io::Result<impl Sized> {
     use std::sync::mpsc::{self, RecvTimeoutError};
     use std::time::Duration;
 
-    use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
     use signal_hook::iterator::{Handle, Signals};
 
     /// How long a job gets to stop by itself. One batch of a large model, or a download, takes longer.
@@ -30,6 +30,9 @@ pub fn watch(cancel: Arc<AtomicBool>) -> io::Result<impl Sized> {
 
     // With SIGXFSZ caught, a write past the file size limit fails as on a full disk, instead of killing the process.
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+    if is_ignored(SIGHUP) == Some(false) {
+        signals.add_signal(SIGHUP)?;
+    }
     let (_is_running, ended) = mpsc::channel();
     let watch = Watch { signals: signals.handle(), _is_running };
     std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
@@ -43,6 +46,14 @@ pub fn watch(cancel: Arc<AtomicBool>) -> io::Result<impl Sized> {
         }
     })?;
     Ok(watch)
+}
+
+/// A handler would undo `nohup`, which ignores SIGHUP. Only Linux tells without `unsafe`.
+#[cfg(unix)]
+fn is_ignored(signal: i32) -> Option<bool> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    Some(u64::from_str_radix(mask.trim(), 16).ok()? & (1 << (signal - 1)) != 0)
 }
 
 /// Raises `cancel` on Ctrl-C.

@@ -1,0 +1,141 @@
+//! One definition of each option: the flags and the keywords give the same job, and messages name real options.
+
+use std::fs;
+use std::path::Path;
+
+use clap::{Args, FromArgMatches};
+use lcembed_catalog::{Catalog, Input};
+use lcembed_curves::options;
+use lcembed_pipeline::{Error, Job, JobSpec, Output};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn command() -> clap::Command {
+    JobSpec::augment_args(clap::Command::new("job")).no_binary_name(true)
+}
+
+fn from_flags(flags: &[&str]) -> String {
+    format!("{:?}", JobSpec::from_arg_matches(&command().try_get_matches_from(flags).unwrap()).unwrap())
+}
+
+fn from_keywords(keywords: Value) -> Result<String, Error> {
+    JobSpec::from_keywords(keywords.as_object().unwrap().clone()).map(|spec| format!("{spec:?}"))
+}
+
+#[test]
+fn both_front_ends_start_from_the_same_defaults() {
+    let default = format!("{:?}", JobSpec::default());
+    assert_eq!(from_flags(&[]), default);
+    assert_eq!(from_keywords(json!({})).unwrap(), default);
+    assert_eq!(from_keywords(json!({"model": null, "bands": null})).unwrap(), default);
+}
+
+/// A new option is covered without a word here, if one of these texts is a value for it.
+#[test]
+fn every_flag_has_a_keyword_that_does_the_same() {
+    let texts =
+        ["7", "1/4", "astromer1", "max", "end", "int8", "float16", "flex", "curves", "ogle", "h", "mag<19", "phase"];
+    let default = from_flags(&[]);
+    for argument in command().get_arguments() {
+        let (keyword, flag) = (argument.get_id().as_str(), format!("--{}", argument.get_long().unwrap()));
+        let (flags, value) = if argument.get_action().takes_values() {
+            let text = texts.iter().find(|text| command().try_get_matches_from([&flag, **text]).is_ok());
+            let text = *text.unwrap_or_else(|| panic!("no text is a value of {flag}"));
+            (from_flags(&[&flag, text]), json!(text))
+        } else {
+            (from_flags(&[&flag]), json!(true))
+        };
+        assert_ne!(flags, default, "{flag}");
+        assert_eq!(from_keywords(json!({keyword: value})).unwrap(), flags, "{flag}");
+    }
+}
+
+#[test]
+fn keywords_take_numbers_lists_and_texts_with_commas() {
+    let keywords = json!({
+        "seed": u64::MAX, "zero_point": -2.5, "memory": 4096, "bands": "g, r", "keep": ["ra", "dec,kind"],
+        "where": ["a<1", "b=='x,y'"], "sentinel": "inf",
+    });
+    let flags = "--seed 18446744073709551615 --zero-point -2.5 --memory 4K --bands g,r --keep ra,dec,kind \
+                 --where a<1 --where b=='x,y' --sentinel inf";
+    assert_eq!(from_keywords(keywords).unwrap(), from_flags(&Vec::from_iter(flags.split_whitespace())));
+}
+
+#[test]
+fn a_bad_keyword_is_named_as_data() {
+    let bad = [
+        ("sentinel", json!(-1)),
+        ("zero_point", json!("nan")),
+        ("min_points", json!(1.5)),
+        ("max_points", json!(true)),
+        ("bands", json!("g,,r")),
+        ("wide", json!("yes")),
+        ("shard", json!("5/4")),
+    ];
+    for (keyword, value) in bad {
+        let error = from_keywords(json!({"id": "a", keyword: value})).unwrap_err();
+        assert!(matches!(&error, Error::InvalidOption { name, .. } if name == keyword), "{error}");
+        assert_eq!(options::named(&error.to_string()), [keyword]);
+    }
+    let error = from_keywords(json!({"min_point": 3})).unwrap_err();
+    assert!(matches!(error, Error::UnknownOption { similar: Some(name), .. } if name == "min_points"));
+    assert!(matches!(from_keywords(json!({"cancel": true})), Err(Error::UnknownOption { .. })));
+    let error = from_keywords(json!({"mag": "a", "flux": "b"})).unwrap_err();
+    assert!(matches!(error, Error::Conflict { first: "mag", second: "flux", .. }));
+}
+
+#[test]
+fn a_loaded_model_is_never_silently_preferred_to_an_option() {
+    let loaded = embedder(BOLT).build().unwrap();
+    let catalog = Catalog::from(Input::from_bytes("in.csv", table(0..1, 5).into()));
+    for (keyword, text) in [("model", "atat"), ("pooling", "sequence"), ("weights", "w"), ("device", "flex")] {
+        let spec = JobSpec::from_keywords([(keyword.to_owned(), json!(text))].into_iter().collect()).unwrap();
+        let error = Job::new(spec).with_embedder(loaded.clone()).run(&catalog, &Output::Memory, &|_| {}).unwrap_err();
+        assert!(matches!(error, Error::SettledByModel { name } if name == keyword), "{error}");
+    }
+}
+
+#[test]
+fn marks_are_spelt_and_what_only_looks_like_one_stays() {
+    let text = "‹a_b› or ‹flux=x y›, not ‹‹A›, ‹› or ‹open";
+    let spelled = options::spell(text, |keyword, value| format!("{keyword}:{}", value.unwrap_or("-")));
+    assert_eq!(spelled, "a_b:- or flux:x y, not ‹‹A›, ‹› or ‹open");
+    Folder::new().fail("inspect ‹stars›.csv", &["‹stars›.csv"]);
+}
+
+fn sources(folder: &Path) -> Vec<String> {
+    let read = |path: &Path| if path.is_dir() { sources(path) } else { vec![fs::read_to_string(path).unwrap()] };
+    fs::read_dir(folder).unwrap().flat_map(|entry| read(&entry.unwrap().path())).collect()
+}
+
+#[test]
+fn every_mark_in_the_jobs_libraries_names_an_option() {
+    let (root, keywords) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), JobSpec::keywords());
+    let folders = ["src", "crates/catalog/src", "crates/pipeline/src"];
+    let sources: Vec<_> = folders.iter().flat_map(|folder| sources(&root.join(folder))).collect();
+    let marks: Vec<_> = sources.iter().flat_map(|source| options::named(source)).collect();
+    assert!(marks.len() > 5);
+    let unknown: Vec<_> = marks.iter().filter(|mark| !keywords.iter().any(|keyword| keyword == **mark)).collect();
+    assert!(unknown.is_empty(), "{unknown:?}");
+}
+
+#[test]
+fn the_manual_has_every_subcommand_and_every_flag_of_a_job() {
+    let manual = include_str!("../../../../docs/command-line.md");
+    let help = String::from_utf8(Folder::new().run("--help").stdout).unwrap();
+    let listing = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = listing.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+    let mut words: Vec<_> = names.map(|name| format!("lcembed {name}")).collect();
+    assert!(words.len() >= 8, "{help}");
+    words.extend(command().get_arguments().map(|argument| format!("--{}", argument.get_long().unwrap())));
+    words.retain(|word| !manual.contains(word));
+    assert!(words.is_empty(), "{words:?} are not in the manual");
+}
+
+#[test]
+fn the_help_says_which_models_ignore_times() {
+    let help = String::from_utf8(Folder::new().run("embed --help").stdout).unwrap();
+    assert!(help.starts_with("Embed every light curve"), "{help}");
+    assert_says(&help, &["Chronos and MOMENT ignore times"]);
+}

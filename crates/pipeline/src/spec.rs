@@ -1,0 +1,157 @@
+//! The options of a job. A field's comment is its line in `--help`, and its name is its keyword in Python.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use lcembed::{Device, Model, Parallelism, Pooling, Precision, Reduction};
+use lcembed_catalog::{Dtype, Limits, ReadOptions};
+use lcembed_curves::options::{de, parse};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::{Error, Shard};
+
+const MODEL: &str = "Model";
+const OUTPUT: &str = "Output";
+const RUNNING: &str = "Running";
+
+/// Every option of a job, but for its inputs and where it writes.
+#[derive(Args, Clone, Debug, Default, Deserialize)]
+#[non_exhaustive]
+pub struct JobSpec {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub output: OutputSpec,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub model: ModelSpec,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub run: RunSpec,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub read: ReadOptions,
+}
+
+/// The model, and how it sees a curve.
+#[derive(Args, Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ModelSpec {
+    /// See `lcembed models`. Chronos and MOMENT ignore times: they see only the values, in order
+    #[arg(long, default_value_t, help_heading = MODEL)]
+    #[serde(deserialize_with = "de::parsed")]
+    pub model: Model,
+    /// Weights to use instead of the published ones
+    #[arg(long, value_name = "FILE|DIR", help_heading = MODEL)]
+    pub weights: Option<PathBuf>,
+    /// mean, max, token, last or sequence [default: the model's]
+    #[arg(long, help_heading = MODEL)]
+    #[serde(deserialize_with = "de::optional")]
+    pub pooling: Option<Pooling>,
+    /// How long curves are cut: beginning, end, middle, random-subsample or non-overlapping-windows; a list gives one
+    /// embedding each, joined [default: the model's]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = MODEL)]
+    #[serde(deserialize_with = "de::list")]
+    pub reduction: Vec<Reduction>,
+    /// float32, or int8, which needs AVX-512 VNNI and does not give the published model's numbers
+    #[arg(long, default_value_t, help_heading = MODEL)]
+    #[serde(deserialize_with = "de::parsed")]
+    pub precision: Precision,
+    /// For random-subsample, which also draws from each curve's id and band
+    #[arg(long, default_value_t, help_heading = MODEL)]
+    #[serde(deserialize_with = "de::parsed")]
+    pub seed: u64,
+    /// The largest weights file [default: 16G]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size, help_heading = Limits::HEADING)]
+    #[serde(deserialize_with = "de::size")]
+    pub max_weights_bytes: Option<usize>,
+}
+
+/// What the table holds.
+#[derive(Args, Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct OutputSpec {
+    /// One row per object, with its bands' embeddings joined
+    #[arg(long, help_heading = OUTPUT)]
+    pub wide: bool,
+    /// float32 or float16
+    #[arg(long, default_value = "float32", help_heading = OUTPUT)]
+    #[serde(deserialize_with = "de::parsed")]
+    pub dtype: Dtype,
+}
+
+/// Where the job runs, and on how much of the input.
+#[derive(Args, Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RunSpec {
+    /// See `lcembed devices` [default: auto]
+    #[arg(long, help_heading = RUNNING)]
+    #[serde(deserialize_with = "de::optional")]
+    pub device: Option<Device>,
+    /// The most busy threads, reading and writing included [default: the cores that this process may use]
+    #[arg(long, value_name = "N", help_heading = RUNNING)]
+    #[serde(deserialize_with = "de::optional")]
+    pub threads: Option<usize>,
+    /// Share out whole curves or single operations among threads: auto, curves or operations [default: auto]
+    #[arg(long, value_name = "HOW", help_heading = RUNNING)]
+    #[serde(deserialize_with = "de::optional")]
+    pub parallelism: Option<Parallelism>,
+    /// Do share I of N [default for a folder: from the SLURM array]
+    #[arg(long, value_name = "I/N", help_heading = RUNNING)]
+    #[serde(deserialize_with = "de::optional")]
+    pub shard: Option<Shard>,
+}
+
+impl JobSpec {
+    /// The keyword of every option.
+    pub fn keywords() -> Vec<String> {
+        let command = Self::augment_args(clap::Command::new("job"));
+        command.get_arguments().map(|argument| argument.get_id().to_string()).collect()
+    }
+
+    /// A switch takes a boolean, and a list takes a list. Any value may also be the text that the command takes, and
+    /// null is the default.
+    pub fn from_keywords(mut keywords: Map<String, Value>) -> Result<Self, Error> {
+        let known = Self::keywords();
+        if let Some(name) = keywords.keys().find(|name| !known.contains(name)) {
+            return Err(Error::UnknownOption { name: name.clone(), similar: most_similar(name, known) });
+        }
+        keywords.retain(|_, value| !value.is_null());
+        let spec = Self::deserialize(&keywords).map_err(|error| {
+            // serde does not say which field of a flattened struct is at fault.
+            let fails_alone = |(name, value): (&String, &Value)| {
+                let error = Self::deserialize(&Map::from_iter([(name.clone(), value.clone())])).err()?;
+                Some((name.clone(), error))
+            };
+            let (name, error) = keywords.iter().find_map(fails_alone).unwrap_or((String::new(), error));
+            Error::InvalidOption { name, problem: error.to_string() }
+        })?;
+        spec.check().map(|()| spec)
+    }
+
+    /// Fails if options exclude each other, whatever the input.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let conflict = |first, second, reason| Err(Error::Conflict { first, second, reason });
+        if self.read.mag.is_some() && self.read.flux.is_some() {
+            return conflict("mag", "flux", "a curve has one kind of brightness; give one");
+        }
+        if !self.read.bands.is_empty() && !self.read.band_groups.is_empty() {
+            return conflict("bands", "band_groups", "a group lists its own bands; give one");
+        }
+        if self.output.wide && self.model.pooling == Some(Pooling::Sequence) {
+            return conflict("wide", "pooling=sequence", "sequences differ in length; choose another ‹pooling›");
+        }
+        Ok(())
+    }
+}
+
+/// The keyword that `name` is probably a slip for.
+fn most_similar(name: &str, keywords: Vec<String>) -> Option<String> {
+    const LEAST_SIMILARITY: f64 = 0.8;
+    let scored = keywords.into_iter().map(|keyword| (strsim::jaro(name, &keyword), keyword));
+    let (similarity, keyword) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (similarity >= LEAST_SIMILARITY).then_some(keyword)
+}
