@@ -1,0 +1,99 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use arrow_schema::ArrowError;
+
+use crate::Difference;
+
+/// Why a table cannot be written or read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The system refused to write.
+    #[error("cannot write {}: {source}; {}", path.display(), advice(source))]
+    Write { path: PathBuf, source: io::Error },
+    /// The system refused to read.
+    #[error("cannot read {}: {source}", path.display())]
+    Read { path: PathBuf, source: io::Error },
+    /// A file is not as it was written.
+    #[error("{}: it is damaged ({cause}); delete it and run the job again", path.display())]
+    Damaged { path: PathBuf, cause: String },
+    /// A file lacks lcembed's metadata.
+    #[error(
+        "{}: lcembed did not write it, or its metadata were dropped, as pandas and Polars do; name a table that \
+         `lcembed embed` wrote",
+        path.display()
+    )]
+    NotATable { path: PathBuf },
+    /// A file that is no part has a part's name.
+    #[error("{}: lcembed did not write it for this folder; move it away, or choose another output", path.display())]
+    InTheWay { path: PathBuf },
+    /// A folder has no manifest.
+    #[error("{}: it has no {}; name a folder that `lcembed embed -o` wrote", folder.display(), crate::MANIFEST)]
+    NoManifest { folder: PathBuf },
+    /// A later lcembed wrote it.
+    #[error("{}: it has format version {found}, and this lcembed knows {known}; upgrade", path.display())]
+    NewerFormat { path: PathBuf, found: u64, known: u64 },
+    /// The folder, or the named part of it, was made in another way.
+    #[error(
+        "{} holds the output of another job: {}{difference}; use another folder, or delete this one",
+        folder.display(),
+        part.as_ref().map(|part| format!("in {part}, ")).unwrap_or_default()
+    )]
+    OtherJob { folder: PathBuf, part: Option<String>, difference: Box<Difference> },
+    /// Parts of a folder are missing.
+    #[error("{} lacks {missing} of its {parts} parts; run the same `lcembed embed` again", folder.display())]
+    Unfinished { folder: PathBuf, missing: usize, parts: usize },
+    /// A kept column has the name of one that the table has anyway.
+    #[error(
+        "the output already has a column `{name}`, {meaning}, so the input's `{name}` cannot be kept; leave it out of \
+         ‹keep›, or rename it",
+        name = column.escape_debug()
+    )]
+    ColumnTaken { column: String, meaning: &'static str },
+    /// A column was asked for that the table lacks.
+    #[error("the table has no column `{}`; it has {}", column.escape_debug(), columns.join(", ").escape_debug())]
+    NoColumn { column: String, columns: Vec<String> },
+    /// Values do not fit their column's type.
+    #[error("the id or a ‹keep› column does not fit the output ({0}); store it as text or leave it out")]
+    Unfit(#[from] ArrowError),
+    /// Sequences were to go to `.npy`.
+    #[error("sequences differ in length, so they do not fit .npy; write .parquet")]
+    SequenceInNpy,
+    /// One vector for each row was asked of sequences.
+    #[error("the table holds sequences, not one vector for each row; embed with another ‹pooling›")]
+    NotVectors,
+}
+
+fn advice(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+            "free some space or choose another output"
+        }
+        io::ErrorKind::NotFound => "create its folder or choose another output",
+        _ => "choose another output",
+    }
+}
+
+impl Error {
+    /// A failure to write `path`.
+    pub fn write(path: &Path, source: io::Error) -> Self {
+        Self::Write { path: path.to_owned(), source }
+    }
+
+    pub(crate) fn read(path: &Path, source: io::Error) -> Self {
+        Self::Read { path: path.to_owned(), source }
+    }
+
+    pub(crate) fn damaged(path: &Path, cause: impl ToString) -> Self {
+        Self::Damaged { path: path.to_owned(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn other_job(folder: &Path, part: Option<&str>, difference: Difference) -> Self {
+        Self::OtherJob { folder: folder.to_owned(), part: part.map(str::to_owned), difference: Box::new(difference) }
+    }
+
+    pub(crate) fn check_version(path: &Path, found: u64, known: u64) -> Result<(), Self> {
+        if found > known { Err(Self::NewerFormat { path: path.to_owned(), found, known }) } else { Ok(()) }
+    }
+}

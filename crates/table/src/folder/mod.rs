@@ -1,0 +1,307 @@
+//! An output folder: one part for each input, and a manifest that says which job they belong to.
+//!
+//! A part exists only when whole, and its footer names its recipe and its input. So the folder is its own state, and
+//! shards need no locks. A job claims the folder just before its first part appears, by creating the manifest, which
+//! only one process can do. Every other file that several shards write gets the same contents from each.
+
+mod hats;
+mod manifest;
+mod names;
+mod status;
+mod types;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, io};
+
+pub use hats::HatsIndex;
+pub use manifest::MANIFEST;
+pub(crate) use manifest::Manifest;
+use manifest::PLANNED;
+use names::Naming;
+pub use names::PartInput;
+pub use status::FolderStatus;
+pub(crate) use types::ColumnTypes;
+
+use crate::pending::{LONGEST_NAME, temporary_files};
+use crate::read::StoredFile;
+use crate::write::metadata_for;
+use crate::{Difference, Error, PendingFile, Reading, Recipe, Writer, keys, remove_abandoned_files};
+
+/// The state of a part's input when it was read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// Its size, and its time or ETag.
+    pub stamp: String,
+    /// A hash of its contents, if it was local. Older parts have none.
+    pub fingerprint: Option<String>,
+}
+
+impl Origin {
+    /// `None` for a file that is no part of a folder.
+    fn of(part: &StoredFile) -> Option<Self> {
+        let fingerprint = part.metadata(keys::INPUT_FINGERPRINT).map(str::to_owned);
+        Some(Self { stamp: part.metadata(keys::INPUT_STAMP)?.to_owned(), fingerprint })
+    }
+}
+
+/// The Parquet files that readers of the folder would find, by their paths within it.
+fn parquet_files(folder: &Path) -> Result<BTreeSet<String>, Error> {
+    let (mut files, mut unvisited) = (BTreeSet::new(), vec![String::new()]);
+    while let Some(within) = unvisited.pop() {
+        let path = folder.join(&within);
+        for entry in fs::read_dir(&path).map_err(|error| Error::read(&path, error))? {
+            let entry = entry.map_err(|error| Error::read(&path, error))?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let is_hats_level = name == hats::DATASET || name.starts_with("Norder=") || name.starts_with("Dir=");
+            if name.ends_with(".parquet") && !name.starts_with(['.', '_']) {
+                files.insert(format!("{within}{name}"));
+            } else if is_hats_level && entry.path().is_dir() {
+                unvisited.push(format!("{within}{name}/"));
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn remove(path: &Path) -> Result<(), Error> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::write(path, error)),
+        _ => Ok(()),
+    }
+}
+
+/// Whether a job has written a part, or has claimed the folder and is about to.
+fn is_in_use(folder: &Path, manifest: &Manifest) -> Result<bool, Error> {
+    // In this order, since a temporary file may become a part meanwhile. Before recipes had a version, the manifest
+    // came first of all, so temporary files say nothing there.
+    let is_begun = !manifest.recipe.predates_presets()
+        && !temporary_files(manifest.parts.keys().map(|part| folder.join(part))).is_empty();
+    Ok(is_begun || parquet_files(folder)?.iter().any(|file| manifest.parts.contains_key(file)))
+}
+
+/// A job's output folder. Its parts can be committed from several threads and processes at once.
+pub struct Folder {
+    path: PathBuf,
+    /// As this job would write it.
+    manifest: Manifest,
+    /// In the order of the inputs.
+    parts: Vec<String>,
+    /// The Parquet files that were there at the start.
+    found: BTreeSet<String>,
+    is_claimed: AtomicBool,
+    warnings: Vec<String>,
+}
+
+impl Folder {
+    /// Makes sure that the folder can be written, before any work is done.
+    pub fn prepare(path: &Path) -> Result<(), Error> {
+        fs::create_dir_all(path).map_err(|error| Error::write(path, error))?;
+        PendingFile::create(&path.join(MANIFEST)).map(drop)
+    }
+
+    /// Checks that the folder is free or this job's, and gives each input its part. `recipe.reading` holds every
+    /// preset that the job might use.
+    pub fn open(path: &Path, recipe: &Recipe, inputs: &[PartInput]) -> Result<Self, Error> {
+        let mut earlier = Manifest::read(path)?;
+        let mut found = parquet_files(path)?;
+        if let Some(manifest) = &earlier
+            && !manifest.parts.keys().any(|part| found.contains(part))
+        {
+            if is_in_use(path, manifest)? {
+                found = parquet_files(path)?;
+            } else {
+                // A job that has no part leaves nothing to mix with.
+                remove(&path.join(MANIFEST))?;
+                earlier = None;
+            }
+        }
+        let mut folder = Self {
+            path: path.to_owned(),
+            manifest: Manifest::new(recipe.clone(), inputs.iter().any(|input| input.pixel.is_some()), BTreeMap::new()),
+            parts: Vec::new(),
+            found,
+            is_claimed: AtomicBool::new(earlier.is_some()),
+            warnings: Vec::new(),
+        };
+        let mut naming = Naming::new(inputs);
+        if let Some(earlier) = &earlier {
+            earlier.recipe.check_resumable(recipe).map_err(|difference| folder.other_job(None, difference))?;
+            folder.keep_listed(earlier, &mut naming)?;
+        }
+        folder.adopt_strays(earlier.as_ref(), &mut naming)?;
+        folder.parts = naming.finish();
+        let names = inputs.iter().map(|input| input.name.clone());
+        folder.manifest.parts = folder.parts.iter().cloned().zip(names).collect();
+
+        match earlier {
+            Some(earlier) if earlier.parts.keys().eq(folder.manifest.parts.keys()) => {}
+            Some(earlier) => folder.manifest_with(earlier.recipe).pending(&path.join(MANIFEST))?.commit()?,
+            None => match (0..inputs.len()).find_map(|index| folder.finished(index).ok().flatten()) {
+                Some((its_recipe, _)) => folder.claim(its_recipe)?,
+                None => {
+                    let recipe = Recipe { reading: Reading::default(), ..recipe.clone() };
+                    folder.manifest_with(recipe).pending(&path.join(PLANNED))?.commit()?;
+                }
+            },
+        }
+        Ok(folder)
+    }
+
+    /// Gives the manifest's parts to their inputs. Fails if the job now lacks one of those.
+    fn keep_listed(&mut self, earlier: &Manifest, naming: &mut Naming) -> Result<(), Error> {
+        // A name that no file can have was never written.
+        let listed = earlier.parts.iter().filter(|(part, _)| part.len() <= LONGEST_NAME);
+        for (part, input) in naming.keep(listed.map(|(part, input)| (part.as_str(), input.as_str())).collect()) {
+            if self.found.contains(part) || Path::new(input).exists() {
+                return Err(self.other_job(None, Difference::Input { input: input.to_owned() }));
+            }
+            self.warnings
+                .push(format!("{input} is no input any more, and was never embedded; the job goes without it"));
+        }
+        Ok(())
+    }
+
+    /// Gives parts that no manifest lists to their inputs, so that those are not embedded a second time.
+    fn adopt_strays(&mut self, earlier: Option<&Manifest>, naming: &mut Naming) -> Result<(), Error> {
+        let mut strays = Vec::new();
+        for name in self.found.iter().filter(|name| earlier.is_none_or(|earlier| !earlier.parts.contains_key(*name))) {
+            let Ok(file) = StoredFile::open(&self.path.join(name)) else { continue };
+            if Origin::of(&file).is_some() {
+                let is_ours = file.recipe()?.check_resumable(&self.manifest.recipe);
+                is_ours.map_err(|difference| self.other_job(Some(name), difference))?;
+                strays.push((name, file.metadata(keys::INPUT_NAME).unwrap_or_default().to_owned()));
+            }
+        }
+        for (part, _) in naming.keep(strays.iter().map(|(part, input)| (part.as_str(), input.as_str())).collect()) {
+            if earlier.is_none() {
+                return Err(self.other_job(Some(part), Difference::Stray));
+            }
+            let part = self.path.join(part);
+            self.warnings.push(format!("{} is no part of this job, and may repeat rows; move it away", part.display()));
+        }
+        Ok(())
+    }
+
+    fn other_job(&self, part: Option<&str>, difference: Difference) -> Error {
+        Error::other_job(&self.path, part, difference)
+    }
+
+    fn manifest_with(&self, recipe: Recipe) -> Manifest {
+        Manifest::new(recipe, self.manifest.is_hats, self.manifest.parts.clone())
+    }
+
+    /// Makes the folder this job's, unless another job was quicker. `recipe` is that of a part.
+    fn claim(&self, recipe: Recipe) -> Result<(), Error> {
+        if self.is_claimed.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let path = self.path.join(MANIFEST);
+        if !path.exists() {
+            self.manifest_with(recipe).pending(&path)?.commit_if_new()?;
+        }
+        remove(&self.path.join(PLANNED))?;
+        let first = Manifest::read(&self.path)?.ok_or_else(|| Error::NoManifest { folder: self.path.clone() })?;
+        first.recipe.check_resumable(&self.manifest.recipe).map_err(|difference| self.other_job(None, difference))?;
+        // Inputs may arrive between the starts of two shards, so either may know more of them.
+        if !self.parts.iter().all(|part| first.parts.contains_key(part)) {
+            if let Some((_, input)) = first.parts.iter().find(|(part, _)| !self.manifest.parts.contains_key(*part)) {
+                return Err(self.other_job(None, Difference::Input { input: input.clone() }));
+            }
+            self.manifest_with(first.recipe).pending(&path)?.commit()?;
+        }
+        self.is_claimed.store(true, Ordering::Release);
+        Ok(())
+    }
+
+    /// What is odd about the folder, but does not stop the job.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The path of the part of input `index`.
+    pub fn part(&self, index: usize) -> PathBuf {
+        self.path.join(&self.parts[index])
+    }
+
+    /// Whether a file had the part's name at the start.
+    pub fn had_part(&self, index: usize) -> bool {
+        self.found.contains(&self.parts[index])
+    }
+
+    /// How the part was made and from what, if it was there at the start. Fails if it is not this job's.
+    pub fn finished(&self, index: usize) -> Result<Option<(Recipe, Origin)>, Error> {
+        let name = &self.parts[index];
+        if !self.had_part(index) {
+            return Ok(None);
+        }
+        let part = StoredFile::open(&self.part(index))?;
+        let origin = Origin::of(&part).ok_or_else(|| Error::InTheWay { path: part.path.clone() })?;
+        let recipe = part.recipe()?;
+        recipe.check_resumable(&self.manifest.recipe).map_err(|difference| self.other_job(Some(name), difference))?;
+        Ok(Some((recipe, origin)))
+    }
+
+    /// Makes the part's folder, and returns the path for its [`Writer`].
+    pub fn begin(&self, index: usize) -> Result<PathBuf, Error> {
+        let path = self.part(index);
+        let folder = path.parent().unwrap_or(&self.path);
+        fs::create_dir_all(folder).map_err(|error| Error::write(folder, error))?;
+        Ok(path)
+    }
+
+    /// Gives a part its name. Fails if another job has claimed the folder meanwhile.
+    pub fn commit(&self, index: usize, writer: Writer, reading: Reading, origin: Origin) -> Result<(), Error> {
+        let recipe = Recipe { reading, ..self.manifest.recipe.clone() };
+        let mut metadata = metadata_for(&recipe)
+            .with(keys::INPUT_NAME, &self.manifest.parts[&self.parts[index]])
+            .with(keys::INPUT_STAMP, origin.stamp);
+        metadata.extend(origin.fingerprint.map(|fingerprint| (keys::INPUT_FINGERPRINT, fingerprint)));
+        let closed = writer.close(metadata);
+        if closed.is_ok() || self.part(index).exists() {
+            self.claim(recipe)?;
+        }
+        match closed.and_then(|closed| closed.commit()) {
+            // The same shard ran on another machine, finished first and tidied up; NFS then refuses our open file.
+            Err(Error::Write { source, .. })
+                if source.kind() == io::ErrorKind::StaleNetworkFileHandle && self.part(index).exists() =>
+            {
+                Ok(())
+            }
+            other => other.map(drop),
+        }
+    }
+
+    /// Tidies up. Whichever shard finds every part there gives each column one type, and writes a HATS catalogue's
+    /// index. With `is_alone`, there are no other shards to wait for.
+    pub fn finish(&self, is_alone: bool, hats: Option<&HatsIndex>) -> Result<(), Error> {
+        let found = parquet_files(&self.path)?;
+        let mut parts = self.manifest.ordered_parts();
+        parts.retain(|part| found.contains(*part));
+        if parts.is_empty() {
+            return Ok(());
+        }
+        remove(&self.path.join(PLANNED))?;
+        remove_abandoned_files(parts.iter().chain(&[MANIFEST, PLANNED]).map(|name| self.path.join(name)));
+        if !(is_alone || parts.len() == self.parts.len()) || !self.is_claimed.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let (mut types, mut recipe, mut sound) = (ColumnTypes::default(), self.manifest.recipe.clone(), Vec::new());
+        for name in parts {
+            // The shard that a damaged part belongs to reports it.
+            let Ok(part) = StoredFile::open(&self.path.join(name)) else { continue };
+            let Ok(its_recipe) = part.recipe() else { continue };
+            recipe.absorb(&its_recipe).map_err(|difference| self.other_job(Some(name), difference))?;
+            sound.push((name, types.add(&part)));
+        }
+        let fields = types.fields();
+        for (name, _) in sound.iter().filter(|(_, own)| *own != fields) {
+            types::widen(&StoredFile::open(&self.path.join(name))?, &fields)?;
+        }
+        match hats.filter(|_| sound.len() == self.parts.len()) {
+            Some(hats) => hats.write(&self.path, &Vec::from_iter(sound.iter().map(|(name, _)| *name))),
+            None => Ok(()),
+        }
+    }
+}

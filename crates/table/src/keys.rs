@@ -1,0 +1,18 @@
+//! The keys of a table's metadata.
+
+pub const FORMAT_VERSION: &str = "lcembed.format_version";
+pub const PROGRAM_VERSION: &str = "lcembed.version";
+pub const CHECKSUM: &str = "lcembed.checksum";
+
+pub const RECIPE_VERSION: &str = "lcembed.recipe_version";
+pub const MODEL: &str = "lcembed.model";
+pub const WEIGHTS: &str = "lcembed.weights_sha256";
+pub const OPTIONS: &str = "lcembed.options";
+pub const READING: &str = "lcembed.reading";
+
+pub const INPUT_STAMP: &str = "lcembed.input";
+pub const INPUT_NAME: &str = "lcembed.input_name";
+pub const INPUT_FINGERPRINT: &str = "lcembed.input_fingerprint";
+
+/// The keys that hold for one part alone, not for its folder.
+pub const OF_ONE_PART: [&str; 4] = [CHECKSUM, INPUT_STAMP, INPUT_NAME, INPUT_FINGERPRINT];

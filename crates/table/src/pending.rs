@@ -1,0 +1,193 @@
+//! Files that get their final name only when whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, shortened};
+
+/// The longest file name on common file systems, in bytes.
+pub(crate) const LONGEST_NAME: usize = 255;
+const SUFFIX: &str = ".lcembed-tmp";
+const RANDOM_LETTERS: usize = 8;
+
+static PENDING: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+fn pending() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    PENDING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a process about to exit on a signal: deletes its unfinished files, and holds up any thread that starts another.
+pub fn remove_pending_files() {
+    let paths = pending();
+    paths.iter().for_each(|path| _ = fs::remove_file(path));
+    std::mem::forget(paths);
+}
+
+/// Deletes what killed processes left of these outputs, which are now whole.
+pub fn remove_abandoned_files(outputs: impl IntoIterator<Item = impl AsRef<Path>>) {
+    for path in temporary_files(outputs) {
+        // Another process may be tidying the same folder.
+        let _ = fs::remove_file(path);
+    }
+}
+
+/// The files in which any process, running or killed, has begun these outputs.
+pub(crate) fn temporary_files(outputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
+    let mut by_folder = BTreeMap::<_, BTreeSet<_>>::new();
+    for output in outputs {
+        by_folder.entry(folder_of(output.as_ref()).to_owned()).or_default().insert(prefix_of(output.as_ref()));
+    }
+    let mut found = Vec::new();
+    for (folder, prefixes) in by_folder {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let stem = name.to_str().and_then(|name| name.strip_suffix(SUFFIX));
+            let prefix = stem.and_then(|stem| stem.get(..stem.len().checked_sub(RANDOM_LETTERS)?));
+            if prefix.is_some_and(|prefix| prefixes.contains(prefix)) {
+                found.push(entry.path());
+            }
+        }
+    }
+    found
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn prefix_of(path: &Path) -> String {
+    let room = LONGEST_NAME - "..".len() - RANDOM_LETTERS - SUFFIX.len();
+    format!(".{}.", shortened(&path.file_name().unwrap_or_default().to_string_lossy(), room))
+}
+
+/// Whether a failed `fsync` only means that the file system has none, as macOS says of network shares.
+fn is_unsupported(error: &io::Error) -> bool {
+    const APPLE_ENOTTY: i32 = 25;
+    const APPLE_ENOTSUP: i32 = 45;
+    matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput)
+        || cfg!(target_vendor = "apple") && matches!(error.raw_os_error(), Some(APPLE_ENOTTY | APPLE_ENOTSUP))
+}
+
+struct Registration(PathBuf);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        pending().remove(&self.0);
+    }
+}
+
+/// A hidden file beside its final name. Dropping it deletes it.
+pub struct PendingFile {
+    file: NamedTempFile,
+    target: PathBuf,
+    _registration: Registration,
+}
+
+impl PendingFile {
+    /// Fails if `target` could not be written.
+    pub fn create(target: &Path) -> Result<Self, Error> {
+        let fail = |error| Error::write(target, error);
+        // Renaming over a link would leave what it points to as it was.
+        let resolved = target.canonicalize().unwrap_or_else(|_| target.to_owned());
+        match fs::metadata(&resolved) {
+            Ok(old) if !old.is_file() => return Err(fail(io::Error::other("it is not a regular file"))),
+            Ok(old) if old.permissions().readonly() => return Err(fail(io::Error::other("it is read-only"))),
+            Err(error) if error.kind() == io::ErrorKind::InvalidFilename => return Err(fail(error)),
+            _ => {}
+        }
+        let (prefix, mut builder) = (prefix_of(&resolved), tempfile::Builder::new());
+        builder.prefix(&prefix).suffix(SUFFIX).rand_bytes(RANDOM_LETTERS);
+        let mut paths = pending();
+        // Made here so that it gets the user's umask, not a temporary file's private mode.
+        let file = builder.make_in(folder_of(&resolved), |path| File::create_new(path)).map_err(fail)?;
+        paths.insert(file.path().to_owned());
+        Ok(Self { _registration: Registration(file.path().to_owned()), file, target: resolved })
+    }
+
+    /// A pending file with all its contents.
+    pub fn holding(target: &Path, contents: &[u8]) -> Result<Self, Error> {
+        let mut pending = Self::create(target)?;
+        pending.write_all(contents).map_err(|error| pending.fail(error))?;
+        Ok(pending)
+    }
+
+    /// The error for a failure to write this file.
+    pub fn fail(&self, error: io::Error) -> Error {
+        Error::write(&self.target, error)
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// A network file system may report a full disk only here.
+    pub(crate) fn sync(&self) -> Result<(), Error> {
+        match self.file().sync_data() {
+            Err(error) if !is_unsupported(&error) => Err(self.fail(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives the file its final name, in place of any older one.
+    pub fn commit(mut self) -> Result<(), Error> {
+        loop {
+            self.sync()?;
+            match self.file.persist(&self.target) {
+                Ok(_) => return Ok(()),
+                // A process that finished the same output took this file for abandoned. It is still open here.
+                Err(failure) if failure.error.kind() == io::ErrorKind::NotFound => {
+                    self = Self::copy_of(failure.file.as_file(), &self.target)?;
+                }
+                Err(failure) => return Err(Error::write(&self.target, failure.error)),
+            }
+        }
+    }
+
+    fn copy_of(mut file: &File, target: &Path) -> Result<Self, Error> {
+        let mut copy = Self::create(target)?;
+        file.rewind().and_then(|()| io::copy(&mut file, &mut copy)).map_err(|error| copy.fail(error))?;
+        Ok(copy)
+    }
+
+    /// Gives the file its final name unless that is taken. Of several processes, exactly one does.
+    pub(crate) fn commit_if_new(self) -> Result<(), Error> {
+        self.sync()?;
+        let Err(failure) = self.file.persist_noclobber(&self.target) else { return Ok(()) };
+        // Where there are no hard links, an empty file reserves the name.
+        match File::create_new(&self.target) {
+            Ok(_) => Self { file: failure.file, ..self }.commit(),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            Err(error) => Err(Error::write(&self.target, error)),
+        }
+    }
+}
+
+impl Write for PendingFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn only_a_missing_fsync_is_forgiven() {
+        let no_fsync = File::open("/dev/null").unwrap().sync_data().unwrap_err();
+        assert!(is_unsupported(&no_fsync), "{no_fsync}");
+        let (eopnotsupp, eio, enospc) = (95, 5, 28);
+        let forgiven = [eopnotsupp, eio, enospc].map(|code| is_unsupported(&io::Error::from_raw_os_error(code)));
+        assert_eq!(forgiven, [true, false, false]);
+    }
+}

@@ -1,0 +1,179 @@
+//! Reading a table in any of its forms, a few megabytes at a time.
+
+mod description;
+mod file;
+mod npy;
+mod open;
+mod pages;
+mod vectors;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
+pub use description::Description;
+use file::Slice;
+pub(crate) use file::StoredFile;
+use lcembed_curves::Status;
+use npy::Numbers;
+use serde::Serialize;
+pub use vectors::Vectors;
+
+use crate::columns::{EMBEDDING, STATUS, cast};
+use crate::{Error, Recipe, Shape};
+
+/// How a table is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Form {
+    Parquet,
+    /// `OUT.npy` and `OUT.ids.parquet`.
+    Npy,
+    Folder,
+    Hats,
+}
+
+/// A stored embedding table. A clone is cheap, and several threads can read at once.
+#[derive(Clone)]
+pub struct Table(Arc<Contents>);
+
+struct Contents {
+    form: Form,
+    recipe: Recipe,
+    schema: SchemaRef,
+    shape: Shape,
+    /// The Parquet files in order, then any `.npy` file.
+    files: Vec<PathBuf>,
+    missing_parts: usize,
+    groups: Vec<Group>,
+    numbers: Option<Numbers>,
+    /// The file that was read last, by its index. A folder has too many to keep all open.
+    current: Mutex<(usize, Arc<StoredFile>)>,
+}
+
+struct Group {
+    file: usize,
+    /// Tells whether the file is still the one that was opened.
+    file_bytes: u64,
+    slice: Slice,
+    /// Counted over the whole table.
+    rows: Range<u64>,
+}
+
+fn no_column(schema: &Schema, column: &str) -> Error {
+    let columns = schema.fields().iter().map(|field| field.name().clone()).collect();
+    Error::NoColumn { column: column.to_owned(), columns }
+}
+
+/// A batch with the columns of `schema`, in their types. One that `column` does not give is null.
+pub(crate) fn conform<'a>(
+    column: impl Fn(&str) -> Option<&'a ArrayRef>,
+    rows: usize,
+    schema: SchemaRef,
+) -> Result<RecordBatch, ArrowError> {
+    let mut columns = Vec::new();
+    for field in schema.fields() {
+        columns.push(match column(field.name()) {
+            Some(column) if column.null_count() < rows => cast(column, field.data_type())?,
+            _ => new_null_array(field.data_type(), rows),
+        });
+    }
+    RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))
+}
+
+impl Table {
+    /// How it was made. For a folder, it holds the presets and kinds of brightness of all parts.
+    pub fn recipe(&self) -> &Recipe {
+        &self.0.recipe
+    }
+
+    /// Its columns and metadata. A `.npy` pair has `embedding` too.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.0.schema
+    }
+
+    /// What `embedding` holds.
+    pub fn shape(&self) -> &Shape {
+        &self.0.shape
+    }
+
+    /// The files that hold its rows.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.0.files
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> u64 {
+        self.0.groups.last().map_or(0, |group| group.rows.end)
+    }
+
+    /// The number of groups of rows that it is read in.
+    pub fn groups(&self) -> usize {
+        self.0.groups.len()
+    }
+
+    /// Which of the table's rows a group holds.
+    pub fn group_rows(&self, group: usize) -> Range<u64> {
+        self.0.groups[group].rows.clone()
+    }
+
+    /// Every group in turn, with these columns in this order, or with all.
+    pub fn batches(
+        &self,
+        columns: Option<&[&str]>,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch, Error>> + Send + use<>, Error> {
+        let (table, schema) = (self.clone(), self.project(columns)?);
+        Ok((0..self.groups()).map(move |group| table.read(group, schema.clone())))
+    }
+
+    /// One group, with these columns in this order, or with all.
+    pub fn read_group(&self, group: usize, columns: Option<&[&str]>) -> Result<RecordBatch, Error> {
+        self.read(group, self.project(columns)?)
+    }
+
+    fn project(&self, columns: Option<&[&str]>) -> Result<SchemaRef, Error> {
+        let (schema, Some(columns)) = (self.schema(), columns) else { return Ok(self.schema().clone()) };
+        let indices = columns.iter().map(|name| schema.index_of(name).map_err(|_| no_column(schema, name)));
+        Ok(Arc::new(schema.project(&indices.collect::<Result<Vec<_>, _>>()?)?))
+    }
+
+    fn file(&self, group: &Group) -> Result<Arc<StoredFile>, Error> {
+        let mut current = self.0.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if current.0 != group.file {
+            let file = StoredFile::open(&self.0.files[group.file])?;
+            if file.bytes() != group.file_bytes {
+                return Err(Error::read(&file.path, std::io::Error::other("it was replaced meanwhile; run again")));
+            }
+            *current = (group.file, Arc::new(file));
+        }
+        Ok(current.1.clone())
+    }
+
+    fn read(&self, group: usize, schema: SchemaRef) -> Result<RecordBatch, Error> {
+        let group = &self.0.groups[group];
+        let file = self.file(group)?;
+        let mut columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let vectors = if columns.contains(&EMBEDDING) { self.plain_vectors(group, &file)? } else { None };
+        columns.retain(|name| vectors.is_none() || *name != EMBEDDING);
+        let stored = file.read(&group.slice, &columns)?;
+        let column = |name: &str| vectors.as_ref().filter(|_| name == EMBEDDING).or(stored.column_by_name(name));
+        conform(column, group.slice.rows.len(), schema).map_err(|error| Error::damaged(&file.path, error))
+    }
+
+    /// The group's embeddings, if they lie in the file as plain numbers.
+    fn plain_vectors(&self, group: &Group, file: &StoredFile) -> Result<Option<ArrayRef>, Error> {
+        let status = file.read(&group.slice, &[STATUS])?;
+        let Some(status) = status.column_by_name(STATUS) else { return Ok(None) };
+        let status = cast(status, &DataType::Utf8).map_err(|error| Error::damaged(&file.path, error))?;
+        let valid = status.as_string::<i32>().iter().map(|status| status == Some(Status::Ok.name())).collect();
+        let numbers = match &self.0.numbers {
+            Some(numbers) => Some(numbers.read(group.rows.clone())?),
+            None => file.plain_numbers(&group.slice, self.shape(), &valid)?,
+        };
+        Ok(numbers.map(|numbers| self.shape().vectors(numbers, valid)).transpose()?)
+    }
+}

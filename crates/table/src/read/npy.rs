@@ -1,0 +1,53 @@
+//! The numbers of a `.npy` pair.
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use arrow_buffer::MutableBuffer;
+use npyz::{NpyHeader, Order};
+use parquet::file::reader::Length;
+
+use super::file::SharedFile;
+use crate::{Dtype, Error, Shape};
+
+pub(super) struct Numbers {
+    path: PathBuf,
+    /// At the first number.
+    file: SharedFile,
+    pub shape: Shape,
+}
+
+impl Numbers {
+    /// `rows` are those of the table of ids.
+    pub fn open(path: &Path, rows: u64) -> Result<Self, Error> {
+        let mut file = SharedFile::open(path)?;
+        // Later versions serve for long headers, which would be allocated at whatever length they declare.
+        let mut start = [0; 7];
+        if file.at(0).read_exact(&mut start).is_err() || start != *b"\x93NUMPY\x01" {
+            return Err(Error::damaged(path, "it does not start as a .npy file of version 1 does"));
+        }
+        let header = NpyHeader::from_reader(&mut file).map_err(|error| Error::damaged(path, error))?;
+        let dtype = [Dtype::Float32, Dtype::Float16].into_iter().find(|dtype| dtype.npy() == header.dtype());
+        let (Some(dtype), &[stored_rows, width @ 1..=0x7fff_ffff], Order::C) = (dtype, header.shape(), header.order())
+        else {
+            return Err(Error::damaged(path, "it holds no rows of float32 or float16"));
+        };
+        if stored_rows != rows {
+            return Err(Error::damaged(path, format!("it has {stored_rows} rows, and its table of ids has {rows}")));
+        }
+        if rows.checked_mul(width * dtype.bytes() as u64) != Some(file.len() - file.position()) {
+            return Err(Error::damaged(path, "its length does not match its shape"));
+        }
+        Ok(Self { path: path.to_owned(), file, shape: Shape { width: width as usize, dtype, ..Shape::default() } })
+    }
+
+    /// The bytes of these rows.
+    pub fn read(&self, rows: Range<u64>) -> Result<MutableBuffer, Error> {
+        let row_bytes = self.shape.row_bytes() as u64;
+        let mut bytes = MutableBuffer::from_len_zeroed(((rows.end - rows.start) * row_bytes) as usize);
+        let mut file = self.file.at(self.file.position() + rows.start * row_bytes);
+        file.read_exact(&mut bytes).map_err(|error| Error::read(&self.path, error))?;
+        Ok(bytes)
+    }
+}

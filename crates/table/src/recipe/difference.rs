@@ -1,0 +1,140 @@
+//! Whether two recipes may share a folder, and whether their vectors can be compared.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::Recipe;
+
+/// The options that decide what a vector's numbers mean. The others choose rows and observations.
+const MEANING: [&str; 5] = ["pooling", "reductions", "precision", "view", "wide"];
+
+/// How one table or job ("it") differs from another.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Difference {
+    #[error("its model is {}, not {other}", its.escape_debug())]
+    Model { its: String, other: String },
+    #[error("its weights have the SHA-256 {}, not {other}", its.escape_debug())]
+    Weights { its: String, other: String },
+    #[error("its option `{}` is {its}, not {other}", key.escape_debug())]
+    Option { key: String, its: Value, other: Value },
+    /// `corrections` are those since `revision`, as far as they are known.
+    #[error("it was read with other rules of the preset `{}`{}", name.escape_debug(), listed(corrections))]
+    Preset { name: String, revision: u32, corrections: Vec<String> },
+    #[error("it was made from {its}, not {other}")]
+    Brightness { its: String, other: String },
+    /// An input of its job is no input of the other.
+    #[error("its inputs also included {}", input.escape_debug())]
+    Input { input: String },
+    /// A part that belongs to none of the inputs.
+    #[error("its input is none of these")]
+    Stray,
+}
+
+fn listed(corrections: &[String]) -> String {
+    if corrections.is_empty() { String::new() } else { format!(" (since then: {})", corrections.join("; ")) }
+}
+
+fn check_option(key: &str, its: &Value, other: &Value) -> Result<(), Difference> {
+    if its == other {
+        return Ok(());
+    }
+    Err(Difference::Option { key: key.to_owned(), its: its.clone(), other: other.clone() })
+}
+
+impl Recipe {
+    /// Fails unless rows made by the two recipes may stand in one table.
+    pub fn check_resumable(&self, other: &Self) -> Result<(), Difference> {
+        self.check_model(other)?;
+        let (its, others) = (json!(self.options), json!(other.options));
+        let keys: BTreeSet<_> =
+            [&its, &others].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys()).collect();
+        for key in keys {
+            match key.as_str() {
+                "survey" => check_option(key, &its[key]["name"], &others[key]["name"])?,
+                _ => check_option(key, &its[key], &others[key])?,
+            }
+        }
+        self.check_named_preset(other)?;
+        self.check_presets(other)
+    }
+
+    /// Fails unless a distance between vectors made by the two recipes means anything.
+    pub fn check_comparable(&self, other: &Self) -> Result<(), Difference> {
+        self.check_model(other)?;
+        let (its, others) = (json!(self.options), json!(other.options));
+        let unknown = self.options.unknown.keys().chain(other.options.unknown.keys()).map(String::as_str);
+        let bands = self.options.wide.then_some("bands");
+        for key in MEANING.into_iter().chain(bands).chain(unknown) {
+            check_option(key, &its[key], &others[key])?;
+        }
+        // The period's column may have any name.
+        if self.options.fold.is_some() != other.options.fold.is_some() {
+            check_option("fold", &its["fold"], &others["fold"])?;
+        }
+        if let (Some(its), Some(other)) = (self.brightness(), other.brightness())
+            && its != other
+        {
+            return Err(Difference::Brightness { its, other });
+        }
+        self.check_presets(other)
+    }
+
+    fn check_model(&self, other: &Self) -> Result<(), Difference> {
+        if self.model != other.model {
+            return Err(Difference::Model { its: self.model.clone(), other: other.model.clone() });
+        }
+        if self.weights_sha256 != other.weights_sha256 {
+            return Err(Difference::Weights { its: self.weights_sha256.clone(), other: other.weights_sha256.clone() });
+        }
+        Ok(())
+    }
+
+    fn check_presets(&self, other: &Self) -> Result<(), Difference> {
+        for (name, preset) in &self.reading.presets {
+            if other.reading.presets.get(name).is_some_and(|other| other.rules != preset.rules) {
+                return Err(Difference::Preset { name: name.clone(), revision: preset.revision, corrections: vec![] });
+            }
+        }
+        Ok(())
+    }
+
+    /// Version 0 has no digest of a preset's rules, but it holds a named preset whole. A preset that lcembed has
+    /// corrected since is let through, and the job warns of it.
+    fn check_named_preset(&self, other: &Self) -> Result<(), Difference> {
+        let (Some(its), Some(others)) = (&self.options.survey, &other.options.survey) else { return Ok(()) };
+        let name = its["name"].as_str().unwrap_or_default();
+        let has_digest = |recipe: &Self| recipe.reading.presets.contains_key(name);
+        let is_corrected = |survey: &Value| survey["revision"].as_u64().is_some_and(|revision| revision > 1);
+        let is_let_through =
+            self.predates_presets() && is_corrected(others) || other.predates_presets() && is_corrected(its);
+        if has_digest(self) && has_digest(other) || is_let_through || rules_of(its) == rules_of(others) {
+            return Ok(());
+        }
+        Err(Difference::Preset { name: name.to_owned(), revision: 1, corrections: vec![] })
+    }
+
+    /// `magnitudes`, `flux` or both, if that is known.
+    pub fn brightness(&self) -> Option<String> {
+        let (recorded, options) = (&self.reading.brightness, &self.options);
+        let named = match (recorded.contains("magnitude"), recorded.contains("flux")) {
+            (true, true) => "both magnitudes and flux",
+            (true, false) => "magnitudes",
+            (false, true) => "flux",
+            _ if options.magnitudes || options.mag.is_some() => "magnitudes",
+            _ if options.flux.is_some() => "flux",
+            _ => return None,
+        };
+        Some(named.to_owned())
+    }
+}
+
+/// A stored preset without the keys that only describe or recognise it.
+fn rules_of(survey: &Value) -> Value {
+    let mut rules = survey.clone();
+    if let Some(rules) = rules.as_object_mut() {
+        rules.retain(|key, _| !["title", "note", "detect"].contains(&key.as_str()));
+    }
+    rules
+}
