@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -252,11 +253,11 @@ def test_ids_and_kept_columns_keep_their_types(tmp_path, kind):
 
 
 @pytest.mark.parametrize(
-    "mission, reference, quality, bad", [("Kepler", 2454833, "SAP_QUALITY", 256), ("TESS", 2457000, "QUALITY", 128)]
+    "mission, reference, quality, bad", [("Kepler", 2454833, "SAP_QUALITY", 256), ("TESS", 2457000, "QUALITY", 16)]
 )
 def test_kepler_and_tess(tmp_path, mission, reference, quality, bad):
     table = Table({"TIME": [2458881.0 - reference] * 3, "PDCSAP_FLUX": [100, 9, np.nan], "PDCSAP_FLUX_ERR": [1.0] * 3})
-    table[quality] = [16, bad, 0]
+    table[quality] = [64, bad, 0]
     table.meta = {"TELESCOP": mission, "OBJECT": "Star 1", "BJDREFI": reference, "BJDREFF": 0.0, "RA_OBJ": 1.5}
     table.write(tmp_path / "any.fits")
     report = inspect(tmp_path / "any.fits", "--magnitudes", "--zero-point", "20.44")
@@ -264,6 +265,61 @@ def test_kepler_and_tess(tmp_path, mission, reference, quality, bad):
     assert (report["kept_mjd_min"], report["kept_converted_sum"]) == (58880.5, pytest.approx(15.44))
     row = embed(tmp_path / "any.fits", "--keep", "header.RA_OBJ").to_pylist()[0]
     assert (row["id"], row["header.RA_OBJ"]) == ("Star 1", 1.5)
+
+
+def timed(path, unit="s", column="TIME", **keywords):
+    hdu = fits.table_to_hdu(Table({column: [86400.0, 216000.0], "FLUX": [1.0, 2.0]}, units={column: unit}))
+    hdu.header.update(keywords)
+    hdu.writeto(path, overwrite=True)
+    report = inspect(path, "--time", column)
+    return report["kept_mjd_min"], report["kept_mjd_max"]
+
+
+def test_fits_time_keywords_that_astropy_does_not_read(tmp_path):
+    path = tmp_path / "in.fits"
+    assert timed(path, MJDREFI=59000, MJDREFF=0.25, MJDREF=1.0) == (59001.25, 59002.75)
+    assert timed(path, MJDREF=59000.0, TIMEZERO=43200.0) == (59001.5, 59003)
+    assert timed(path, MJDREF=59000.0, TIMEOFFS=43200.0, TIMEUNIT="s") == (59001.5, 59003)
+    assert timed(path, MJDREF=40000.0, TIMEZERI=19000, TIMEZERF=0.5, TIMEUNIT="d") == (59001.5, 59003)
+    assert timed(path, column="MIDDLE", MJDREF=59000.0, TCTYP1="TT") == (59001, 59002.5)
+
+
+def test_fits_bits_in_a_condition(tmp_path):
+    bits = np.array([[0, 0, 0], [0, 0, 1], [1, 0, 0]], bool)
+    columns = [fits.Column("mjd", "D", array=[59000] * 3), fits.Column("flux", "D", array=[1, 2, 4])]
+    fits.BinTableHDU.from_columns([*columns, fits.Column("status", "3X", array=bits)]).writeto(tmp_path / "in.fits")
+    for condition, kept in [("status == 0", 1), ("status & 4 == 0", 3)]:
+        assert inspect(tmp_path / "in.fits", "--where", condition)["kept_value_sum"] == kept
+
+
+@pytest.mark.parametrize(
+    "survey, columns",
+    [
+        ("tglc", {"cal_psf_flux": [1.0, 2, 4], "TESS_flags": [64, 512, 0], "TGLC_flags": [0, 0, 1]}),
+        ("qlp", {"SAP_FLUX": [1.0, 2, 4], "KSPSAP_FLUX": [8.0] * 3, "QUALITY": [64, 512, 16]}),
+    ],
+)
+def test_tess_pipelines(tmp_path, survey, columns):
+    Table({"TIME": [1881.0] * 3} | columns, meta={"TELESCOP": "TESS", "BJDREFI": 2457000}).write(tmp_path / "in.fits")
+    report = inspect(tmp_path / "in.fits")
+    assert (report["layouts"][0]["survey"], report["kept_value_sum"], report["kept_mjd_min"]) == (survey, 1, 58880.5)
+
+
+def test_starembed_has_a_struct_for_each_band(tmp_path):
+    def band(*mags):
+        return {"mjd": [59000.0 + at for at in range(len(mags))], "target": mags, "length": len(mags)}
+
+    bands = [{"g": band(17.0, 18.0), "r": band(16.0, 17.0, 16.5)}, {"g": None, "r": band(15.0, 16.0)}]
+    table = embed(parquet(tmp_path, {"sourceid": ["a", "b"], "bands_data": bands})).to_pydict()
+    rows = list(zip(table["id"], table["band"], table["n_used"], strict=True))
+    assert rows == [("a", "g", 2), ("a", "r", 3), ("b", "g", 0), ("b", "r", 2)]
+
+
+@pytest.mark.parametrize("kind", [pa.uuid(), pa.binary(16)])
+def test_uuids_are_ids(tmp_path, kind):
+    ids = [uuid.UUID(int=5), uuid.UUID("c4765b75-bfa4-4fc6-9d3a-9b3d11555506")]
+    table = {"id": pa.array([one.bytes for one in ids], kind), "mjd": [59000.0] * 2, "mag": [17.0] * 2}
+    assert embed(parquet(tmp_path, table))["id"].to_pylist() == [str(one) for one in ids]
 
 
 def snana(folder, last=(2, 4), **keywords):

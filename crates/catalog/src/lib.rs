@@ -11,12 +11,14 @@ mod error;
 mod extract;
 mod group;
 mod input;
+mod names;
 mod options;
 mod output;
 mod plan;
 mod report;
 mod survey;
 mod table;
+mod units;
 
 pub use curves::{BandGroup, Chunk, Reader};
 pub use error::Error;
@@ -26,9 +28,10 @@ pub use options::{Limits, ModelNeeds, ReadOptions, Share};
 pub use output::{
     Dtype, Embedded, PendingFile, StoredTable, TableShape, Writer, remove_abandoned_files, remove_pending_files,
 };
-pub use plan::{Layout, TimeUnit};
+pub use plan::Layout;
 pub use report::Report;
 pub use survey::{Condition, Survey};
+pub use units::TimeUnit;
 
 /// The file that marks a folder as the output of a job. Such a folder is never searched for inputs.
 pub const MANIFEST: &str = "_lcembed.json";

@@ -30,6 +30,8 @@ pub struct Report {
     pub error_sum: f64,
     /// The sum of the kept values as a model gets them, after any zero point.
     pub converted_sum: f64,
+    /// Kept observations whose difference from the reference is negative, by [`Layout::sign`].
+    pub negative: u64,
     /// One message of each kind.
     pub warnings: BTreeMap<&'static str, String>,
 }
@@ -69,6 +71,7 @@ impl Report {
         add_counts(&mut self.lengths, other.lengths);
         widen(&mut self.time_range, other.time_range);
         widen(&mut self.mjd_range, other.mjd_range);
+        self.negative += other.negative;
         self.value_sum += other.value_sum;
         self.error_sum += other.error_sum;
         self.converted_sum += other.converted_sum;

@@ -14,6 +14,7 @@ use lcembed_curves::{Brightness, Cleaning, Curve, SplitMix64};
 use rules::{drop_repeats, fold, period};
 
 use crate::error::{Fault, Parsed, quoted};
+use crate::extract::meaning::{CaseWatch, STRAY_TIME, stray_times};
 use crate::extract::{Dictionary, Extractor, Object, Point};
 use crate::group::Objects;
 use crate::{Error, Input, ObjectColumns, ReadOptions, Report, report};
@@ -89,6 +90,9 @@ impl Reader {
         while chunk.rows.len() < curves && chunk.time.len() < CHUNK_POINTS {
             let Some(mut object) = self.objects.next()? else { break };
             let pieces = &mut self.objects.pieces;
+            if let Some(text) = self.builder.case_watch.see(&object.id) {
+                pieces.report.warn("id case", pieces.inputs[object.input].name(), &text);
+            }
             let added =
                 self.builder.add(&mut object, &mut chunk, &mut pieces.dictionary, &mut pieces.report, &pieces.options);
             added.map_err(|fault| pieces.fail(&object, fault))?;
@@ -132,6 +136,7 @@ struct Builder {
     slots: Vec<Slot>,
     by_band: Vec<(u64, u64)>,
     by_fate: Vec<u64>,
+    case_watch: CaseWatch,
 }
 
 impl Builder {
@@ -143,6 +148,12 @@ impl Builder {
         report: &mut Report,
         options: &ReadOptions,
     ) -> Parsed<()> {
+        for index in stray_times(&object.points) {
+            if options.strict {
+                return Err(Fault::strict(STRAY_TIME));
+            }
+            object.points[index].fate = dictionary.fate(STRAY_TIME);
+        }
         drop_repeats(&mut object.points, dictionary, options)?;
         let period = period(object, dictionary, options)?;
         if object.points.is_empty() {
@@ -260,6 +271,7 @@ fn append<'a>(
         value_sum += point.value;
         error_sum += if point.error.is_finite() { point.error } else { 0.0 };
         converted_sum += value;
+        report.negative += u64::from(point.is_negative);
     }
     if mjd.1 - mjd.0 > LONGEST_SPAN {
         let problem = format!("its times run from {} to {}, over {LONGEST_SPAN} days", stored.0, stored.1);

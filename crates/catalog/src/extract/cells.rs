@@ -52,12 +52,27 @@ pub(crate) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowEr
 pub(super) fn plain(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     match array.data_type() {
         DataType::Dictionary(_, values) => plain(&cast(array, values)?),
+        DataType::FixedSizeBinary(16) => {
+            let cells = array.as_fixed_size_binary().iter().map(|cell| cell.map(text_or_uuid));
+            Ok(std::sync::Arc::new(cells.collect::<LargeStringArray>()))
+        }
         DataType::FixedSizeBinary(_) => plain(&cast(array, &DataType::LargeBinary)?),
         DataType::Utf8 | DataType::Utf8View | DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
             cast(array, &DataType::LargeUtf8)
         }
         _ => Ok(array.clone()),
     }
+}
+
+/// Sixteen bytes are a UUID unless they are text: writers differ in whether they mark the type.
+fn text_or_uuid(bytes: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(bytes)
+        && !text.trim_end_matches('\0').contains(char::is_control)
+    {
+        return text.to_owned();
+    }
+    let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }
 
 pub(crate) fn texts(array: &ArrayRef) -> Result<LargeStringArray, BadCell> {
@@ -142,7 +157,8 @@ pub(super) fn numbers(array: &ArrayRef, marks: &mut DecimalMarks) -> Cells<f64> 
     }
 }
 
-fn parse_date(cell: &str) -> Option<f64> {
+/// The MJD of an ISO date.
+pub(crate) fn parse_date(cell: &str) -> Option<f64> {
     let cell = cell.trim();
     let in_full = string_to_datetime(&Utc, cell.strip_suffix(" UTC").unwrap_or(cell)).ok();
     let to_the_minute = |form| NaiveDateTime::parse_from_str(cell, form).ok().map(|time| time.and_utc());
@@ -166,7 +182,11 @@ pub(super) fn times(array: &ArrayRef, marks: &mut DecimalMarks, to_mjd: impl Fn(
         DataType::Duration(unit) => (per_day(unit), 0.0),
         DataType::LargeUtf8 => {
             return parse_each(&array, |cell| {
-                let date = (cell.as_bytes().get(4) == Some(&b'-')).then(|| parse_date(cell)).flatten();
+                let date = match cell.as_bytes() {
+                    [_, _, _, _, b'-', ..] => parse_date(cell),
+                    [_, _, _, _, b':', ..] | [b'J' | b'B', ..] => crate::units::spelt_epoch(cell),
+                    _ => None,
+                };
                 date.map(|mjd| Ok((mjd, mjd))).unwrap_or_else(|| {
                     let time = marks.parse(cell).map_err(|problem| match cell.contains(',') {
                         true => problem,

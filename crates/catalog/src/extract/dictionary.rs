@@ -20,6 +20,8 @@ pub(crate) struct Point {
     pub band: u16,
     pub unit: u16,
     pub fate: u16,
+    /// Whether the survey says that its difference from the reference is negative.
+    pub is_negative: bool,
 }
 
 impl Point {
@@ -92,7 +94,8 @@ impl Dictionary {
         let label = label.trim_matches(|letter: char| letter.is_whitespace() || letter == '\0');
         // A column of integer codes turns into floats once it holds a null.
         let label = label.strip_suffix(".0").filter(|code| code.parse::<i64>().is_ok()).unwrap_or(label);
-        if label.is_empty() || label == "NaN" {
+        // `None` and `-` may be what an observer calls the clear filter.
+        if ["", "NaN", "nan", "NA", "N/A", "<NA>", "null", "NULL"].contains(&label) {
             return Ok(Point::NO_BAND);
         }
         let name = survey.bands.get(label).map_or(label, String::as_str);

@@ -4,6 +4,7 @@ mod cells;
 mod dictionary;
 mod flatten;
 mod ids;
+pub(crate) mod meaning;
 mod points;
 
 use std::collections::VecDeque;
@@ -11,7 +12,7 @@ use std::collections::VecDeque;
 use arrow_array::{ArrayRef, UInt64Array};
 use arrow_schema::DataType;
 use arrow_select::take::take;
-pub(crate) use cells::{BadCell, Number, cast, exact_numbers, is_missing, looks_numeric, texts};
+pub(crate) use cells::{BadCell, Number, cast, exact_numbers, is_missing, looks_numeric, parse_date, texts};
 pub(crate) use dictionary::{Band, Dictionary, Object, Point};
 use flatten::{Flat, Shape};
 use points::{FileState, PartReader, Points};
@@ -133,6 +134,7 @@ impl Extractor {
                     if plan.id.is_untyped && self.state.warnings.is_empty() {
                         self.state.warnings.extend(ids::doubt(&id).map(|doubt| ("odd id", doubt)));
                     }
+                    let id = if plan.survey.upper_case_ids { id.to_uppercase() } else { id };
                     pieces.push_back(Object { id, input: self.input, fields, points });
                 }
                 (None, None) => {

@@ -13,7 +13,7 @@ use super::cells::{self, BadCell, Cells, DecimalMarks};
 use super::dictionary::{Dictionary, Point, Unit};
 use super::flatten::{Flat, Shape};
 use crate::error::{Fault, Parsed};
-use crate::plan::{Column, Filter, Part};
+use crate::plan::{Column, Filter, Part, Placeholder};
 use crate::{ReadOptions, Survey};
 
 /// Float32 steps in days above which a warning is due.
@@ -63,15 +63,19 @@ impl PartReader<'_> {
         if part.clock.expects_dates && rows.before == 0 {
             self.warn_if_no_date(&time, &times);
         }
-        let values = self.numbers(&part.value, shape)?;
+        let mut values = self.numbers(&part.value, shape)?;
+        let mut errors = part.error.as_ref().map(|column| self.numbers(column, shape)).transpose()?.unwrap_or_default();
+        let is_negative = part.negative.as_ref().map(|sign| self.test(sign, shape, values.len())).transpose()?;
+        let is_negative = is_negative.unwrap_or_default();
+        part.calibrate(&mut values, &mut errors, &is_negative);
+        self.state.warnings.extend(part.doubts(times.iter().copied(), &values));
         let unit = self.dictionary.unit(Unit { brightness: part.brightness, drops_repeats: self.survey.drop_repeats });
         let blank = Point { error: f64::NAN, gain: 1.0, unit, ..Point::default() };
         let point = |(&(stored_time, mjd), value)| Point { stored_time, mjd, value, ..blank };
         let mut points: Vec<_> = times.iter().zip(values).map(point).collect();
 
-        if let Some(column) = &part.error {
-            points.iter_mut().zip(self.numbers(column, shape)?).for_each(|(point, error)| point.error = error);
-        }
+        points.iter_mut().zip(errors).for_each(|(point, error)| point.error = error);
+        points.iter_mut().zip(is_negative).for_each(|(point, is_negative)| point.is_negative = is_negative);
         let mut bands = None;
         if let Some(column) = &part.band {
             let flat = self.aligned(column, shape, false)?;
@@ -202,14 +206,12 @@ impl PartReader<'_> {
         let missing = self.dictionary.fate(DropReason::Missing.name());
         let no_value = survey.missing_value.as_ref().map_or(missing, |reason| self.dictionary.fate(reason));
         let (limit, no_error) = (self.dictionary.fate("upper limit"), self.dictionary.fate("missing error"));
-        // A survey's pipeline gives every real measurement an error; a table of unknown origin may not.
-        let needs_error = !survey.is_none() && part.error.is_some();
         for point in points.iter_mut() {
             if !(point.value * point.gain).is_finite() {
                 point.fate = if cells::is_limit(point.value) { limit } else { no_value };
             } else if !point.mjd.is_finite() {
                 point.fate = missing;
-            } else if needs_error && !point.error.is_finite() {
+            } else if part.needs_error && !point.error.is_finite() {
                 point.fate = no_error;
             }
         }
@@ -228,11 +230,14 @@ impl PartReader<'_> {
                 .filter(|(point, drops)| *drops && point.fate == Point::KEPT)
                 .for_each(|(point, _)| point.fate = fate);
         }
+        let placeholders = Placeholder::ALL.map(|placeholder| self.dictionary.fate(placeholder.name()));
         for point in points.iter_mut().filter(|point| point.fate == Point::KEPT) {
             self.state.measured += 1;
             if let Some(reason) = part.cleaning.reject(point.mjd, point.value, point.error) {
                 self.state.sentinels += u64::from(reason == DropReason::Sentinel);
                 point.fate = self.dictionary.fate(reason.name());
+            } else if let Some(placeholder) = part.placeholder(point.stored_time, point.value, point.error) {
+                point.fate = placeholders[placeholder as usize];
             }
         }
         let is_dropped = |point: &Point| point.fate != Point::KEPT && !selections.contains(&point.fate);

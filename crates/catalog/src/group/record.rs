@@ -2,7 +2,7 @@
 
 use crate::extract::{Object, Point};
 
-const POINT_BYTES: usize = 5 * 8 + 3 * 2;
+const POINT_BYTES: usize = 5 * 8 + 4 * 2;
 
 fn put_text(bytes: &mut Vec<u8>, text: Option<&str>) {
     bytes.extend(text.map_or(u64::MAX, |text| text.len() as u64).to_le_bytes());
@@ -20,7 +20,9 @@ pub(super) fn encode(object: &Object, order: u64, bytes: &mut Vec<u8>) {
         bytes.extend(
             [point.stored_time, point.mjd, point.value, point.error, point.gain].map(f64::to_le_bytes).as_flattened(),
         );
-        bytes.extend([point.band, point.unit, point.fate].map(u16::to_le_bytes).as_flattened());
+        bytes.extend(
+            [point.band, point.unit, point.fate, point.is_negative.into()].map(u16::to_le_bytes).as_flattened(),
+        );
     }
 }
 
@@ -41,8 +43,8 @@ pub(super) fn decode(mut bytes: &[u8]) -> (Object, u64) {
     let fields = (0..fields).map(|_| take_text(&mut bytes)).collect();
     let point = |mut bytes: &[u8]| {
         let [stored_time, mjd, value, error, gain] = [(); 5].map(|()| f64::from_le_bytes(take(&mut bytes)));
-        let [band, unit, fate] = [(); 3].map(|()| u16::from_le_bytes(take(&mut bytes)));
-        Point { stored_time, mjd, value, error, gain, band, unit, fate }
+        let [band, unit, fate, sign] = [(); 4].map(|()| u16::from_le_bytes(take(&mut bytes)));
+        Point { stored_time, mjd, value, error, gain, band, unit, fate, is_negative: sign == 1 }
     };
     (Object { id, input: input as usize, fields, points: bytes.chunks_exact(POINT_BYTES).map(point).collect() }, order)
 }

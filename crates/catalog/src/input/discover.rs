@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::remote::{self, Remote};
 use super::{Blob, Hats, Input, Place, split_extension};
 use crate::error::Fault;
-use crate::{Error, MANIFEST};
+use crate::{Error, MANIFEST, table};
 
 /// The inputs of a job, in a fixed order.
 #[derive(Clone, Default)]
@@ -196,9 +196,12 @@ impl Search {
             return Ok(());
         }
         let (files, folders) = list(folder)?;
-        for file in files {
+        // Sky Patrol's client saves its list of stars beside their curves, which are named by number.
+        let is_number = |file: &&Input| file.stem().parse::<u64>().is_ok();
+        let has_index = files.len() > 1 && files.iter().filter(is_number).count() == files.len() - 1;
+        for file in files.into_iter().filter(|file| !(has_index && file.stem() == "index")) {
             let is_readme = file.file_name().to_ascii_lowercase().starts_with("readme");
-            if file.extension().is_none() {
+            if !file.extension().is_some_and(|ending| table::may_be_table(&file, &ending)) {
                 self.skipped.extend((!is_readme).then(|| file.name().to_owned()));
             } else if !is_readme && file.other_half("spec", "head").is_none() {
                 self.add_file(file);

@@ -40,9 +40,9 @@ enum Place {
 }
 
 /// Endings of the files that are read from a folder, with or without `.gz`.
-const EXTENSIONS: [&str; 17] = [
+const EXTENSIONS: [&str; 24] = [
     "parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc", "csv", "tsv", "ecsv", "txt", "dat", "tbl", "lc",
-    "fits", "fit", "fts",
+    "fits", "fit", "fts", "ipac", "mrt", "list", "vot", "votable", "xml", "avro",
 ];
 
 impl Input {

@@ -1,14 +1,20 @@
 //! The leaves of a table's schema, and how a name finds one.
 
-use arrow_schema::{DataType, Field};
+use std::collections::HashSet;
 
-use super::names::{Tiers, bare_unit, key, split_unit};
+use arrow_schema::{DataType, Field};
+use percent_encoding::percent_decode_str;
+
 use crate::Input;
 use crate::error::{Fault, Parsed};
-use crate::table::{Table, UNIT, UNTYPED};
+use crate::names::{Tiers, key, split_unit};
+use crate::table::{Likeness, Table, TimeFormat, UNIT, UNTYPED};
+use crate::units::{bare_unit, origin_in};
 
 /// The scope of FITS keywords, which only a dotted name reaches.
 const HEADER: &str = "header";
+/// What Hive, Spark and pyarrow call the folder of a null.
+const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Column {
@@ -26,6 +32,8 @@ pub(crate) struct Column {
     /// How astropy stores a `Time` and a masked column: a second column to add, or one that hides cells.
     pub addend: Option<Box<Column>>,
     pub mask: Option<Box<Column>>,
+    pub(super) time_format: Option<TimeFormat>,
+    pub(super) likeness: Option<Likeness>,
     pub(super) scope: Vec<String>,
     pub(super) key: String,
 }
@@ -45,7 +53,21 @@ impl Column {
         let name = path.join(".");
         let (scope, key) = split_name(&name);
         let unit = split_unit(&name).1.map(str::to_owned);
-        Self { name, path, depth, data_type, is_untyped: false, unit, source, addend: None, mask: None, scope, key }
+        Self {
+            name,
+            path,
+            depth,
+            data_type,
+            is_untyped: false,
+            unit,
+            source,
+            addend: None,
+            mask: None,
+            time_format: None,
+            likeness: None,
+            scope,
+            key,
+        }
     }
 
     pub(super) fn constant(name: &str, value: &str, is_untyped: bool) -> Self {
@@ -54,6 +76,15 @@ impl Column {
 
     pub(super) fn is_keyword(&self) -> bool {
         matches!(self.source, Source::Constant(_)) && self.scope == [HEADER]
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        matches!(self.source, Source::Stored { .. })
+    }
+
+    /// The name, cut short and with control characters escaped, for a message.
+    pub(super) fn shown_name(&self) -> String {
+        self.name.chars().take(60).flat_map(char::escape_debug).collect()
     }
 
     /// The type, with its lists, for a message.
@@ -69,9 +100,19 @@ impl Column {
 
 /// `lc.Mag Err` as the scope `["lc"]` and the key `magerr`.
 pub(super) fn split_name(name: &str) -> (Vec<String>, String) {
-    let mut scope: Vec<_> = split_unit(name).0.split('.').map(key).collect();
-    let key = scope.pop().unwrap_or_default();
-    (scope, key)
+    let mut segments = split_unit(name).0.split('.');
+    let key = segments.next_back().map(key).unwrap_or_default();
+    (segments.map(nest_key).collect(), key)
+}
+
+/// The form in which nests are compared. A lone letter may be a band, and `R` is not `r`.
+pub(super) fn nest_key(name: &str) -> String {
+    if name.len() == 1 { name.to_owned() } else { key(name) }
+}
+
+/// `col1` is at 0.
+fn position_in(name: &str) -> Option<usize> {
+    name.strip_prefix("col")?.parse::<usize>().ok()?.checked_sub(1)
 }
 
 pub(super) struct Columns {
@@ -86,12 +127,19 @@ impl Columns {
         }
         columns.pair_astropy_columns();
         // Folders such as `band=g` hold a column that the files leave out.
-        for (name, value) in input.segments().iter().rev().skip(1).filter_map(|folder| folder.split_once('=')) {
-            if columns.named(name).next().is_none() {
-                columns.all.push(Column::constant(name, value, true));
+        let segments = input.segments();
+        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let folders = segments.iter().rev().skip(1).filter_map(|folder| folder.split_once('='));
+        let folders =
+            folders.map(|(name, value)| (decoded(name), decoded(if value == HIVE_NULL { "" } else { value })));
+        let mut taken: HashSet<_> = columns.all.iter().map(|column| column.key.clone()).collect();
+        for (name, value) in table.constants.iter().cloned().chain(folders) {
+            let column = Column::constant(&name, &value, true);
+            if taken.insert(column.key.clone()) {
+                columns.all.push(column);
             }
         }
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         for (name, value) in table.keywords.iter().filter(|(name, _)| seen.insert(key(name))) {
             columns.all.push(Column::constant(&format!("{HEADER}.{name}"), value, true));
         }
@@ -119,7 +167,13 @@ impl Columns {
                 let data_type = if let DataType::Dictionary(_, values) = leaf { values } else { leaf }.clone();
                 let mut column = Column::new(path, depth, data_type, Source::Stored { root, leaf: self.all.len() });
                 column.is_untyped = named.metadata().contains_key(UNTYPED);
-                column.unit = named.metadata().get(UNIT).map(|unit| bare_unit(unit).to_owned()).or(column.unit);
+                let unit = named.metadata().get(UNIT).map(|unit| bare_unit(unit)).filter(|unit| !unit.is_empty());
+                column.time_format = TimeFormat::of(named).or_else(|| {
+                    // `HJD-2450000` may have the unit `d` as well.
+                    origin_in(column.unit.as_ref()?).map(TimeFormat::Origin)
+                });
+                column.unit = unit.map(str::to_owned).or(column.unit);
+                column.likeness = Likeness::of(named);
                 self.all.push(column);
             }
         }
@@ -151,9 +205,24 @@ impl Columns {
         self.all.iter().filter(move |column| column.answers_to(&scope, &key))
     }
 
+    /// The value of a FITS keyword.
+    pub fn keyword(&self, name: &str) -> Option<&str> {
+        let wanted = key(name);
+        match &self.all.iter().find(|column| column.key == wanted && column.is_keyword())?.source {
+            Source::Constant(value) => Some(value),
+            Source::Stored { .. } => None,
+        }
+    }
+
+    /// Whether the file names none of its columns.
+    pub fn are_unnamed(&self) -> bool {
+        let mut stored = self.all.iter().filter(|column| column.is_stored()).enumerate();
+        stored.all(|(index, column)| position_in(&column.name) == Some(index))
+    }
+
     /// Whether there is a column, or a nest of columns, of this name.
     pub fn has(&self, name: &str) -> bool {
-        let wanted = key(name);
+        let wanted = nest_key(name);
         self.named(name).next().is_some() || self.all.iter().any(|column| column.scope.first() == Some(&wanted))
     }
 
@@ -201,14 +270,15 @@ impl Columns {
         tiers.iter().find_map(|names| self.only(names, scope, option).transpose()).transpose()
     }
 
-    /// The column that the user named.
+    /// The column that the user named. `col2` is the second, unless one is called so.
     pub fn given(&self, name: &str, scope: Option<&[String]>, option: &str) -> Parsed<&Column> {
         let missing = || self.fault(&format!("there is no column `{name}` for {option}; name another"));
-        self.only(&[name], scope, option)?.ok_or_else(missing)
+        let by_position = || self.all.get(position_in(name)?).filter(|column| column.is_stored());
+        self.only(&[name], scope, option)?.or_else(by_position).ok_or_else(missing)
     }
 
     pub fn ambiguous(&self, found: &[&Column], option: &str) -> Fault {
-        let names: Vec<_> = found.iter().take(10).map(|column| format!("`{}`", column.name)).collect();
+        let names: Vec<_> = found.iter().take(10).map(|column| format!("`{}`", column.shown_name())).collect();
         self.fault(&format!("it is ambiguous whether to read {}; pick one with {option}", names.join(" or ")))
     }
 
@@ -216,8 +286,7 @@ impl Columns {
     pub fn fault(&self, problem: &str) -> Fault {
         const SHOWN: usize = 60;
         let stored = self.all.iter().filter(|column| !column.is_keyword());
-        let short = |column: &Column| column.name.chars().take(60).flat_map(char::escape_debug).collect();
-        let names: Vec<String> = stored.clone().take(SHOWN).map(short).collect();
+        let names: Vec<String> = stored.clone().take(SHOWN).map(Column::shown_name).collect();
         let more = stored.count().checked_sub(SHOWN + 1).map(|more| format!(" and {} more", more + 1));
         Fault::new(format!("{problem}. Its columns are: {}{}", names.join(", "), more.unwrap_or_default()))
     }

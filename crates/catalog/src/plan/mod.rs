@@ -1,22 +1,28 @@
 //! Which columns of a table are the light curves: the user's choice, else a preset's, else the usual names.
 
+mod clock;
 mod columns;
-mod names;
+mod ignored;
 mod part;
+mod placeholder;
 mod recognise;
+mod wide;
 
+pub(crate) use clock::SURVEY_MJD;
 use columns::Columns;
 pub(crate) use columns::{Column, Source};
 use lcembed_curves::Brightness;
-pub use names::TimeUnit;
-pub(crate) use names::{KnownNames, is_unit};
 pub(crate) use part::{Filter, Part};
+pub(crate) use placeholder::{Placeholder, is_sentinel_time};
 use recognise::Recognised;
 use serde::Serialize;
 
 use crate::error::{Fault, Parsed};
 use crate::table::{Selection, Table};
-use crate::{Input, ReadOptions, Survey};
+use crate::{Input, ReadOptions, Survey, names};
+
+/// A kind, of which one is shown, and its text.
+pub(crate) type Warning = (&'static str, String);
 
 pub(crate) struct Plan {
     pub survey: Survey,
@@ -25,7 +31,7 @@ pub(crate) struct Plan {
     pub period: Option<Column>,
     pub parts: Vec<Part>,
     pub layout: Layout,
-    pub warnings: Vec<(&'static str, String)>,
+    pub warnings: Vec<Warning>,
 }
 
 /// What was recognised in a file.
@@ -35,6 +41,12 @@ pub struct Layout {
     pub format: &'static str,
     /// The preset's name, or `none`.
     pub survey: String,
+    /// The preset's [`Survey::revision`], [`Survey::rules`], and corrections since its first revision.
+    pub survey_revision: u32,
+    #[serde(skip)]
+    pub survey_rules: String,
+    #[serde(skip)]
+    pub survey_corrections: Vec<String>,
     pub title: String,
     pub note: Option<String>,
     pub curve: Option<String>,
@@ -49,6 +61,12 @@ pub struct Layout {
     /// `magnitude` or `flux`.
     pub brightness: &'static str,
     pub zero_points: Vec<f64>,
+    /// The columns that hold each row's own zero point, from which its flux is brought to `zero_points`.
+    pub zero_point_columns: Vec<String>,
+    /// The column that says which differences are negative.
+    pub sign: Option<String>,
+    /// Whether the file has no header, and its first columns were taken for time, magnitude and error.
+    pub is_by_position: bool,
     pub time_offset: f64,
     pub cuts: Vec<String>,
 }
@@ -64,33 +82,27 @@ fn is_off(name: &str, columns: &Columns) -> bool {
 impl Plan {
     pub fn new(table: &Table, input: &Input, options: &ReadOptions) -> Parsed<Self> {
         let columns = Columns::of(table, input);
-        let count = columns.all.iter().filter(|column| matches!(column.source, Source::Stored { .. })).count();
+        let count = columns.all.iter().filter(|column| column.is_stored()).count();
         if count > options.limits.columns {
-            return Err(Fault::over_limit(count, "columns", options.limits.columns, "--max-columns"));
+            return Err(Fault::over_limit(count, "columns", options.limits.columns, "‹max_columns›"));
         }
         let found = recognise::recognise(&columns, input, options)?;
         let mut warnings = table.warnings.clone();
-        let (stem, file_band) = split_band(input, found.survey);
+        let (stem, file_band) = split_band(input, &found);
         let part = |part| Part::new(part, &columns, found.survey, file_band, options, &mut warnings);
         let parts = found.parts.iter().map(part).collect::<Parsed<Vec<_>>>()?;
 
         let id =
             id_column(&columns, &found, options)?.cloned().unwrap_or_else(|| Column::constant(FILE_NAME, stem, false));
-        if id.name == FILE_NAME && found.survey.is_none() && options.id.is_none() {
-            let could_be =
-                |column: &&Column| (column.key.ends_with("id") || column.key.ends_with("name")) && !column.is_keyword();
-            let is_band = |column: &&Column| {
-                parts.iter().any(|part| part.band.as_ref().is_some_and(|band| band.name == column.name))
-            };
-            if let Some(column) = columns.all.iter().filter(could_be).find(|column| !is_band(column)) {
-                warnings.push((
-                    "id",
-                    format!("it is read as one object; if `{0}` tells objects apart, pass --id {0}", column.name),
-                ));
+        if found.survey.is_none() {
+            if id.name == FILE_NAME && options.id.is_none() {
+                warnings.extend(ignored::id(&columns, &parts));
             }
+            warnings.extend(ignored::flags(&columns, &parts, options));
+            warnings.extend(ignored::band(&columns, &parts, options));
         }
         if parts.iter().any(|part| id.depth > part.time.depth) {
-            return Err(Fault::new(format!("the id `{}` is {}; pick another with --id", id.name, id.shown_type())));
+            return Err(Fault::new(format!("the id `{}` is {}; pick another with ‹id›", id.name, id.shown_type())));
         }
         let of_object = |name: &String, option: &str| {
             let column = columns.given(name, None, option)?;
@@ -104,8 +116,8 @@ impl Plan {
             }
             Ok(column.clone())
         };
-        let keep = options.keep.iter().map(|name| of_object(name, "--keep")).collect::<Parsed<_>>()?;
-        let period = options.fold.as_ref().map(|name| of_object(name, "--fold")).transpose()?;
+        let keep = options.keep.iter().map(|name| of_object(name, "‹keep›")).collect::<Parsed<_>>()?;
+        let period = options.fold.as_ref().map(|name| of_object(name, "‹fold›")).transpose()?;
         let layout = Layout::new(table, &found, &id, &parts);
         Ok(Self { survey: found.survey.clone(), id, keep, period, parts, layout, warnings })
     }
@@ -134,34 +146,39 @@ impl Plan {
 }
 
 /// The object and the band in a path such as `star.I.dat` or `I/star.dat`.
-fn split_band<'a>(input: &'a Input, survey: &'a Survey) -> (&'a str, Option<&'a str>) {
+fn split_band<'a>(input: &'a Input, found: &Recognised<'a>) -> (&'a str, Option<&'a str>) {
     let stem = input.stem();
-    let in_name =
-        |band: &'a String| Some((stem.strip_suffix(band)?.strip_suffix(['.', '_', '-'])?, Some(band.as_str())));
-    survey.file_bands.iter().find_map(in_name).unwrap_or_else(|| {
-        let is_folder = |band: &&String| input.segments().iter().rev().nth(1) == Some(band);
-        (stem, survey.file_bands.iter().find(is_folder).map(String::as_str))
+    let (bands, joints): (Vec<&str>, &[char]) = if found.is_by_position {
+        // Such files are often laid out as OGLE's are. `V_I` could be a name, so only a dot counts.
+        (vec!["I", "V"], &['.'])
+    } else {
+        (found.survey.file_bands.iter().map(String::as_str).collect(), &['.', '_', '-'])
+    };
+    let in_name = |band: &&'a str| Some((stem.strip_suffix(band)?.strip_suffix(joints)?, Some(*band)));
+    bands.iter().find_map(in_name).unwrap_or_else(|| {
+        let is_folder = |band: &&str| input.segments().iter().rev().nth(1).is_some_and(|folder| folder == band);
+        (stem, bands.iter().copied().find(is_folder))
     })
 }
 
 fn id_column<'a>(columns: &'a Columns, found: &Recognised<'_>, options: &ReadOptions) -> Parsed<Option<&'a Column>> {
     if let Some(name) = &options.id {
-        return if is_off(name, columns) { Ok(None) } else { columns.given(name, None, "--id").map(Some) };
+        return if is_off(name, columns) { Ok(None) } else { columns.given(name, None, "‹id›").map(Some) };
     }
     // The least nested wins: in a cross-match, an object that matched nothing has only its own id.
     let mut listed: Option<&Column> = None;
     for name in &found.survey.id {
         if listed.is_none_or(|column| column.depth > 0) {
-            listed = listed.into_iter().chain(columns.only(&[name], None, "--id")?).min_by_key(|column| column.depth);
+            listed = listed.into_iter().chain(columns.only(&[name], None, "‹id›")?).min_by_key(|column| column.depth);
         }
     }
-    if listed.is_some() {
+    if listed.is_some() || found.survey.only_listed_ids {
         return Ok(listed);
     }
     // An id inside a nest of observations is the observation's, not the object's.
     let depth = found.parts.first().map_or(0, |part| part.time.depth);
     for tier in names::ID.chunks(1) {
-        let column = columns.usual(tier, None, "--id")?;
+        let column = columns.usual(tier, None, "‹id›")?;
         if column.is_some_and(|column| column.depth == 0 || column.depth < depth) {
             return Ok(column);
         }
@@ -183,9 +200,13 @@ impl Layout {
             let common = if let Brightness::Flux { zero_point } = part.brightness { zero_point } else { None };
             common.into_iter().chain(part.band_zero_points.values().copied())
         });
+        let sign = parts.iter().find_map(|part| part.negative.as_ref()?.any_of.first()?.first());
         Self {
             format: table.format,
             survey: found.survey.name.clone(),
+            survey_revision: found.survey.revision(),
+            survey_rules: found.survey.rules(),
+            survey_corrections: found.survey.corrections_since(1).into_iter().map(str::to_owned).collect(),
             title: found.survey.title.clone(),
             note: found.survey.note.clone(),
             curve: found.curve.map(str::to_owned),
@@ -197,6 +218,9 @@ impl Layout {
             band: names(|part| part.band.as_ref()),
             brightness: if found.parts.iter().any(|part| part.is_flux) { "flux" } else { "magnitude" },
             zero_points: distinct(zero_points),
+            zero_point_columns: names(|part| part.zero_point.as_ref()),
+            sign: sign.map(|(_, comparison)| comparison.column.clone()),
+            is_by_position: found.is_by_position,
             time_offset: parts.first().map_or(0.0, |part| part.clock.offset),
             cuts: distinct(parts.iter().flat_map(|part| &part.cuts).map(|cut| cut.reason.clone())),
         }

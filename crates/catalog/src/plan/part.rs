@@ -4,12 +4,20 @@ use std::collections::BTreeMap;
 
 use lcembed_curves::{Brightness, Cleaning};
 
-use super::columns::{Column, Columns, Source};
+use super::clock::Clock;
+use super::columns::{Column, Columns};
+use super::placeholder::Placeholder;
 use super::recognise::Found;
-use super::{TimeUnit, is_off, names};
-use crate::error::{Fault, Parsed};
+use super::{Warning, is_off};
+use crate::error::{Fault, Parsed, quoted};
 use crate::survey::{Comparison, Survey};
-use crate::{Condition, ReadOptions};
+use crate::units::BrightnessUnit;
+use crate::{Condition, ReadOptions, names};
+
+/// What fluxes with a zero point for each row are brought to, where no preset says; it is sncosmo's choice.
+const COMMON_ZERO_POINT: f64 = 25.0;
+/// Fluxes whose squares fit float32, in which the models compute.
+const FLOAT32_FLUXES: std::ops::Range<f64> = 1e-18..1e18;
 
 /// Parallel columns of observations. An alert has two parts, its history and itself; Gaia has one for each band.
 pub(crate) struct Part {
@@ -24,6 +32,17 @@ pub(crate) struct Part {
     pub band_zero_points: BTreeMap<String, f64>,
     pub cleaning: Cleaning,
     pub cuts: Vec<Filter>,
+    /// Whether a row without an error is no measurement. A survey's pipeline gives each one; a person may not.
+    pub needs_error: bool,
+    /// Holds for the rows whose magnitude is that of a negative difference.
+    pub negative: Option<Filter>,
+    /// What values and errors are multiplied by to be in one unit, which for magnitudes is `mag`.
+    scales: (f64, f64),
+    /// Whether magnitudes are turned into fluxes, with the sign that `negative` gives.
+    is_signed: bool,
+    /// Whether a model gets the fluxes at the size that they are stored in.
+    gives_stored_flux: bool,
+    sentinel: f64,
 }
 
 pub(crate) struct Filter {
@@ -34,56 +53,6 @@ pub(crate) struct Filter {
     pub is_selection: bool,
 }
 
-/// From stored times to MJD.
-#[derive(Clone, Copy)]
-pub(crate) struct Clock {
-    pub per_day: f64,
-    pub offset: f64,
-    detects_jd: bool,
-    /// Only the column's name says what the times are, and it says dates.
-    pub expects_dates: bool,
-}
-
-impl Clock {
-    const JD_OF_MJD_ZERO: f64 = 2_400_000.5;
-
-    pub fn mjd(&self, time: f64) -> f64 {
-        if self.detects_jd && (2_400_000.0..2_600_000.0).contains(&time) {
-            time - Self::JD_OF_MJD_ZERO
-        } else {
-            time / self.per_day + self.offset
-        }
-    }
-
-    fn new(found: &Found<'_>, columns: &Columns, survey: &Survey, options: &ReadOptions) -> Self {
-        let keyword = |name: &str| match &columns.named(&format!("header.{name}")).next()?.source {
-            Source::Constant(value) if found.time.key == "time" => Some(value),
-            _ => None,
-        };
-        let number = |name: &str| keyword(name)?.parse::<f64>().ok();
-        let reference = |name: &str| {
-            let split = number(&format!("{name}I")).map(|whole| (whole, number(&format!("{name}F")).unwrap_or(0.0)));
-            split.or(number(name).map(|whole| (whole, 0.0)))
-        };
-        let unit = |text: &String| text.parse::<TimeUnit>().ok();
-        let declared = found.time.unit.as_ref().and_then(unit).or_else(|| keyword("TIMEUNIT").and_then(unit));
-        let per_day = options.time_unit.or(declared).map_or(1.0, |unit| unit.per_day);
-        let from_jd = reference("BJDREF").or_else(|| reference("JDREF"));
-        let from_header = from_jd.map(|(whole, part)| whole - Self::JD_OF_MJD_ZERO + part);
-        let from_header = from_header.or_else(|| reference("MJDREF").map(|(whole, part)| whole + part));
-        let from_name = match found.time.key.as_str() {
-            _ if found.is_preset_time => survey.time_offset,
-            "btjd" => 56_999.5,
-            "bkjd" => 54_832.5,
-            _ => 0.0,
-        };
-        let offset = options.time_offset.or(from_header).unwrap_or(from_name);
-        let detects_jd = options.time_offset.is_none() && per_day == 1.0;
-        let is_named_date = found.time.key.contains("date") || found.time.key == "timestamp";
-        Self { per_day, offset, detects_jd, expects_dates: is_named_date && detects_jd && declared.is_none() }
-    }
-}
-
 impl Part {
     pub(super) fn new(
         found: &Found<'_>,
@@ -91,11 +60,11 @@ impl Part {
         survey: &Survey,
         file_band: Option<&str>,
         options: &ReadOptions,
-        warnings: &mut Vec<(&'static str, String)>,
+        warnings: &mut Vec<Warning>,
     ) -> Parsed<Self> {
         let (time, value) = (found.time, found.value);
         let own_entry = found.entry.filter(|_| found.is_preset_value);
-        let error = error_column(found, columns, options)?;
+        let mut error = error_column(found, columns, options)?;
         if let Some(column) = [Some(value), error].into_iter().flatten().find(|column| column.depth != time.depth) {
             let (a, b) = (
                 format!("`{}` is {}", column.name, column.shown_type()),
@@ -103,63 +72,42 @@ impl Part {
             );
             return Err(Fault::new(format!("column {a} but {b}; they must have one entry per observation each")));
         }
+        let scales = match scales(found, error) {
+            Ok(scales) => scales,
+            Err(problem) if options.model.errors || options.error.is_some() => return Err(Fault::new(problem)),
+            Err(problem) => {
+                warnings.push(("error unit", problem));
+                error = None;
+                (1.0, 1.0)
+            }
+        };
         if error.is_none() && options.model.errors {
             return Err(columns.fault(
-                "this model needs uncertainties, and no column has a usual name for them; name it with --error",
+                "this model needs uncertainties, and no column has a usual name for them; name it with ‹error›",
             ));
         }
         let band = band_column(found, columns, file_band, options)?;
 
-        let zero_point =
-            own_entry.and_then(|entry| entry.zero_point).or(value.unit.as_deref().and_then(names::zero_point_of));
-        let own_entry = own_entry.filter(|_| options.zero_point.is_none());
-        let by_row = own_entry.and_then(|entry| entry.zero_point_column.as_ref());
-        let zero_point_column =
-            by_row.map(|name| columns.only(&[name], Some(&value.scope), "--zero-point")).transpose()?.flatten();
-        // A keyword only overrides the usual zero point; without its column, a row's flux is uncalibrated.
-        let is_lost = by_row.is_some_and(|name| !name.starts_with("header.")) && zero_point_column.is_none();
-        let zero_point = options.zero_point.or(zero_point.filter(|_| !is_lost));
-        let band_zero_points = own_entry.map(|entry| entry.band_zero_points.clone()).unwrap_or_default();
+        let (zero_point, zero_point_column) = zero_point(found, columns, options)?;
+        let band_zero_points = own_entry.filter(|_| options.zero_point.is_none());
+        let band_zero_points = band_zero_points.map(|entry| entry.band_zero_points.clone()).unwrap_or_default();
         let brightness = if found.is_flux { Brightness::Flux { zero_point } } else { Brightness::Magnitude };
         // Which rows are dropped does not depend on the value of a zero point.
         let from = if band_zero_points.is_empty() { brightness } else { Brightness::Flux { zero_point: Some(0.0) } };
         let to = if options.magnitudes { Brightness::Magnitude } else { options.model.brightness.unwrap_or(from) };
         let cleaning = Cleaning::new(from, to, options.sentinel).ok_or_else(|| {
             Fault::new(format!(
-                "the flux `{}` must be converted, and its zero point is not known; give --zero-point",
+                "the flux `{}` must be converted, and its zero point is not known; give ‹zero_point›",
                 value.name
             ))
         })?;
 
-        let mut cuts = Vec::new();
-        for cut in found.entry.iter().flat_map(|entry| &entry.cuts).filter(|_| !options.no_cuts) {
-            let Some(condition) = cut.drop.as_ref().or(cut.keep.as_ref()) else { continue };
-            let (any_of, absent) = bind(condition, columns, &value.scope)?;
-            if let Some(name) = absent.filter(|_| !cut.optional) {
-                warnings.push((
-                    "cut",
-                    format!("there is no column `{name}`, so that part of the {} quality cut is not made", survey.name),
-                ));
-            }
-            let default = || format!("{}{condition}", if cut.drop.is_some() { "" } else { "fails " });
-            let reason = cut.reason.clone().unwrap_or_else(default);
-            cuts.extend((!any_of.is_empty()).then_some(Filter {
-                reason,
-                any_of,
-                drops_when: cut.drop.is_some(),
-                is_selection: false,
-            }));
-        }
-        for condition in &options.conditions {
-            let (any_of, absent) = bind(condition, columns, &value.scope)?;
-            if let Some(name) = absent {
-                return Err(columns
-                    .fault(&format!("there is no column `{name}` beside `{}` for --where; name another", value.name)));
-            }
-            cuts.push(Filter { reason: format!("fails {condition}"), any_of, drops_when: false, is_selection: true });
-        }
+        let sign = own_entry.and_then(|entry| entry.negative.as_ref());
+        let sign = sign.map(|condition| bind(condition, columns, &value.scope)).transpose()?;
+        let negative = sign.and_then(|(any_of, _)| Filter::dropping("negative", any_of));
+        let preset_offset = found.is_preset_time.then_some(survey.time_offset);
         let part = Self {
-            clock: Clock::new(found, columns, survey, options),
+            clock: Clock::new(time, columns, preset_offset, options),
             time: time.clone(),
             value: value.clone(),
             error: error.cloned(),
@@ -168,7 +116,13 @@ impl Part {
             zero_point: zero_point_column.cloned(),
             band_zero_points,
             cleaning: cleaning.needing_errors(options.model.errors),
-            cuts,
+            cuts: cuts(found, columns, survey, options, warnings)?,
+            needs_error: !survey.is_none() && !survey.optional_errors && error.is_some(),
+            negative,
+            scales,
+            is_signed: own_entry.is_some_and(|entry| entry.signed_flux),
+            gives_stored_flux: found.is_flux && to == from,
+            sentinel: options.sentinel,
         };
         if let Some(column) = part.columns().find(|column| column.depth > time.depth) {
             let (name, kind) = (&column.name, column.shown_type());
@@ -180,9 +134,176 @@ impl Part {
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
-        let tested = self.cuts.iter().flat_map(|cut| cut.any_of.iter().flatten().map(|(column, _)| column));
+        let filters = self.cuts.iter().chain(&self.negative);
+        let tested = filters.flat_map(|filter| filter.any_of.iter().flatten().map(|(column, _)| column));
         [&self.time, &self.value].into_iter().chain(&self.error).chain(&self.band).chain(&self.zero_point).chain(tested)
     }
+
+    /// Brings stored values and errors to the unit of `brightness`. `errors` is empty without a column of them, and
+    /// `is_negative` without `negative`.
+    pub fn calibrate(&self, values: &mut [f64], errors: &mut [f64], is_negative: &[bool]) {
+        for (numbers, scale) in [(&mut *values, self.scales.0), (&mut *errors, self.scales.1)] {
+            if scale != 1.0 {
+                numbers.iter_mut().filter(|number| number.is_finite()).for_each(|number| *number *= scale);
+            }
+        }
+        let (true, Brightness::Flux { zero_point: Some(zero_point) }) = (self.is_signed, self.brightness) else {
+            return;
+        };
+        for (index, (value, &is_negative)) in values.iter_mut().zip(is_negative).enumerate() {
+            let flux = if value.abs() < self.sentinel { 10f64.powf(0.4 * (zero_point - *value)) } else { f64::NAN };
+            if let Some(error) = errors.get_mut(index) {
+                *error *= flux * 0.4 * std::f64::consts::LN_10;
+            }
+            *value = if is_negative { -flux } else { flux };
+        }
+    }
+
+    /// Why a row with a finite time and value is no measurement, if it is none. `error` is NaN where there is none.
+    #[inline]
+    pub fn placeholder(&self, stored_time: f64, value: f64, error: f64) -> Option<Placeholder> {
+        if error > 0.0 && error < 9.0 {
+            return None;
+        }
+        // Sentinels are known by how they are written.
+        let error = self.error.as_ref().map(|_| error / self.scales.1);
+        match self.brightness {
+            Brightness::Magnitude if self.scales.1 != 1.0 && error.is_some_and(|error| error > 0.0) => None,
+            Brightness::Magnitude => Placeholder::of_magnitude(stored_time, value, error, self.sentinel),
+            _ => Placeholder::of_flux(stored_time, value, error),
+        }
+    }
+
+    /// Warnings about a batch's times and values, by its first few. `times` are as stored, and as MJD.
+    pub fn doubts(&self, times: impl Iterator<Item = (f64, f64)>, values: &[f64]) -> impl Iterator<Item = Warning> {
+        const ASKED: usize = 16;
+        // Dates do not go by the clock. Of the rest, the largest is the least likely to be a placeholder.
+        let times = times.filter(|(stored, _)| stored.is_finite() && *stored > 0.0).take(ASKED);
+        let numbers = times.filter(|(stored, mjd)| self.clock.mjd(*stored) == *mjd);
+        let time = numbers.map(|(stored, _)| stored).reduce(f64::max);
+        let sizes = values.iter().map(|value| value.abs()).filter(|size| size.is_normal());
+        let size = sizes.take(ASKED).reduce(f64::max).filter(|size| !FLOAT32_FLUXES.contains(size));
+        let scale = size.filter(|_| self.gives_stored_flux).map(|size| {
+            let text = format!(
+                "`{}` holds values such as {size:e}, beyond what the models can square in float32; rescale them, or                  give ‹zero_point={:.0}› and ‹magnitudes›",
+                self.value.name,
+                2.5 * size.log10() + 15.0
+            );
+            ("flux scale", text)
+        });
+        time.and_then(|time| self.clock.doubt(&self.time, time)).into_iter().chain(scale)
+    }
+}
+
+impl Filter {
+    /// `None` if there is nothing to test.
+    fn dropping(reason: &str, any_of: Bound) -> Option<Self> {
+        (!any_of.is_empty()).then(|| Self { reason: reason.to_owned(), any_of, drops_when: true, is_selection: false })
+    }
+}
+
+/// What the value and its error are multiplied by, or why that cannot be the value's error.
+fn scales(found: &Found<'_>, error: Option<&Column>) -> Result<(f64, f64), String> {
+    let unit = |column: &Column| column.unit.as_deref().map(BrightnessUnit::parse);
+    let value_unit = unit(found.value).or((!found.is_flux).then(|| BrightnessUnit::parse("mag")));
+    let of_value = value_unit.as_ref().filter(|unit| unit.base == "mag").map_or(1.0, |unit| unit.scale);
+    let (Some(value_unit), Some(error), Some(error_unit)) = (value_unit, error, error.and_then(unit)) else {
+        return Ok((of_value, of_value));
+    };
+    if value_unit.base == error_unit.base {
+        return Ok((of_value, of_value * error_unit.scale / value_unit.scale));
+    }
+    if !(value_unit.is_known() && error_unit.is_known()) {
+        return Ok((of_value, of_value));
+    }
+    Err(format!(
+        "`{}` is in {}, so it is not used as the error of `{}`; name another with ‹error›, or give ‹error=none›",
+        error.name,
+        quoted(error.unit.as_deref().unwrap_or_default()),
+        found.value.name
+    ))
+}
+
+/// The zero point of the flux as models get it, and the column that holds each row's own.
+fn zero_point<'a>(
+    found: &Found<'_>,
+    columns: &'a Columns,
+    options: &ReadOptions,
+) -> Parsed<(Option<f64>, Option<&'a Column>)> {
+    if options.zero_point.is_some() || !found.is_flux {
+        return Ok((options.zero_point, None));
+    }
+    let (value, scope) = (found.value, Some(&found.value.scope[..]));
+    if let Some(declared) = value.unit.as_deref().and_then(|unit| BrightnessUnit::parse(unit).zero_point()) {
+        return Ok((Some(declared), None));
+    }
+    let calibrated = found.entry.filter(|entry| entry.zero_point.is_some() || !entry.band_zero_points.is_empty());
+    if let Some(entry) = calibrated.filter(|_| found.is_preset_value) {
+        let Some(name) = &entry.zero_point_column else { return Ok((entry.zero_point, None)) };
+        let column = columns.only(&[name], scope, "‹zero_point›")?;
+        // A keyword only overrides the usual zero point; without its column, a row's flux is uncalibrated.
+        let is_lost = column.is_none() && !name.starts_with("header.");
+        return Ok((entry.zero_point.filter(|_| !is_lost), column));
+    }
+    // Beside a flux that is calibrated already, a zero point is that of the image.
+    let is_calibrated = ["cal", "jy", "norm"].iter().any(|word| value.key.contains(word));
+    let column = if is_calibrated { None } else { columns.usual(names::ZERO_POINT, scope, "‹zero_point›")? };
+    let column = column.filter(|column| column.depth <= value.depth);
+    Ok((column.map(|_| COMMON_ZERO_POINT), column))
+}
+
+/// Marked limits, then the preset's quality cuts, then the user's conditions.
+fn cuts(
+    found: &Found<'_>,
+    columns: &Columns,
+    survey: &Survey,
+    options: &ReadOptions,
+    warnings: &mut Vec<Warning>,
+) -> Parsed<Vec<Filter>> {
+    let value = found.value;
+    let mut cuts: Vec<_> = limit_marks(found, columns).into_iter().collect();
+    for cut in found.entry.iter().flat_map(|entry| &entry.cuts).filter(|_| !options.no_cuts) {
+        let Some(condition) = cut.drop.as_ref().or(cut.keep.as_ref()) else { continue };
+        let (mut any_of, absent) = bind(condition, columns, &value.scope)?;
+        if let Some(name) = absent.filter(|_| !cut.optional) {
+            warnings.push((
+                "cut",
+                format!("there is no column `{name}`, so that part of the {} quality cut is not made", survey.name),
+            ));
+        }
+        if cut.binary_digits {
+            any_of.iter_mut().flatten().for_each(|(_, comparison)| comparison.allow_binary_digits());
+        }
+        let default = || format!("{}{condition}", if cut.drop.is_some() { "" } else { "fails " });
+        let filter = Filter::dropping(&cut.reason.clone().unwrap_or_else(default), any_of);
+        cuts.extend(filter.map(|filter| Filter { drops_when: cut.drop.is_some(), ..filter }));
+    }
+    for condition in &options.conditions {
+        let (any_of, absent) = bind(condition, columns, &value.scope)?;
+        if let Some(name) = absent {
+            let problem = format!("there is no column `{name}` beside `{}` for ‹where›; name another", value.name);
+            return Err(columns.fault(&problem));
+        }
+        cuts.push(Filter { reason: format!("fails {condition}"), any_of, drops_when: false, is_selection: true });
+    }
+    Ok(cuts)
+}
+
+/// The test of the columns that mark a row as a limit: those with a usual name, and `l_mag` beside `mag`, as CDS has it.
+fn limit_marks(found: &Found<'_>, columns: &Columns) -> Option<Filter> {
+    let value = found.value;
+    let mut keys = vec![format!("l{}", value.key), format!("{}limitflag", value.key)];
+    // A preset knows its survey's marks; ASAS-SN's `limit` is the depth of the image.
+    if !found.is_preset_value {
+        keys.extend(names::LIMIT.iter().map(|name| names::key(name)));
+    }
+    let is_mark = |column: &&Column| {
+        let is_beside = column.is_stored() && column.scope == value.scope && column.depth == value.depth;
+        is_beside && keys.contains(&column.key)
+    };
+    let marks =
+        columns.all.iter().filter(is_mark).map(|column| vec![(column.clone(), Comparison::is_set(&column.name))]);
+    Filter::dropping("upper limit", marks.collect())
 }
 
 type Bound = Vec<Vec<(Column, Comparison)>>;
@@ -193,7 +314,7 @@ fn bind(condition: &Condition, columns: &Columns, scope: &[String]) -> Parsed<(B
     for comparisons in &condition.any_of {
         let mut all_of = Vec::new();
         for comparison in comparisons {
-            match columns.only(&[&comparison.column], Some(scope), "--where")? {
+            match columns.only(&[&comparison.column], Some(scope), "‹where›")? {
                 Some(column) => all_of.push((column.clone(), comparison.clone())),
                 None => absent = Some(comparison.column.clone()),
             }
@@ -203,21 +324,27 @@ fn bind(condition: &Condition, columns: &Columns, scope: &[String]) -> Parsed<(B
     Ok((any_of, absent))
 }
 
-fn error_column<'a>(found: &Found<'_>, columns: &'a Columns, options: &ReadOptions) -> Parsed<Option<&'a Column>> {
+fn error_column<'a>(found: &Found<'a>, columns: &'a Columns, options: &ReadOptions) -> Parsed<Option<&'a Column>> {
     let scope = Some(&found.value.scope[..]);
     if let Some(name) = &options.error {
-        return if is_off(name, columns) { Ok(None) } else { columns.given(name, scope, "--error").map(Some) };
+        return if is_off(name, columns) { Ok(None) } else { columns.given(name, scope, "‹error›").map(Some) };
+    }
+    if found.error.is_some() {
+        return Ok(found.error);
     }
     if let Some(entry) = found.entry.filter(|_| found.is_preset_value) {
-        return columns.first(&entry.error, scope, "--error");
+        return columns.first(&entry.error, scope, "‹error›");
     }
     let mut specific = names::errors_of(&found.value.key);
     let is_usual =
         |tiers: names::Tiers| tiers.iter().copied().flatten().any(|name| names::key(name) == found.value.key);
     specific.extend(names::MAG_ERROR.iter().filter(|_| is_usual(names::MAG)).map(|&name| name.to_owned()));
     specific.extend((found.value.key == "col2").then(|| "col3".to_owned()));
-    let column = match columns.only(&specific, scope, "--error")? {
-        None if found.entry.is_none() => columns.only(names::ERROR, scope, "--error")?,
+    let column = match columns.only(&specific, scope, "‹error›")? {
+        // One error beside several bands' columns is no band's.
+        None if found.entry.is_none() && (found.band.is_none() || !found.value.scope.is_empty()) => {
+            columns.only(names::ERROR, scope, "‹error›")?
+        }
         column => column,
     };
     Ok(column.filter(|column| column.scope == found.value.scope))
@@ -230,17 +357,18 @@ fn band_column(
     options: &ReadOptions,
 ) -> Parsed<Option<Column>> {
     let scope = Some(&found.value.scope[..]);
-    let band = match (&options.band, found.entry.and_then(|entry| entry.band_label.as_deref()).or(file_band)) {
+    let label = found.band.or_else(|| found.entry?.band_label.as_deref()).or(file_band);
+    let band = match (&options.band, label) {
         (Some(name), _) if is_off(name, columns) => None,
-        (Some(name), _) => Some(columns.given(name, scope, "--band")?.clone()),
+        (Some(name), _) => Some(columns.given(name, scope, "‹band›")?.clone()),
         (None, Some(label)) => Some(Column::constant(&format!("always {label}"), label, false)),
-        (None, None) => match columns.first(found.entry.map_or(&[], |entry| &entry.band), scope, "--band")? {
-            None => columns.usual(names::BAND, scope, "--band")?.cloned(),
+        (None, None) => match columns.first(found.entry.map_or(&[], |entry| &entry.band), scope, "‹band›")? {
+            None => columns.usual(names::BAND, scope, "‹band›")?.cloned(),
             listed => listed.cloned(),
         },
     };
     if band.is_none() && !(options.bands.is_empty() && options.model.bands.is_empty()) {
-        return Err(columns.fault("bands are needed, and no column has a usual name for them; name it with --band"));
+        return Err(columns.fault("bands are needed, and no column has a usual name for them; name it with ‹band›"));
     }
     Ok(band)
 }

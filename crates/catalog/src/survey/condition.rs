@@ -34,13 +34,19 @@ enum Operand {
     Plain,
     Absolute,
     Masked(u64),
+    /// As `Masked`, but a number of zeros and ones alone is in binary digits.
+    MaskedDigits(u64),
 }
 
 #[derive(Clone, Debug)]
 enum Constant {
     Number(Number),
     Text(String),
+    /// Any of the ways to say yes, or to mark a limit.
+    Set,
 }
+
+const MARKS: [&str; 12] = ["t", "true", "y", "yes", "1", "1.0", "<", ">", "<=", ">=", "ul", "upper"];
 
 const OPERATORS: [(&str, [bool; 3]); 7] = [
     ("==", [false, true, false]),
@@ -73,7 +79,30 @@ fn split_at_word<'a>(text: &'a str, word: &str, symbol: &str) -> Vec<&'a str> {
     pieces
 }
 
+/// The number that `whole` spells in binary digits, if it has no others.
+fn from_binary_digits(whole: i128) -> Option<i128> {
+    if whole == 0 { Some(0) } else { i128::from_str_radix(&whole.to_string(), 2).ok() }
+}
+
 impl Comparison {
+    /// Holds where `column` is a mark that is set. A number other than 1, such as a limiting magnitude, is none.
+    pub(crate) fn is_set(column: &str) -> Self {
+        Self {
+            column: column.to_owned(),
+            operand: Operand::Plain,
+            accepts: [false, true, false],
+            constant: Constant::Set,
+        }
+    }
+
+    /// astropy writes a FITS column of flags in binary digits, so that 128 becomes 10000000. As decimal numbers,
+    /// those above 1111 would be most unlikely sets of flags, and those up to it are bad cadences either way.
+    pub(crate) fn allow_binary_digits(&mut self) {
+        if let Operand::Masked(mask) = self.operand {
+            self.operand = Operand::MaskedDigits(mask);
+        }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (left, right) = text.split_at(text.find(['=', '!', '<', '>'])?);
         let (symbol, accepts) = OPERATORS.into_iter().find(|(symbol, _)| right.starts_with(symbol))?;
@@ -108,6 +137,10 @@ impl Comparison {
             Constant::Text(text) => {
                 return Ok(texts(cells)?.iter().map(|cell| accepts(cell.map(|cell| cell.trim().cmp(text)))).collect());
             }
+            Constant::Set => {
+                let is_mark = |cell: &str| MARKS.iter().any(|mark| cell.trim().eq_ignore_ascii_case(mark));
+                return Ok(texts(cells)?.iter().map(|cell| cell.is_some_and(is_mark)).collect());
+            }
         };
         if let (DataType::Float32, Number::Real(real)) = (cells.data_type(), &mut constant) {
             // Else a stored 0.65 would fail `>= 0.65`.
@@ -118,9 +151,15 @@ impl Comparison {
                 (Operand::Plain, _) => number,
                 (Operand::Absolute, Number::Whole(whole)) => Number::Whole(whole.saturating_abs()),
                 (Operand::Absolute, Number::Real(real)) => Number::Real(real.abs()),
-                (Operand::Masked(mask), Number::Whole(whole)) => Number::Whole(whole & i128::from(mask)),
-                (Operand::Masked(mask), Number::Real(real)) => {
-                    Number::Whole(real.is_finite().then_some(real as i128)? & i128::from(mask))
+                (Operand::Masked(mask) | Operand::MaskedDigits(mask), _) => {
+                    let mut bits = match number {
+                        Number::Whole(whole) => whole,
+                        Number::Real(real) => real.is_finite().then_some(real as i128)?,
+                    };
+                    if matches!(self.operand, Operand::MaskedDigits(_)) {
+                        bits = from_binary_digits(bits).unwrap_or(bits);
+                    }
+                    Number::Whole(bits & i128::from(mask))
                 }
             };
             match (number, constant) {
@@ -129,6 +168,13 @@ impl Comparison {
             }
         };
         exact_numbers(cells, allows_decimal_comma, |number| accepts(compare(number)))
+    }
+}
+
+impl Condition {
+    /// The names of the columns that it tests.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = &str> {
+        self.any_of.iter().flatten().map(|comparison| comparison.column.as_str())
     }
 }
 

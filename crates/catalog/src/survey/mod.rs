@@ -3,7 +3,7 @@
 mod condition;
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 pub(crate) use condition::Comparison;
 pub use condition::Condition;
@@ -14,22 +14,32 @@ use crate::Error;
 const FORMAT_VERSION: u32 = 1;
 
 /// In the order in which they are tried.
-const PRESETS: [&str; 16] = [
+const PRESETS: [&str; 26] = [
+    include_str!("../../presets/lightkurve-kepler.toml"),
+    include_str!("../../presets/lightkurve-tess.toml"),
+    include_str!("../../presets/mmu.toml"),
+    include_str!("../../presets/tglc.toml"),
+    include_str!("../../presets/qlp.toml"),
     include_str!("../../presets/kepler.toml"),
     include_str!("../../presets/tess.toml"),
     include_str!("../../presets/ztf-dr.toml"),
     include_str!("../../presets/ztf-irsa.toml"),
-    include_str!("../../presets/ztf-forced.toml"),
     include_str!("../../presets/ztf-alerts.toml"),
+    include_str!("../../presets/ztf-forced.toml"),
     include_str!("../../presets/alerce.toml"),
     include_str!("../../presets/elasticc-alerts.toml"),
     include_str!("../../presets/rubin-alerts.toml"),
     include_str!("../../presets/rubin-dp1.toml"),
+    include_str!("../../presets/fink-rubin.toml"),
     include_str!("../../presets/gaia-dr3.toml"),
     include_str!("../../presets/snana.toml"),
     include_str!("../../presets/plasticc.toml"),
     include_str!("../../presets/asassn.toml"),
     include_str!("../../presets/atlas.toml"),
+    include_str!("../../presets/neowise.toml"),
+    include_str!("../../presets/panstarrs.toml"),
+    include_str!("../../presets/aavso.toml"),
+    include_str!("../../presets/starembed.toml"),
     include_str!("../../presets/ogle.toml"),
 ];
 
@@ -44,11 +54,22 @@ pub(crate) static NONE: LazyLock<Survey> = LazyLock::new(|| Survey { name: "none
 #[serde(default, deny_unknown_fields)]
 pub struct Survey {
     version: Option<u32>,
+    /// Raised with each change to what is read.
+    #[serde(skip_serializing)]
+    revision: Option<u32>,
+    #[serde(skip_serializing)]
+    corrections: Vec<Correction>,
+    #[serde(skip)]
+    rules: OnceLock<String>,
     pub(crate) name: String,
     pub(crate) title: String,
     pub(crate) note: Option<String>,
     pub(crate) detect: Vec<Signature>,
     pub(crate) id: Vec<String>,
+    #[serde(skip_serializing_if = "is_off")]
+    pub(crate) only_listed_ids: bool,
+    #[serde(skip_serializing_if = "is_off")]
+    pub(crate) upper_case_ids: bool,
     pub(crate) no_object: Option<NoObject>,
     pub(crate) time_offset: f64,
     pub(crate) bands: BTreeMap<String, String>,
@@ -56,7 +77,22 @@ pub struct Survey {
     pub(crate) file_bands: Vec<String>,
     pub(crate) drop_repeats: bool,
     pub(crate) missing_value: Option<String>,
+    #[serde(skip_serializing_if = "is_off")]
+    pub(crate) optional_errors: bool,
     pub(crate) curve: Vec<CurveColumns>,
+}
+
+/// Keys that are off are not written out, so that a new key changes no stored rules.
+fn is_off(key: &bool) -> bool {
+    !key
+}
+
+/// What a revision changed.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Correction {
+    revision: u32,
+    change: String,
 }
 
 /// One way to recognise a survey's file. All that it gives must hold.
@@ -92,6 +128,10 @@ pub(crate) struct CurveColumns {
     pub zero_point: Option<f64>,
     pub zero_point_column: Option<String>,
     pub band_zero_points: BTreeMap<String, f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub negative: Option<Condition>,
+    #[serde(skip_serializing_if = "is_off")]
+    pub signed_flux: bool,
     pub cuts: Vec<Cut>,
 }
 
@@ -109,6 +149,8 @@ pub(crate) struct Cut {
     pub reason: Option<String>,
     /// Files of this survey may lack the columns, so that is worth no warning.
     pub optional: bool,
+    #[serde(skip_serializing_if = "is_off")]
+    pub binary_digits: bool,
 }
 
 impl Survey {
@@ -148,11 +190,48 @@ impl Survey {
             if curve.zero_point_column.is_some() && curve.zero_point.is_none() {
                 return Err("`zero_point_column` needs a `zero_point` to bring the fluxes to".to_owned());
             }
+            if curve.signed_flux && (curve.mag.is_none() || curve.negative.is_none() || curve.zero_point.is_none()) {
+                return Err("`signed_flux` needs `mag`, `negative` and `zero_point`".to_owned());
+            }
             if curve.cuts.iter().any(|cut| cut.keep.is_some() == cut.drop.is_some()) {
                 return Err("each cut needs either `keep` or `drop`".to_owned());
             }
         }
         Ok(survey)
+    }
+
+    fn spell_rules(&self) -> String {
+        let mut rules = Self { version: None, title: String::new(), note: None, detect: Vec::new(), ..self.clone() };
+        rules.missing_value = None;
+        rules.no_object.iter_mut().for_each(|rule| rule.reason.clear());
+        rules.curve.iter_mut().flat_map(|curve| &mut curve.cuts).for_each(|cut| cut.reason = None);
+        serde_json::to_string(&rules).expect("a preset's maps have text for keys")
+    }
+
+    /// The presets that lcembed comes with.
+    pub fn built_in() -> &'static [Self] {
+        &BUILT_IN
+    }
+
+    /// The name, or `none` for no preset.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// 1, and one more for each change to what the preset reads.
+    pub fn revision(&self) -> u32 {
+        self.revision.unwrap_or(1)
+    }
+
+    /// All that decides which numbers are read, as text that is the same for presets that read alike.
+    pub fn rules(&self) -> String {
+        self.rules.get_or_init(|| self.spell_rules()).clone()
+    }
+
+    /// What has changed after `revision`, a phrase for each change.
+    pub fn corrections_since(&self, revision: u32) -> Vec<&str> {
+        let newer = self.corrections.iter().filter(|correction| correction.revision > revision);
+        newer.map(|correction| correction.change.as_str()).collect()
     }
 
     pub(crate) fn is_none(&self) -> bool {

@@ -1,14 +1,20 @@
 //! Any supported file as a stream of Arrow record batches. The format is told from the bytes, not the name.
 
+mod avro;
+mod declared;
 mod fits;
 mod ipc;
+mod layouts;
 mod parquet;
+mod spelt;
 mod text;
+mod votable;
 
 use std::io::{self, BufReader, Read};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
+pub(crate) use declared::{Likeness, TimeFormat, UNIT, UNTYPED};
 use flate2::bufread::MultiGzDecoder;
 
 use crate::error::{Fault, Parsed};
@@ -18,16 +24,13 @@ use crate::{Input, ReadOptions};
 /// About how many observations a batch holds: few enough to stay in the cache.
 const BATCH_VALUES: usize = 8192;
 
-/// The key of a field's metadata that holds its unit.
-pub(crate) const UNIT: &str = "unit";
-/// The key that marks a field whose cells are text that may spell numbers.
-pub(crate) const UNTYPED: &str = "lcembed.untyped";
-
 pub(crate) struct Table {
     pub format: &'static str,
     pub schema: SchemaRef,
     /// FITS header cards.
     pub keywords: Vec<(String, String)>,
+    /// Values that hold for every row, and count as columns.
+    pub constants: Vec<(String, String)>,
     pub allows_decimal_comma: bool,
     /// What the user should know, by kind.
     pub warnings: Vec<(&'static str, String)>,
@@ -68,6 +71,9 @@ impl From<RecordBatch> for Batch {
     }
 }
 
+const BARE_AVRO: &str =
+    "an Avro message without its schema; save it in an Avro container file, as fastavro's `writer` does";
+
 /// What else a file may turn out to be, by its first bytes, and what to do about it.
 const OTHER_FILES: [(&[u8], &str); 10] = [
     (b"version https://git-lfs", "a Git LFS pointer, not the data; run `git lfs pull`"),
@@ -78,7 +84,7 @@ const OTHER_FILES: [(&[u8], &str); 10] = [
     (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"),
     (b"\x89HDF", "HDF5; convert it to Parquet"),
     (b"\x93NUMPY", "a NumPy array; save a table with named columns"),
-    (b"Obj\x01", "Avro; convert it to Parquet"),
+    (b"\xc3\x01", BARE_AVRO),
     (b"PARE", "encrypted Parquet; decrypt it"),
 ];
 
@@ -89,7 +95,15 @@ impl Table {
         source: impl FnOnce(&Selection) -> Parsed<Batches> + Send + 'static,
     ) -> Self {
         let source = Box::new(source);
-        Self { format, schema, keywords: Vec::new(), allows_decimal_comma: false, warnings: Vec::new(), source }
+        Self {
+            format,
+            schema,
+            keywords: Vec::new(),
+            constants: Vec::new(),
+            allows_decimal_comma: false,
+            warnings: Vec::new(),
+            source,
+        }
     }
 
     pub fn open(input: &Input, options: &ReadOptions) -> Parsed<Self> {
@@ -108,8 +122,18 @@ impl Table {
             ipc::open_stream(contents.stream())
         } else if start.starts_with(b"SIMPLE  =") {
             fits::open(input, contents.unpacked()?, options)
+        } else if start.starts_with(b"Obj\x01") {
+            avro::open(contents.stream())
+        } else if votable::is_xml(start) {
+            votable::open(&contents, options)
+        } else if input.file_name().ends_with(".avro") && start.contains(&0) {
+            Err(Fault::new(format!("it is damaged, or {BARE_AVRO}")))
+        } else if start.get(257..262) == Some(b"ustar") && start.contains(&0) {
+            Err(Fault::new("it is a tar archive; unpack it, and name the folder"))
         } else if let Some((_, found)) = OTHER_FILES.iter().find(|(magic, _)| start.starts_with(magic)) {
             Err(Fault::new(format!("it is {found}")))
+        } else if let Some(table) = layouts::open(&contents, options)? {
+            Ok(table)
         } else {
             text::open(contents, options)
         }
@@ -118,6 +142,19 @@ impl Table {
     pub fn read(self, selection: &Selection) -> Parsed<Batches> {
         (self.source)(selection)
     }
+}
+
+/// Whether a file in a folder is worth reading. Most that end in `xml` or `list` are no tables, so those are looked at.
+pub(crate) fn may_be_table(input: &Input, ending: &str) -> bool {
+    let marks: &[&[u8]] = match ending {
+        "xml" => &[b"VOTABLE"],
+        "list" => &[b"\n@", b"\n#end"],
+        _ => return true,
+    };
+    // One that cannot be opened fails later, by its name.
+    let Ok(contents) = Contents::open(input) else { return true };
+    let start: Vec<u8> = b"\n".iter().chain(&contents.start).copied().filter(|&byte| byte != 0).collect();
+    marks.iter().any(|mark| memchr::memmem::find(&start, mark).is_some())
 }
 
 /// A file's bytes, with gzip seen through.

@@ -3,8 +3,10 @@
 
 mod curves;
 mod folders;
+mod layouts;
 mod library;
 mod machine;
+mod meaning;
 mod options;
 mod spec;
 mod support;

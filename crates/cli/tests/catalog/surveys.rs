@@ -116,12 +116,87 @@ fn presets_give_mjd_magnitudes_and_band_names() {
             1,
         ),
         ("ogle", "OGLE-LMC-1.V.dat", "8881.0 14.5 0.01\n8882 99.999 9.999", 14.5, "V", 1),
-        ("ogle", "I/star.dat", "2458881.0 14.5 0.01 4.1 300", 14.5, "I", 0),
+        ("ogle", "I/OGLE-1.dat", "8881.0 14.5 0.01 4.1 300", 14.5, "I", 0),
+        ("none", "I/star.dat", "2458881.0 14.5 0.01 4.1 300", 14.5, "I", 0),
+        ("none", "V/star.dat", "58880.5 14.5 0.01", 14.5, "V", 0),
+        (
+            "ztf-irsa",
+            "a.csv",
+            "time,mag,magerr,catflags,band\n58880.5,17.5,0.1,0,r\n58881,18,0.1,32768,r",
+            17.5,
+            "r",
+            1,
+        ),
+        (
+            "ztf-alerts",
+            "a.csv",
+            "i:objectId,i:jd,i:magpsf,i:sigmapsf,i:fid,d:tag\nZ,2458881.0,19.5,0.1,2,valid\nZ,2458882,20,0.2,2,badquality\nZ,2458883,,,2,upperlim",
+            19.5,
+            "r",
+            2,
+        ),
+        (
+            "asassn",
+            "a.csv",
+            "JD,Flux,Flux Error,Mag,Mag Error,Limit,FWHM,Filter,Quality\n2458881.0,9,1,13.9,0.02,17,1,g,G\n2458882,9,1,14,0.02,17,1,g,B\n2458883,9,1,17,99.999,17,1,g,G",
+            13.9,
+            "g",
+            2,
+        ),
+        (
+            "fink-rubin",
+            "a.csv",
+            "r:diaObjectId,r:midpointMjdTai,r:band,r:psfFlux,r:psfFluxErr\n1,58880.5,z,100,3",
+            26.4,
+            "z",
+            0,
+        ),
+        (
+            "panstarrs",
+            "a.csv",
+            "objID,filterID,obsTime,psfFlux,psfFluxErr,psfQfPerfect\n1,5,58880.5,0.001,1e-5,0.99\n1,5,58881,0.002,1e-5,0.5\n1,5,58882,-999.0,-999.0,0.99",
+            16.4,
+            "y",
+            2,
+        ),
+        (
+            "neowise",
+            "a.csv",
+            "source_id,mjd,w1mpro,w1sigmpro,w2mpro,w2sigmpro,qual_frame,qi_fact,saa_sep,moon_masked\na,58880.5,12.5,0.02,16,null,10,1,30,00\nb,58881,12,0.02,12,0.02,0,1,30,00\nc,58882,12,0.02,12,0.02,10,1,30,11",
+            12.5,
+            "W1",
+            5,
+        ),
+        (
+            "aavso",
+            "a.txt",
+            "JD,Magnitude,Uncertainty,Band,Validation Flag,HJD,Star Name\n2458881.0,8.5,,Vis.,V,,SS CYG\n2458882,<11.5,,Vis.,Z,,SS Cyg\n2458883,3.5,,Vis.,T,,ss cyg",
+            8.5,
+            "Vis.",
+            2,
+        ),
+        (
+            "starembed",
+            "a.csv",
+            "sourceid;bands_data.C.mjd;bands_data.C.target;bands_data.C.past_feat_dynamic_real\n1;[58880.5];[15.5];[0.1]",
+            15.5,
+            "C",
+            0,
+        ),
+        (
+            "mmu",
+            "a.csv",
+            "object_id;lightcurve.band;lightcurve.time;lightcurve.mag;lightcurve.mag_err\n1;[B,B,B];[58880.5,0,-99];[15.5,0,0];[0.1,0,0]",
+            15.5,
+            "B",
+            2,
+        ),
     ];
     for (survey, name, contents, magnitude, band, dropped) in cases {
         let folder = Folder::new();
         folder.write(name, contents);
         let report = folder.inspect(&format!("{name} --magnitudes"));
+        assert_eq!(report["objects"], 1, "{survey}");
         assert_eq!(
             json!([report["layouts"][0]["survey"], report["kept"], report["dropped"]]),
             json!([survey, 1, dropped])
@@ -130,7 +205,7 @@ fn presets_give_mjd_magnitudes_and_band_names() {
         assert_close(&report["kept_converted_sum"], magnitude, 1e-9, survey);
         let label = report["kept_per_band"].as_object().unwrap().keys().next().unwrap();
         assert_eq!(report["band_names"][label].as_str().unwrap_or(label), band);
-        if survey == "asassn" {
+        if survey == "asassn" && contents.contains("mJy") {
             // 10 mJy is 2.5 log10(363.1 kJy / 1 Jy) = 13.9 in AB.
             assert_close(
                 &folder.inspect("a.csv --curve flux --magnitudes --where flux==10")["kept_converted_sum"],
@@ -164,6 +239,66 @@ fn a_preset_is_named_and_can_be_overridden() {
 }
 
 #[test]
+fn lightkurve_exports_give_the_edited_flux_and_flags_in_either_base() {
+    // 128 and 8192 are harmless for Kepler, and 32 is not; for TESS, 64 is harmless and 512 is not.
+    let kepler = "time,flux,flux_err,quality,pdcsap_flux,sap_quality";
+    let tess = "time,flux,flux_err,quality,pdcsap_flux,sap_flux";
+    for (header, first, flags, band) in [
+        (kepler, 4048.0, ["10000000", "10000000000000", "100000"], "Kepler"),
+        (kepler, 4048.0, ["128", "8192", "32"], "Kepler"),
+        (tess, 1881.0, ["0000000001000000", "0", "0000001000000000"], "TESS"),
+    ] {
+        let rows: String = flags.iter().map(|flag| format!("{first},1.5,0.1,{flag},900,{flag}\n")).collect();
+        let folder = Folder::with(format!("{header}\n{rows}"));
+        let report = folder.inspect("in.csv");
+        assert_eq!(
+            json!([report["kept_per_band"], report["kept_value_sum"], report["kept_mjd_min"]]),
+            json!([{ band: 2 }, 3.0, 58_880.5])
+        );
+        assert_eq!(folder.inspect("in.csv --curve pdcsap")["kept_value_sum"], 1800.0);
+        assert_eq!(folder.succeed("inspect in.csv"), "");
+    }
+}
+
+#[test]
+fn negative_differences_are_counted_and_can_be_read_as_signed_flux() {
+    for signs in [["t", "f"], ["1", "-1"], ["1.0", "0"]] {
+        // 18.9 is 100 microjanskys, and 21.4 is 10. The last row is a repeat.
+        let rows = [(59000, 18.9, signs[0]), (59001, 21.4, signs[1]), (59001, 21.4, signs[1])];
+        let rows: String = rows.map(|(time, mag, sign)| format!("Z,{time},1,{mag},0.1,{sign}\n")).concat();
+        let folder = Folder::with(format!("oid,mjd,fid,magpsf,sigmapsf,isdiffpos\n{rows}"));
+        let said = folder.embed("in.csv").1;
+        assert_says(&said, &["1 of the 2 kept are negative by isdiffpos", "--curve signed reads signed flux"]);
+        assert!(!said.contains("warning: in.csv"), "{said}");
+        let report = folder.inspect("in.csv --curve signed");
+        assert_close(&report["kept_converted_sum"], 90.0, 1e-9, "flux");
+        assert_close(&report["kept_error_sum"], 11.0 / 1.085_736, 1e-4, "error");
+        assert_eq!(json!([report["kept_negative"], report["layouts"][0]["zero_points"]]), json!([1, [23.9]]));
+    }
+    Folder::with("oid,mjd,fid,magpsf\nZ,59000,1,19\n").fail("inspect in.csv --curve signed", &["`isdiffpos`"]);
+}
+
+#[test]
+fn rubins_science_flux_is_cut_by_its_own_flag() {
+    let header = "diaObjectId,diaSource.midpointMjdTai,diaSource.scienceFlux,diaSource.scienceFluxErr,diaSource.forced_PsfFlux_flag";
+    let report =
+        Folder::with(format!("{header}\n1,60000,5,1,false\n1,60001,7,1,true\n")).inspect("in.csv --curve science");
+    assert_eq!(
+        json!([report["kept_value_sum"], report["dropped_by_reason"]]),
+        json!([5.0, { "forced_PsfFlux_flag set": 1 }])
+    );
+}
+
+#[test]
+fn sky_patrols_index_is_no_light_curve() {
+    let folder = Folder::new();
+    folder.write("saved/index.csv", "asas_sn_id,ra_deg,dec_deg\n17,1,2\n");
+    folder.write("saved/17.csv", "asas_sn_id,jd,mag,mag_err,quality\n17,2459000,14,0.1,G\n17,2459001,15,0.1,B\n");
+    assert_eq!(folder.inspect("saved")["kept_value_sum"], 14.0);
+    assert_eq!(folder.succeed("inspect saved"), "");
+}
+
+#[test]
 fn the_preset_in_the_manual_works() {
     let manual = include_str!("../../../../docs/surveys.md");
     let preset = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
@@ -190,6 +325,8 @@ fn every_sample_gives_its_known_counts_and_sums() {
     for (file, sample) in samples.as_object().unwrap() {
         for (columns, expected) in sample["curves"].as_object().unwrap() {
             let curve = match columns {
+                // The counts are for the mask that lightkurve had before 2.6.
+                _ if file.contains("_tess_phot_") => "--no-cuts --where QUALITY&175==0",
                 _ if columns.contains("psfDiffFlux") => "--curve forced-difference",
                 _ if columns.contains("Forced") => "--curve forced",
                 _ => "",
@@ -220,4 +357,47 @@ fn every_sample_gives_its_known_counts_and_sums() {
         }
     }
     assert_eq!(checked, 27);
+}
+
+#[test]
+#[ignore = "real-data suite"]
+fn samples_of_known_surveys_give_no_warning() {
+    let samples: Value = serde_json::from_slice(&std::fs::read(real_data("surveys/expected.json")).unwrap()).unwrap();
+    for file in samples.as_object().unwrap().keys() {
+        let path = real_data("surveys").join(file).to_string_lossy().replace(' ', "~");
+        assert_eq!(Folder::new().succeed(&format!("inspect {path}")), "", "{file}");
+    }
+}
+
+#[test]
+#[ignore = "real-data suite"]
+fn every_reported_case_is_read_right_or_says_why_not() {
+    let cases: Value = serde_json::from_slice(&std::fs::read(real_data("cases/expected.json")).unwrap()).unwrap();
+    for (file, case) in cases.as_object().unwrap() {
+        let path = real_data("cases").join(file).to_string_lossy().replace(' ', "~");
+        let arguments = format!("{path} {}", case["flags"].as_str().unwrap());
+        let output = Folder::new().run(&format!("inspect {arguments}"));
+        let warned = String::from_utf8(output.stderr).unwrap().replace(file, "");
+        if let Some(word) = case["must_say"].as_str() {
+            assert_says(&(String::from_utf8(output.stdout).unwrap() + &warned), &[word]);
+        }
+        if case["or_says"].as_str().is_some_and(|word| warned.contains(word)) {
+            continue;
+        }
+        let Some(right) = case["right"].as_object() else {
+            assert!(!output.status.success(), "{file}");
+            continue;
+        };
+        let mut report = Folder::new().inspect(&arguments);
+        if report["layouts"][0]["zero_points"] == json!([25.0]) {
+            report["converted_sum_at_zero_point_25"] = report["kept_converted_sum"].clone();
+        }
+        for (key, value) in right {
+            match value.as_f64() {
+                Some(number) => assert_close(&report[key], number, 2e-3, &format!("{file}, {key}")),
+                None => assert_eq!(&report[key], value, "{file}, {key}"),
+            }
+        }
+    }
+    assert_eq!(cases.as_object().unwrap().len(), 34);
 }

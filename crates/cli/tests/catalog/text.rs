@@ -21,6 +21,7 @@ fn every_spelling_of_a_table_gives_the_same_rows() {
         (mark.to_owned() + &plain).encode_utf16().flat_map(bytes).collect::<Vec<_>>()
     };
     let noted: String = body.lines().map(|line| format!("\"a, \"\"b\"\"\nc\",{line}\n")).collect();
+    let escaped: String = body.lines().map(|line| format!("\"\\\"a, b\\\"\",{line}\n")).collect();
     let spaced: String = body.lines().map(|line| format!(" {}\n", line.replace(',', "   "))).collect();
     let forms: Vec<(&str, Vec<u8>)> = vec![
         ("semicolons", plain.replace(',', ";").into()),
@@ -34,6 +35,7 @@ fn every_spelling_of_a_table_gives_the_same_rows() {
         ("CR", plain.replace('\n', "\r").into()),
         ("quotes", quoted.into()),
         ("line breaks in quotes", format!("note,{HEADER}{noted}").into()),
+        ("backslashes before quotes", format!("note,{HEADER}{escaped}").into()),
         ("UTF-16", utf16(u16::to_le_bytes, "\u{feff}")),
         ("UTF-16 without a mark", utf16(u16::to_be_bytes, "")),
         ("no final newline", plain.trim_end().into()),

@@ -1,6 +1,5 @@
 //! One FITS column as an Arrow array (FITS standard 4.0, sections 7.2 and 7.3).
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,7 +12,10 @@ use arrow_schema::{DataType, Field};
 
 use super::{FORMAT, FitsTable, keyword};
 use crate::error::{Fault, Parsed, quoted};
-use crate::table::UNIT;
+use crate::table::{TimeFormat, UNIT};
+
+/// The values of `TCTYPn` that make a column one of times (section 9.2.1).
+const TIME_AXES: [&str; 10] = ["TIME", "UTC", "TAI", "TT", "TDB", "TCB", "TCG", "GPS", "UT1", "LOCAL"];
 
 pub(super) struct Column {
     pub field: Field,
@@ -49,7 +51,9 @@ enum Kind {
     SplitDate,
     /// A number in an ASCII table, with the digits after an implied decimal point.
     Spelt(Option<i32>),
-    /// Bits and complex numbers.
+    /// Up to 64 bits as one number, with the first bit the most significant.
+    Bits(usize),
+    /// Longer rows of bits, and complex numbers.
     Opaque,
 }
 
@@ -85,6 +89,7 @@ fn binary_form(form: &str, dimensions: Option<&str>, holds_dates: bool) -> Optio
     let text_width = dimensions.and_then(|text| text.trim_start_matches('(').split_once(',')?.0.trim().parse().ok());
     Some(match (kind, text_width) {
         (Kind::Text, Some(width)) if width > 0 && bytes.is_multiple_of(width) => (Cell::Array, bytes, kind, width),
+        (Kind::Opaque, _) if code == 'X' && repeat <= 64 => (Cell::Scalar, bytes, Kind::Bits(repeat), bytes),
         (Kind::Text | Kind::Opaque, _) => (Cell::Scalar, bytes, kind, bytes),
         (Kind::Float, _) if holds_dates && (code, repeat) == ('D', 2) => (Cell::Scalar, bytes, Kind::SplitDate, bytes),
         _ => (if repeat == 1 { Cell::Scalar } else { Cell::Array }, bytes, kind, width),
@@ -134,14 +139,16 @@ impl Column {
                 data_type = DataType::LargeList(Arc::new(Field::new_list_field(data_type, true)));
             }
             let name = card("TTYPE").map_or_else(|| format!("col{number}"), str::to_owned);
-            let unit: HashMap<_, _> =
-                card("TUNIT").map(|unit| (UNIT.to_owned(), unit.to_owned())).into_iter().collect();
-            columns.push(Self {
-                field: Field::new(name, data_type, true).with_metadata(unit),
-                bytes: start..end,
-                cell,
-                element,
-            });
+            let mut field = Field::new(name, data_type, true);
+            if let Some(unit) = card("TUNIT").or(card("TCUNI")) {
+                field.metadata_mut().insert(UNIT.to_owned(), unit.to_owned());
+            }
+            if kind == Kind::SplitDate {
+                TimeFormat::Astropy("jd".to_owned()).mark(&mut field);
+            } else if card("TCTYP").is_some_and(|kind| TIME_AXES.contains(&kind)) {
+                TimeFormat::FromHeader.mark(&mut field);
+            }
+            columns.push(Self { field, bytes: start..end, cell, element });
         }
         if !is_ascii && end != row_bytes {
             return Err(Fault::corrupt(FORMAT, format!("its columns fill {end} of a row's {row_bytes} bytes")));
@@ -157,7 +164,7 @@ impl Column {
                 let (count, offset) = cell.split_at(cell.len() / 2);
                 let count = unsigned(count) as usize;
                 if count > table.limits.points {
-                    return Err(Fault::over_limit(count, "points in one row", table.limits.points, "--max-points"));
+                    return Err(Fault::over_limit(count, "points in one row", table.limits.points, "‹max_points›"));
                 }
                 let start = table.heap_start.saturating_add(unsigned(offset));
                 bytes.extend(table.blob.bytes(start, count.saturating_mul(self.element.width))?);
@@ -212,6 +219,9 @@ impl Element {
                 Arc::new(cells.map(|cell| (cell[0] != 0).then_some(cell[0] == b'T')).collect::<BooleanArray>())
             }
             Kind::Text => Arc::new(StringArray::from_iter_values(cells.map(text))),
+            Kind::Bits(count) => {
+                Arc::new(UInt64Array::from_iter_values(cells.map(|cell| unsigned(cell) >> (8 * cell.len() - count))))
+            }
             Kind::Opaque => Arc::new(BinaryArray::from_iter_values(cells)),
             Kind::SplitDate => {
                 Arc::new(Float64Array::from_iter_values(cells.map(|cell| float(&cell[..8]) + float(&cell[8..]))))

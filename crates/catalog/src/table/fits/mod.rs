@@ -16,10 +16,12 @@ use fitsio_pure::value::Value;
 use super::{BATCH_VALUES, Batch, Table};
 use crate::error::{Fault, Parsed, decode};
 use crate::input::Blob;
-use crate::plan::KnownNames;
+use crate::names::KnownNames;
 use crate::{Input, Limits, ReadOptions};
 
 const FORMAT: &str = "FITS";
+/// The standard's limit on axes, and on columns.
+const MOST_AXES: i64 = 999;
 const BATCH_BYTES: usize = 1 << 20;
 
 /// One table extension.
@@ -60,13 +62,30 @@ fn keyword<'a>(keywords: &'a [(String, String)], name: &str) -> Option<&'a str> 
     keywords.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
 }
 
+/// A card in a block of a header that counts more axes or columns than can be. The parser would allocate for them.
+fn count_past_limit(block: &[u8]) -> Option<String> {
+    block.chunks_exact(80).find_map(|card| {
+        let name = ["NAXIS", "ZNAXIS", "TFIELDS"].into_iter().find(|name| card[..8].trim_ascii() == name.as_bytes())?;
+        let count: i64 = String::from_utf8_lossy(&card[9..]).split('/').next()?.trim().parse().ok()?;
+        (!(0..=MOST_AXES).contains(&count)).then(|| format!("{name} = {count}"))
+    })
+}
+
 impl FitsTable {
     /// The first table with light-curve columns, or else the first table.
     fn open(blob: Blob, options: &ReadOptions) -> Parsed<Self> {
-        let read_at = |offset: usize, buffer: &mut [u8]| {
-            blob.cursor(offset as u64).read_exact(buffer).map_err(fitsio_pure::error::Error::Io)
+        let mut too_many = None;
+        let read_at = |offset: usize, block: &mut [u8]| {
+            blob.cursor(offset as u64).read_exact(block).map_err(fitsio_pure::error::Error::Io)?;
+            too_many = count_past_limit(block);
+            if too_many.is_some() { Err(fitsio_pure::error::Error::UnexpectedEof) } else { Ok(()) }
         };
-        let hdus = decode(FORMAT, || parse_fits_headers(blob.len() as usize, read_at))?.hdus;
+        let parsed = decode(FORMAT, || parse_fits_headers(blob.len() as usize, read_at));
+        if let Some(card) = too_many {
+            let problem = format!("its header has {card}, and FITS allows 0 to {MOST_AXES}; copy or write it again");
+            return Err(Fault::new(problem));
+        }
+        let hdus = parsed?.hdus;
         let known = KnownNames::new(options);
         let holds_curves = |hdu: &&Hdu| {
             let names = keywords(&hdu.cards).filter(|(key, _)| key.starts_with("TTYPE"));

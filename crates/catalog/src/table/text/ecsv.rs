@@ -1,83 +1,131 @@
-//! The few keys of an ECSV header that matter here. The header is YAML, in block or flow style.
+//! The few keys of astropy's YAML header that matter here. ECSV has it in comments, and Parquet in its metadata.
 
 use std::collections::HashMap;
 
 use arrow_schema::Field;
+use yaml_rust2::parser::{Event, Parser};
+use yaml_rust2::scanner::ScanError;
 
-use crate::table::UNIT;
+use crate::table::{Likeness, TimeFormat, UNIT};
+
+/// Keys that matter lie no deeper.
+const DEEPEST: usize = 8;
+
+type Keys = HashMap<String, String>;
 
 #[derive(Default)]
 pub(crate) struct Declarations {
     pub(super) delimiter: Option<u8>,
     /// By column name: `unit`, `datatype` and `subtype`.
-    columns: HashMap<String, HashMap<String, String>>,
+    columns: HashMap<String, Keys>,
+    /// By column name.
+    time_formats: HashMap<String, TimeFormat>,
+    /// For a table without a header, what stands in for its declarations.
+    pub(super) likenesses: HashMap<String, Likeness>,
+    /// Set if the header could be read only in part.
+    pub warning: Option<(&'static str, String)>,
 }
 
-fn unquote(text: &str) -> &str {
-    text.trim().trim_matches(['\'', '"'])
+/// Where the parser is in a sequence or a mapping.
+enum Place {
+    Item(usize),
+    BeforeKey,
+    Value(String),
 }
 
-/// Splits `name: a, unit: 'b, c'` at the commas outside quotes and inner braces.
-fn flow_pairs(text: &str) -> impl Iterator<Item = &str> {
-    let (mut quote, mut depth, mut previous) = (None, 0usize, ' ');
-    text.split(move |letter| {
-        match (quote, letter) {
-            (None, '\'' | '"') if previous == ' ' => quote = Some(letter),
-            (Some(open), _) if open == letter => quote = None,
-            (None, '{' | '[') => depth += 1,
-            (None, '}' | ']') => depth = depth.saturating_sub(1),
-            _ => {}
+/// Calls `visit` with each scalar and the keys and indices above it. Aliases are not followed, so nothing can expand.
+fn walk(yaml: &str, mut visit: impl FnMut(&[&str], Option<usize>, String)) -> Result<(), ScanError> {
+    let (mut parser, mut places) = (Parser::new_from_str(yaml), Vec::new());
+    loop {
+        let mut key = String::new();
+        match parser.next_token()?.0 {
+            Event::StreamEnd => return Ok(()),
+            Event::SequenceStart(..) => {
+                places.push(Place::Item(0));
+                continue;
+            }
+            Event::MappingStart(..) => {
+                places.push(Place::BeforeKey);
+                continue;
+            }
+            Event::SequenceEnd | Event::MappingEnd => drop(places.pop()),
+            Event::Scalar(text, ..) if matches!(places.last(), Some(Place::BeforeKey)) => key = text,
+            Event::Scalar(text, ..) if places.len() <= DEEPEST => {
+                let (mut keys, mut index) = (Vec::new(), None);
+                for place in &places {
+                    match place {
+                        Place::Item(at) => index = index.or(Some(*at)),
+                        Place::Value(key) => keys.push(key.as_str()),
+                        Place::BeforeKey => keys.push(""),
+                    }
+                }
+                visit(&keys, index, text);
+            }
+            Event::Scalar(..) | Event::Alias(_) => {}
+            _ => continue,
         }
-        previous = letter;
-        letter == ',' && quote.is_none() && depth == 0
-    })
+        // A node has ended.
+        if let Some(place) = places.last_mut() {
+            *place = match place {
+                Place::Item(at) => Place::Item(*at + 1),
+                Place::BeforeKey => Place::Value(key),
+                Place::Value(_) => Place::BeforeKey,
+            };
+        }
+    }
 }
 
 impl Declarations {
     pub fn parse<'a>(lines: impl Iterator<Item = &'a str>) -> Self {
         let mut declared = Self::default();
-        let mut entries: Vec<Vec<&str>> = Vec::new();
-        let mut in_columns = false;
-        for line in lines {
-            if let Some(rest) = line.strip_prefix('-') {
-                entries.extend(in_columns.then(|| vec![rest]));
-            } else if let Some(rest) = line.strip_prefix(' ') {
-                entries.last_mut().filter(|_| in_columns).into_iter().for_each(|entry| entry.push(rest));
-            } else if let Some((key, value)) = line.split_once(':') {
-                in_columns = key == "datatype";
-                if key == "delimiter" {
-                    declared.delimiter = if unquote(value) == "\\t" {
-                        Some(b'\t')
-                    } else {
-                        unquote(value).bytes().next().filter(|byte| b" ,;|\t".contains(byte))
-                    };
-                }
+        let (mut columns, mut objects) = (HashMap::<_, Keys>::new(), HashMap::<_, Keys>::new());
+        let outcome = walk(&lines.collect::<Vec<_>>().join("\n"), |keys, index, value| match keys {
+            ["delimiter"] => declared.delimiter = value.bytes().next().filter(|byte| b" ,;|\t".contains(byte)),
+            ["datatype", key] => drop(columns.entry(index).or_default().insert((*key).to_owned(), value)),
+            ["meta", "__serialized_columns__", name, rest @ ..] => {
+                objects.entry((*name).to_owned()).or_default().insert(rest.join("."), value);
             }
+            _ => {}
+        });
+        if let Err(error) = outcome {
+            let text = format!(
+                "its YAML header is damaged ({}), so units and formats of time may be missed; write it again",
+                error.info()
+            );
+            declared.warning = Some(("header", text));
         }
-        for entry in entries {
-            let joined = entry.concat();
-            let pairs: Vec<_> = match joined.trim().strip_prefix('{') {
-                Some(flow) => flow_pairs(flow.strip_suffix('}').unwrap_or(flow)).collect(),
-                // Deeper lines belong to another key.
-                None => entry.into_iter().filter(|line| !line.starts_with("  ")).collect(),
-            };
-            let pairs = pairs.iter().filter_map(|pair| pair.split_once(':'));
-            let keys: HashMap<_, _> =
-                pairs.map(|(key, value)| (key.trim().to_owned(), unquote(value).to_owned())).collect();
-            if let Some(name) = keys.get("name") {
-                declared.columns.insert(name.clone(), keys);
-            }
-        }
+        declared.columns = columns.into_values().filter_map(|keys| Some((keys.get("name")?.clone(), keys))).collect();
+        objects.values().for_each(|object| declared.note_time(object));
         declared
+    }
+
+    /// A `Time` is stored in its format, or else as two parts of a Julian date, which need no word.
+    fn note_time(&mut self, object: &Keys) {
+        let column = object.get("value.name").or(object.get("value.data.name"));
+        let (Some(column), Some(class), Some(format)) = (column, object.get("__class__"), object.get("format")) else {
+            return;
+        };
+        if class.ends_with(".Time") {
+            self.time_formats.insert(column.clone(), TimeFormat::Astropy(format.clone()));
+        } else if class.ends_with(".TimeDelta") && format == "sec" {
+            self.columns.entry(column.clone()).or_default().insert("unit".to_owned(), "s".to_owned());
+        }
     }
 
     pub(super) fn get(&self, column: &str, key: &str) -> Option<&str> {
         self.columns.get(column)?.get(key).map(String::as_str)
     }
 
+    /// `field`, with what is declared about it.
     pub fn with_unit(&self, mut field: Field) -> Field {
         if let Some(unit) = self.get(field.name(), "unit") {
             field.metadata_mut().insert(UNIT.to_owned(), unit.to_owned());
+        }
+        if let Some(format) = self.time_formats.get(field.name()) {
+            format.mark(&mut field);
+        }
+        if let Some(likeness) = self.likenesses.get(field.name()) {
+            likeness.mark(&mut field);
         }
         field
     }

@@ -3,9 +3,11 @@
 use super::cells::array_body;
 use super::ecsv::Declarations;
 use super::lines::{Fields, Lines, Split, WHITESPACE};
+use super::unnamed::likenesses;
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::looks_numeric;
-use crate::plan::{KnownNames, is_unit};
+use crate::names::KnownNames;
+use crate::units::is_unit;
 
 /// In order of preference: a comma may be a decimal mark, and a space may be padding.
 const DELIMITERS: [u8; 5] = [b'\t', b';', b',', b'|', WHITESPACE];
@@ -44,7 +46,9 @@ fn sample(lines: &mut Lines) -> Parsed<Vec<Line>> {
     let (mut sample, mut rows, mut bytes, mut line) = (Vec::new(), 0, 0, Vec::new());
     while rows < SAMPLE_LINES && (bytes < SAMPLE_BYTES || rows < 2) && lines.append(&mut line)? {
         if line.contains(&0) && rows == 0 {
-            return Err(Fault::new("it holds binary data of no known format; give Parquet, Arrow, CSV, text or FITS"));
+            return Err(Fault::new(
+                "it holds binary data of no known format; give Parquet, Arrow, CSV, text, FITS, VOTable or Avro",
+            ));
         }
         let is_comment = is_comment(&line);
         let text = String::from_utf8_lossy(&line);
@@ -65,9 +69,6 @@ fn refuse_markup(first: &str) -> Parsed<()> {
     let found = match start.as_bytes() {
         _ if ["<!doctype", "<html", "<head", "<body"].iter().any(|tag| start.starts_with(tag)) => {
             "an HTML page, perhaps of an error or a login; download the data again"
-        }
-        _ if start.starts_with("<?xml") || start.starts_with("<votable") => {
-            "XML; save the table as CSV, FITS or Parquet"
         }
         [b'{'] | [b'['] | [b'{', b'"', ..] | [b'[', b'{', ..] => "JSON; save the table as CSV or Parquet",
         _ => return Ok(()),
@@ -95,7 +96,7 @@ impl Sniffer<'_> {
         let (mut fields, line) = (Fields::default(), &self.sample[index]);
         if fields.split(line.text.as_bytes(), delimiter, self.limit) == Split::TooManyFields && !line.is_comment {
             let found = line.text.bytes().filter(|&byte| byte == delimiter).count() + 1;
-            let fault = Fault::over_limit(found, "columns", self.limit, "--max-columns");
+            let fault = Fault::over_limit(found, "columns", self.limit, "‹max_columns›");
             return Err(fault.placed(format!("line {}", line.number)));
         }
         Ok((0..fields.len())
@@ -156,7 +157,8 @@ impl Sniffer<'_> {
             for delimiter in self.delimiters_of(row) {
                 let cells = self.cells(row, delimiter)?;
                 // `1,5 2,5` is two numbers.
-                if !is_data(&cells) || delimiter == b',' && cells.iter().any(|cell| is_two_numbers(cell)) {
+                let may_be_decimal = delimiter == b',' && !self.sample[row].text.contains('.');
+                if !is_data(&cells) || may_be_decimal && cells.iter().any(|cell| is_two_numbers(cell)) {
                     continue;
                 }
                 let above = row.checked_sub(1).map(|above| self.cells(above, delimiter)).transpose()?;
@@ -179,7 +181,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
     refuse_markup(&top.text)?;
     let is_ecsv = top.is_comment && top.text.trim_start().starts_with("%ECSV");
     let yaml = sample.iter().take_while(|line| is_ecsv && line.is_comment);
-    let declared = Declarations::parse(yaml.map(|line| line.text.strip_prefix(' ').unwrap_or(&line.text)));
+    let mut declared = Declarations::parse(yaml.skip(1).map(|line| line.text.strip_prefix(' ').unwrap_or(&line.text)));
     if top.text.trim_matches('"').strip_prefix("sep=").is_some_and(|rest| rest.len() == 1) {
         sample.remove(0);
     }
@@ -210,7 +212,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
                 return Err(Fault::at(format!("line {}", sample[above].number), problem));
             }
         }
-        // Under the names may come units, a rule of dashes, or an IPAC table's types.
+        // Under the names may come units, a rule of dashes, or a row of types.
         while let Some(row) = sniffer.rows_from(next).next() {
             let cells = sniffer.cells(row, delimiter)?;
             let is_rule = sample[row].text.bytes().all(|byte| b"-=+:|,; \t".contains(&byte));
@@ -234,6 +236,11 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
     }
     for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty() || header.is_none()) {
         *name = format!("col{}", index + 1);
+    }
+
+    if header.is_none() {
+        let rows = sniffer.rows_from(0).map(|row| sniffer.cells(row, delimiter)).collect::<Parsed<Vec<_>>>()?;
+        declared.likenesses = likenesses(&rows).into_iter().map(|(at, like)| (names[at].clone(), like)).collect();
     }
 
     let mut is_array: Vec<_> =

@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use crate::error::{Fault, Parsed};
 use crate::table::Contents;
 
-pub(super) struct Lines {
+pub(in crate::table) struct Lines {
     reader: BufReader<Box<dyn Read + Send>>,
     /// The number of the line last read, from 1.
     pub number: u64,
@@ -60,10 +60,10 @@ impl Lines {
 }
 
 /// A space stands for any run of spaces and tabs.
-pub(super) const WHITESPACE: u8 = b' ';
+pub(in crate::table) const WHITESPACE: u8 = b' ';
 
 #[derive(PartialEq)]
-pub(super) enum Split {
+pub(in crate::table) enum Split {
     Complete,
     /// The line ends inside quotes.
     OpenQuote,
@@ -72,7 +72,7 @@ pub(super) enum Split {
 
 /// Where the fields of a line are. Quotes follow RFC 4180, but may have spaces around them.
 #[derive(Default)]
-pub(super) struct Fields {
+pub(in crate::table) struct Fields {
     /// Each with whether it may hold doubled quotes.
     ranges: Vec<(Range<usize>, bool)>,
 }
@@ -163,6 +163,13 @@ impl Fields {
         }
         true
     }
+}
+
+/// `line` with `""` for each `\"`, if it then has exactly `count` fields.
+pub(super) fn with_doubled_quotes(line: &[u8], delimiter: u8, count: usize) -> Option<Vec<u8>> {
+    let (mut doubled, mut fields) = (line.to_vec(), Fields::default());
+    memchr::memmem::find_iter(line, b"\\\"").for_each(|at| doubled[at] = b'"');
+    (fields.split(&doubled, delimiter, count + 1) == Split::Complete && fields.len() == count).then_some(doubled)
 }
 
 /// Each pair of quotes as one.

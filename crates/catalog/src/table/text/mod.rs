@@ -3,7 +3,8 @@
 mod cells;
 mod ecsv;
 mod header;
-mod lines;
+pub(super) mod lines;
+mod unnamed;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use super::{BATCH_VALUES, Batch, Contents, Table, UNIT, UNTYPED};
 use crate::ReadOptions;
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::looks_numeric;
-use crate::plan::KnownNames;
+use crate::names::KnownNames;
 
 const BATCH_BYTES: usize = 1 << 20;
 
@@ -42,6 +43,7 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<Table> {
         WHITESPACE => "text",
         _ => "CSV",
     };
+    let warning = header.declared.warning.clone();
     let allows_decimal_comma = header.delimiter != b',';
     let mut table = Table::new(format, schema.clone(), move |selection| {
         let mut rows = Rows {
@@ -58,6 +60,7 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<Table> {
         Ok(Box::new(std::iter::from_fn(move || rows.next_batch().transpose())))
     });
     table.allows_decimal_comma = allows_decimal_comma;
+    table.warnings.extend(warning);
     Ok(table)
 }
 
@@ -136,6 +139,12 @@ impl Rows {
             if is_comment(&self.line) {
                 self.note_comment(number);
                 continue;
+            }
+            // The AAVSO escapes the quotes in a comment with backslashes.
+            let is_amiss = split != Split::Complete || self.fields.len() != expected;
+            if is_amiss && let Some(line) = lines::with_doubled_quotes(&self.line, delimiter, expected) {
+                self.line = line;
+                split = self.fields.split(&self.line, delimiter, limit);
             }
             while split == Split::OpenQuote {
                 self.line.push(b'\n');

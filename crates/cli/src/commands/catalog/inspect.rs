@@ -94,6 +94,7 @@ fn as_json(report: &Report) -> Value {
         "other_bands": report.other_bands,
         "kept": report.kept(),
         "kept_per_band": by_band(|counts| counts.1),
+        "kept_negative": report.layouts.iter().any(|(layout, _)| layout.sign.is_some()).then_some(report.negative),
         "kept_time_min": report.time_range.map(|range| range.0),
         "kept_time_max": report.time_range.map(|range| range.1),
         "kept_mjd_min": report.mjd_range.map(|range| range.0),

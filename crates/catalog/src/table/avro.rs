@@ -1,0 +1,142 @@
+//! Avro container files, such as the alert packets of ZTF and Rubin.
+//!
+//! arrow-avro decodes the records. The blocks are framed here, since its own reader takes a file that is cut inside a
+//! block for a whole one, and never returns from a block with too low a count.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use arrow_avro::compression::CompressionCodec;
+use arrow_avro::reader::{Decoder, DecoderMode, ReaderBuilder, read_header_info};
+use arrow_avro::schema::{Fingerprint, FingerprintAlgorithm, SchemaStore};
+use arrow_schema::ArrowError;
+
+use super::{Batch, Table};
+use crate::error::{Fault, Parsed, decode};
+
+const FORMAT: &str = "Avro";
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 1 << 20;
+/// Writers close a block at some 64 kB, or after one record.
+const BLOCK_BYTES: usize = 256 << 20;
+
+struct Records {
+    file: BufReader<Box<dyn Read + Send>>,
+    codec: Option<CompressionCodec>,
+    sync: [u8; 16],
+    decoder: Decoder,
+    block: Vec<u8>,
+    /// Where the block's next record starts, and how many are left.
+    next: usize,
+    left: u64,
+}
+
+pub(super) fn open(bytes: Box<dyn Read + Send>) -> Parsed<Table> {
+    let mut file = BufReader::new(bytes);
+    let header = decode(FORMAT, || read_header_info(&mut file))?;
+    let codec = decode(FORMAT, || header.compression())?;
+    let decoder = decode(FORMAT, || -> Result<_, ArrowError> {
+        let mut schemas = SchemaStore::new_with_type(FingerprintAlgorithm::Id);
+        schemas.set(Fingerprint::Id(0), header.writer_schema()?)?;
+        let builder = ReaderBuilder::new().with_writer_schema_store(schemas).with_batch_size(BATCH_ROWS);
+        builder.with_decoder_mode(DecoderMode::UnframedDatum).build_decoder()
+    })?;
+    let schema = decoder.schema();
+    let mut records = Records { file, codec, sync: header.sync(), decoder, block: Vec::new(), next: 0, left: 0 };
+    Ok(Table::new(FORMAT, schema, move |_| Ok(Box::new(std::iter::from_fn(move || records.batch().transpose())))))
+}
+
+fn corrupt(cause: &str) -> Fault {
+    Fault::corrupt(FORMAT, cause)
+}
+
+fn unreadable(error: io::Error) -> Fault {
+    if error.kind() == io::ErrorKind::UnexpectedEof { corrupt("it ends inside a block") } else { error.into() }
+}
+
+fn too_large() -> Fault {
+    Fault::new(format!("it has a block of over {} MiB, which is the limit; write smaller blocks", BLOCK_BYTES >> 20))
+}
+
+fn unpack(packed: impl Read) -> Parsed<Vec<u8>> {
+    let mut block = Vec::new();
+    decode(FORMAT, || packed.take(BLOCK_BYTES as u64 + 1).read_to_end(&mut block))?;
+    if block.len() > BLOCK_BYTES { Err(too_large()) } else { Ok(block) }
+}
+
+/// Avro puts the CRC-32 of the unpacked bytes after them.
+fn unpack_snappy(packed: &[u8]) -> Parsed<Vec<u8>> {
+    let (packed, sum) = packed.split_last_chunk().ok_or_else(|| corrupt("a block has no checksum"))?;
+    if decode(FORMAT, || snap::raw::decompress_len(packed))? > BLOCK_BYTES {
+        return Err(too_large());
+    }
+    let block = decode(FORMAT, || snap::raw::Decoder::new().decompress_vec(packed))?;
+    let mut found = flate2::Crc::new();
+    found.update(&block);
+    if found.sum() == u32::from_be_bytes(*sum) { Ok(block) } else { Err(corrupt("a block fails its checksum")) }
+}
+
+impl Records {
+    /// A count: seven bits to a byte, with the sign in the lowest.
+    fn count(&mut self) -> Parsed<u64> {
+        let (mut zigzag, mut byte) = (0, [0]);
+        for shift in (0..64).step_by(7) {
+            self.file.read_exact(&mut byte).map_err(unreadable)?;
+            zigzag |= u64::from(byte[0] & 0x7f) << shift;
+            if byte[0] < 0x80 && zigzag % 2 == 0 {
+                return Ok(zigzag / 2);
+            } else if byte[0] < 0x80 {
+                break;
+            }
+        }
+        Err(corrupt("a block has no valid size"))
+    }
+
+    /// False at the end of the file.
+    fn read_block(&mut self) -> Parsed<bool> {
+        if self.next != self.block.len() {
+            return Err(corrupt("a block is longer than its records"));
+        }
+        if self.file.fill_buf()?.is_empty() {
+            return Ok(false);
+        }
+        let (records, size) = (self.count()?, self.count()?);
+        if size > BLOCK_BYTES as u64 {
+            return Err(too_large());
+        }
+        let (mut packed, mut sync) = (Vec::new(), [0; 16]);
+        self.file.by_ref().take(size).read_to_end(&mut packed)?;
+        self.file.read_exact(&mut sync).map_err(unreadable)?;
+        if sync != self.sync {
+            return Err(corrupt("a block does not end with the file's marker"));
+        }
+        self.block = match self.codec {
+            None => packed,
+            Some(CompressionCodec::Deflate) => unpack(flate2::bufread::DeflateDecoder::new(&packed[..]))?,
+            Some(CompressionCodec::Snappy) => unpack_snappy(&packed)?,
+            Some(CompressionCodec::ZStandard) => unpack(zstd::Decoder::with_buffer(&packed[..])?)?,
+            Some(CompressionCodec::Bzip2 | CompressionCodec::Xz) => {
+                return Err(Fault::new(
+                    "it is Avro packed with bzip2 or xz; write it with deflate, snappy or zstandard",
+                ));
+            }
+        };
+        if records > self.block.len() as u64 {
+            return Err(corrupt("a block counts more records than bytes"));
+        }
+        (self.next, self.left) = (0, records);
+        Ok(true)
+    }
+
+    fn batch(&mut self) -> Parsed<Option<Batch>> {
+        let mut bytes = 0;
+        while bytes < BATCH_BYTES && !self.decoder.batch_is_full() {
+            if self.left > 0 {
+                let size = decode(FORMAT, || self.decoder.decode(&self.block[self.next..]))?;
+                (self.next, self.left, bytes) = (self.next + size, self.left - 1, bytes + size);
+            } else if !self.read_block()? {
+                break;
+            }
+        }
+        Ok(decode(FORMAT, || self.decoder.flush())?.map(Batch::from))
+    }
+}

@@ -1,0 +1,36 @@
+//! What the columns of a table without a header look like, by its first rows.
+
+use crate::extract::is_missing;
+use crate::table::Likeness;
+
+/// From the Sun to the faintest galaxies.
+const MAGNITUDES: std::ops::Range<f64> = -27.0..35.0;
+const MAGNITUDE_ERRORS: std::ops::Range<f64> = 0.0..2.0;
+
+/// By column index.
+pub(super) fn likenesses(rows: &[Vec<String>]) -> Vec<(usize, Likeness)> {
+    let count = rows.first().map_or(0, Vec::len);
+    let cells = |column: usize| rows.iter().filter_map(move |row| row.get(column));
+    let number = |cell: &String| cell.replace(',', ".").parse::<f64>().ok();
+    // Some rows may hold sentinels.
+    let most = |found: usize| 2 * found > rows.len();
+    // An id repeats, and neither it nor a row's number has a fraction.
+    let changes = cells(0).zip(cells(0).skip(1)).filter(|(a, b)| a != b).count();
+    let are_times = most(changes + 1) && cells(0).any(|cell| cell.contains(['.', ',']) && number(cell).is_some());
+    // Estimates by eye have no error.
+    let is_error =
+        |cell: &&String| is_missing(cell) || number(cell).is_some_and(|error| MAGNITUDE_ERRORS.contains(&error));
+    let is_magnitude = |cell: &&String| number(cell).is_some_and(|magnitude| MAGNITUDES.contains(&magnitude));
+    let are_errors = count == 2 || most(cells(2).filter(is_error).count());
+    let mut found = Vec::new();
+    if are_times && most(cells(1).filter(is_magnitude).count()) && are_errors {
+        found.push((1, Likeness::Magnitude));
+    }
+    let are_labels = |&column: &usize| {
+        let is_label =
+            |cell: &String| cell.len() <= 12 && cell.starts_with(char::is_alphabetic) && number(cell).is_none();
+        cells(column).all(is_label) && cells(column).any(|cell| *cell != rows[0][column])
+    };
+    found.extend((2..count).find(are_labels).map(|column| (column, Likeness::Band)));
+    found
+}

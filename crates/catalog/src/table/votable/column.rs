@@ -1,0 +1,144 @@
+//! One `FIELD`, and its cells in each serialisation (VOTable 1.5, sections 5 and 6).
+
+use arrow_schema::Field;
+
+use super::FORMAT;
+use super::xml::{Attributes, Xml};
+use crate::error::{Fault, Parsed, quoted};
+use crate::table::UNTYPED;
+use crate::table::spelt::{self, Cells};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Boolean,
+    Bit,
+    Integer,
+    Float,
+    Text,
+    Complex,
+}
+
+pub(super) struct Column {
+    pub field: Field,
+    kind: Kind,
+    /// The bytes of one element.
+    width: usize,
+    /// The elements of a cell; `None` if each cell gives its own count.
+    count: Option<usize>,
+    is_array: bool,
+    pub null: Option<String>,
+}
+
+impl Column {
+    pub fn new(attributes: &Attributes) -> Parsed<Self> {
+        let name = attributes.get("name").or(attributes.get("ID")).unwrap_or_default();
+        let bad = |key: &str| {
+            let value = quoted(attributes.get(key).unwrap_or_default());
+            Fault::corrupt(FORMAT, format!("the field {} has the {key} {value}", quoted(name)))
+        };
+        let (kind, width) = match attributes.get("datatype").unwrap_or("char") {
+            "boolean" => (Kind::Boolean, 1),
+            "bit" => (Kind::Bit, 1),
+            "unsignedByte" => (Kind::Integer, 1),
+            "short" => (Kind::Integer, 2),
+            "int" => (Kind::Integer, 4),
+            "long" => (Kind::Integer, 8),
+            "float" => (Kind::Float, 4),
+            "double" => (Kind::Float, 8),
+            "char" => (Kind::Text, 1),
+            "unicodeChar" => (Kind::Text, 2),
+            "floatComplex" => (Kind::Complex, 8),
+            "doubleComplex" => (Kind::Complex, 16),
+            _ => return Err(bad("datatype")),
+        };
+        let size = attributes.get("arraysize").filter(|size| !size.is_empty()).unwrap_or("1");
+        let product = || size.split('x').try_fold(1usize, |product, side| product.checked_mul(side.parse().ok()?));
+        let count = if size.ends_with('*') { None } else { Some(product().ok_or_else(|| bad("arraysize"))?) };
+        let is_array = count != Some(1) && kind != Kind::Text;
+        let mut field = spelt::field(name, attributes.get("unit"), is_array);
+        if kind == Kind::Text {
+            field.metadata_mut().remove(UNTYPED);
+        }
+        Ok(Self { field, kind, width, count, is_array, null: None })
+    }
+
+    /// Whether its cells take no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.count == Some(0)
+    }
+
+    fn push(&self, index: usize, element: &str, out: &mut Cells) -> Parsed<()> {
+        let is_null = self.null.as_deref() == Some(element) || self.kind == Kind::Boolean && element == "?";
+        let hex = element.strip_prefix("0x").filter(|_| self.kind == Kind::Integer);
+        match hex.and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
+            _ if is_null => out.push(index, ""),
+            Some(number) => out.push(index, &number.to_string()),
+            None => out.push(index, element),
+        }
+    }
+
+    /// Adds the text of a `TD`.
+    pub fn push_text(&self, index: usize, text: &str, out: &mut Cells) -> Parsed<()> {
+        if !self.is_array {
+            return self.push(index, text, out);
+        }
+        for word in text.split_whitespace() {
+            if self.kind == Kind::Bit {
+                word.chars().try_for_each(|bit| out.push(index, bit.encode_utf8(&mut [0; 4])))?;
+            } else {
+                self.push(index, word, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads one cell of a binary stream, and adds it if it is wanted.
+    pub fn read_binary(&self, index: usize, is_null: bool, xml: &mut Xml, out: &mut Cells) -> Parsed<()> {
+        let count = match self.count {
+            Some(count) => count,
+            None => unsigned(xml.take(4)?) as usize,
+        };
+        let bytes =
+            xml.take(if self.kind == Kind::Bit { count.div_ceil(8) } else { count.saturating_mul(self.width) })?;
+        if !out.wants(index) {
+            return Ok(());
+        }
+        match self.kind {
+            _ if is_null => self.push_text(index, "", out),
+            Kind::Text => self.push(index, text(bytes, self.width).trim(), out),
+            // Writers differ in which bit of the byte they set for one alone.
+            Kind::Bit if !self.is_array => out.push(index, if bytes[0] == 0 { "0" } else { "1" }),
+            Kind::Bit => (0..count)
+                .try_for_each(|at| out.push(index, if bytes[at / 8] & 0x80 >> (at % 8) == 0 { "0" } else { "1" })),
+            _ => bytes.chunks_exact(self.width).try_for_each(|element| self.push(index, &self.spell(element), out)),
+        }
+    }
+
+    /// An element as `TABLEDATA` would have it, so that every serialisation gives the same numbers.
+    fn spell(&self, bytes: &[u8]) -> String {
+        match (self.kind, self.width) {
+            (Kind::Boolean, _) if bytes[0].is_ascii_alphanumeric() => char::from(bytes[0]).to_string(),
+            (Kind::Boolean, _) => String::new(),
+            (Kind::Float, 4) => format!("{:?}", f32::from_bits(unsigned(bytes) as u32)),
+            (Kind::Float, _) => format!("{:?}", f64::from_bits(unsigned(bytes))),
+            (Kind::Integer, 1) => bytes[0].to_string(),
+            (Kind::Integer, 2) => (unsigned(bytes) as i16).to_string(),
+            (Kind::Integer, 4) => (unsigned(bytes) as i32).to_string(),
+            (Kind::Integer, _) => (unsigned(bytes) as i64).to_string(),
+            _ => "a complex number".to_owned(),
+        }
+    }
+}
+
+fn unsigned(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
+/// Text ends at a zero.
+fn text(bytes: &[u8], width: usize) -> String {
+    if width == 1 {
+        return String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned();
+    }
+    let units: Vec<_> = bytes.chunks_exact(2).map(|pair| unsigned(pair) as u16).take_while(|unit| *unit != 0).collect();
+    String::from_utf16_lossy(&units)
+}

@@ -1,0 +1,176 @@
+//! Units of time and brightness, and origins of time, as files spell them.
+
+use std::str::FromStr;
+
+use chrono::NaiveDateTime;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const JD_OF_MJD_ZERO: f64 = 2_400_000.5;
+const SECONDS: f64 = 86_400.0;
+pub(crate) const JULIAN_YEAR: f64 = 365.25;
+const BESSELIAN_YEAR: f64 = 365.242_198_781;
+pub(crate) const MJD_OF_1970: f64 = 40_587.0;
+/// TESS counts from BJD 2457000, and Kepler from BJD 2454833.
+pub(crate) const MJD_OF_BTJD_ZERO: f64 = 56_999.5;
+pub(crate) const MJD_OF_BKJD_ZERO: f64 = 54_832.5;
+
+/// A unit of time.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct TimeUnit {
+    pub(crate) per_day: f64,
+}
+
+impl FromStr for TimeUnit {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let per_day = match name.trim().to_ascii_lowercase().as_str() {
+            "cy" => 1.0 / 36_525.0,
+            "yr" | "a" | "year" | "years" => 1.0 / 365.25,
+            "d" | "day" | "days" | "mjd" | "mjdate" | "jd" | "jdate" | "hjd" | "bjd" => 1.0,
+            "h" | "hr" | "hour" | "hours" => 24.0,
+            "min" | "minute" | "minutes" => 1440.0,
+            "s" | "sec" | "second" | "seconds" => 86_400.0,
+            "ks" => 86.4,
+            "ms" => 86_400e3,
+            "us" => 86_400e6,
+            "ns" => 86_400e9,
+            _ => return Err("use d, h, min, s, ms, us, ns or yr".to_owned()),
+        };
+        Ok(Self { per_day })
+    }
+}
+
+/// The units in a day and the MJD of zero, for each of astropy's and lightkurve's numeric formats of time.
+pub(crate) fn astropy_format(name: &str) -> Option<(f64, f64)> {
+    Some(match name {
+        "mjd" => (1.0, 0.0),
+        "jd" => (1.0, -JD_OF_MJD_ZERO),
+        "btjd" => (1.0, MJD_OF_BTJD_ZERO),
+        "bkjd" => (1.0, MJD_OF_BKJD_ZERO),
+        "plot_date" => (1.0, MJD_OF_1970),
+        "unix" | "unix_tai" => (SECONDS, MJD_OF_1970),
+        "gps" => (SECONDS, 44_244.0 + 19.0 / SECONDS),
+        "galexsec" => (SECONDS, 44_244.0),
+        "cxcsec" => (SECONDS, 50_814.0),
+        "jyear" | "decimalyear" => (1.0 / JULIAN_YEAR, 51_544.5 - 2000.0 * JULIAN_YEAR),
+        "byear" => (1.0 / BESSELIAN_YEAR, 15_019.813_52 - 1900.0 * BESSELIAN_YEAR),
+        _ => return None,
+    })
+}
+
+/// The MJD of a time as astropy spells it in `yday`, `jyear_str` or `byear_str`: `2020:032:12:00:00`, `J2020.087`.
+pub(crate) fn spelt_epoch(text: &str) -> Option<f64> {
+    let (format, number) = match text.split_at_checked(1)? {
+        ("J", year) => ("jyear", year.parse().ok()?),
+        ("B", year) => ("byear", year.parse().ok()?),
+        _ => {
+            let time = NaiveDateTime::parse_from_str(text, "%Y:%j:%H:%M:%S%.f").ok()?;
+            ("unix", time.and_utc().timestamp_micros() as f64 * 1e-6)
+        }
+    };
+    astropy_format(format).map(|(per_day, origin)| number / per_day + origin)
+}
+
+/// The days to add for MJD, if `text` says what was taken from a date, as `BJD - 2457000, days` and `MJD-50000` do.
+pub(crate) fn origin_in(text: &str) -> Option<f64> {
+    let text = text.to_ascii_lowercase().replace('−', "-");
+    text.match_indices("jd").find_map(|(at, _)| {
+        let after_name =
+            text[at..].trim_start_matches(|letter: char| letter.is_alphabetic() || "_() ".contains(letter));
+        let digits = after_name.strip_prefix('-')?.trim_start();
+        let end = digits.find(|letter: char| !letter.is_ascii_digit() && !".,".contains(letter));
+        let taken: f64 = digits[..end.unwrap_or(digits.len())].replace(',', "").trim_end_matches('.').parse().ok()?;
+        if (2_400_000.0..2_500_000.0).contains(&taken) {
+            return Some(taken - JD_OF_MJD_ZERO);
+        }
+        let is_modified = text[..at].trim_end_matches(['h', 'b']).ends_with('m');
+        (is_modified && (10_000.0..100_000.0).contains(&taken)).then_some(taken)
+    })
+}
+
+/// A unit of brightness, as a multiple of a base: `mJy` and `10-3Jy` are both 0.001 `Jy`.
+#[derive(Debug, PartialEq)]
+pub(crate) struct BrightnessUnit {
+    pub scale: f64,
+    /// `Jy`, `mag`, `%`, or any other unit as it is spelt.
+    pub base: String,
+}
+
+const PREFIXES: [(&str, f64); 9] = [
+    ("", 1.0),
+    ("m", 1e-3),
+    ("milli", 1e-3),
+    ("u", 1e-6),
+    ("µ", 1e-6),
+    ("μ", 1e-6),
+    ("micro", 1e-6),
+    ("n", 1e-9),
+    ("nano", 1e-9),
+];
+/// The AB magnitude of 1 Jy.
+const JANSKY_ZERO_POINT: f64 = 8.9;
+const NANOMAGGY_ZERO_POINT: f64 = 22.5;
+
+impl BrightnessUnit {
+    pub fn parse(text: &str) -> Self {
+        let (factor, name) = split_factor(text.trim());
+        let multiple_of = |spellings: &[&str]| {
+            let prefix = spellings.iter().find_map(|spelling| name.strip_suffix(spelling))?;
+            PREFIXES.iter().find(|(known, _)| *known == prefix).map(|(_, scale)| *scale)
+        };
+        let (scale, base) = if let Some(scale) = multiple_of(&["Jy", "jansky", "Jansky"]) {
+            (scale, "Jy")
+        } else if let Some(scale) = multiple_of(&["mag"]) {
+            (scale, "mag")
+        } else if ["nmgy", "nMgy", "nanomaggy", "nanomaggies"].contains(&name) {
+            (10f64.powf(0.4 * (JANSKY_ZERO_POINT - NANOMAGGY_ZERO_POINT)), "Jy")
+        } else {
+            (1.0, if name == "percent" { "%" } else { name })
+        };
+        Self { scale: factor * scale, base: base.to_owned() }
+    }
+
+    /// The AB magnitude of one of this unit.
+    pub fn zero_point(&self) -> Option<f64> {
+        let zero_point = JANSKY_ZERO_POINT - 2.5 * self.scale.log10();
+        // Rounded, so that `uJy` equals the 23.9 of a preset.
+        (self.base == "Jy").then_some((zero_point * 1e9).round() / 1e9)
+    }
+
+    /// Whether the base is known here, so that another known base is surely another kind of quantity.
+    pub fn is_known(&self) -> bool {
+        ["Jy", "mag", "%"].contains(&self.base.as_str())
+    }
+}
+
+/// A leading power of ten and the rest. CDS writes `10-3`, FITS and VOTable `10**-3` or `10^-3`, astropy `0.001`.
+fn split_factor(text: &str) -> (f64, &str) {
+    let is_numeric = |(at, letter): &(usize, char)| {
+        let is_exponent = *letter == 'e' && text[at + 1..].starts_with(['+', '-']) && *at > 0;
+        letter.is_ascii_digit() || ".+-*^(){}".contains(*letter) || is_exponent
+    };
+    let end = text.char_indices().find(|letter| !is_numeric(letter)).map_or(text.len(), |(at, _)| at);
+    let number = text[..end].trim_end_matches(['.', '*']);
+    let power = number.strip_prefix("10").filter(|power| power.starts_with(['+', '-', '*', '^']));
+    let factor = match power {
+        Some(power) => format!("1e{}", power.trim_matches(['*', '^', '(', ')', '{', '}'])).parse(),
+        None => number.parse::<f64>(),
+    };
+    match factor {
+        Ok(factor) if factor.is_normal() && factor > 0.0 => (factor, text[end..].trim_start()),
+        _ => (1.0, text),
+    }
+}
+
+/// A unit without the brackets around it.
+pub(crate) fn bare_unit(text: &str) -> &str {
+    text.trim_matches(['(', ')', '[', ']', ' '])
+}
+
+/// Whether a cell under a column's name could be its unit. A lone `a` is more likely an id.
+pub(crate) fn is_unit(cell: &str) -> bool {
+    let unit = bare_unit(cell);
+    let is_time = unit != "a" && unit.parse::<TimeUnit>().is_ok() || origin_in(unit).is_some();
+    is_time || ["Jy", "mag"].contains(&BrightnessUnit::parse(unit).base.as_str())
+}
