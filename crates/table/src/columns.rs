@@ -24,6 +24,9 @@ pub(crate) const EMBEDDING: &str = "embedding";
 /// Where `embedding` stands among the columns.
 pub(crate) const EMBEDDING_INDEX: usize = 5;
 
+/// A wider vector is taken for damage: no model comes near.
+const WIDEST: i32 = 1 << 22;
+
 /// The type of an embedding's stored numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -84,7 +87,7 @@ impl Shape {
             DataType::List(rows) => (rows.data_type(), true),
             vector => (vector, false),
         };
-        let DataType::FixedSizeList(number, width @ 1..) = vector else { return None };
+        let DataType::FixedSizeList(number, width @ 1..=WIDEST) = vector else { return None };
         let dtype = [Dtype::Float32, Dtype::Float16].into_iter().find(|dtype| dtype.arrow() == *number.data_type())?;
         let mut shape = Self { width: *width as usize, is_sequence, dtype, wide_bands };
         shape.width /= shape.curves_per_row();

@@ -26,7 +26,7 @@ pub enum Error {
     )]
     NotATable { path: PathBuf },
     /// A file that is no part has a part's name.
-    #[error("{}: lcembed did not write it for this folder; move it away, or choose another output", path.display())]
+    #[error("{}: it is damaged, or lcembed did not write it for this folder; move it away", path.display())]
     InTheWay { path: PathBuf },
     /// A folder has no manifest.
     #[error("{}: it has no {}; name a folder that `lcembed embed -o` wrote", folder.display(), crate::MANIFEST)]

@@ -236,9 +236,8 @@ impl Folder {
         if !self.had_part(index) {
             return Ok(None);
         }
-        let part = StoredFile::open(&self.part(index))?;
+        let (part, recipe) = StoredFile::open_part(&self.part(index))?;
         let origin = Origin::of(&part).ok_or_else(|| Error::InTheWay { path: part.path.clone() })?;
-        let recipe = part.recipe()?;
         recipe.check_resumable(&self.manifest.recipe).map_err(|difference| self.other_job(Some(name), difference))?;
         Ok(Some((recipe, origin)))
     }
@@ -290,8 +289,7 @@ impl Folder {
         let (mut types, mut recipe, mut sound) = (ColumnTypes::default(), self.manifest.recipe.clone(), Vec::new());
         for name in parts {
             // The shard that a damaged part belongs to reports it.
-            let Ok(part) = StoredFile::open(&self.path.join(name)) else { continue };
-            let Ok(its_recipe) = part.recipe() else { continue };
+            let Ok((part, its_recipe)) = StoredFile::open_part(&self.path.join(name)) else { continue };
             recipe.absorb(&its_recipe).map_err(|difference| self.other_job(Some(name), difference))?;
             sound.push((name, types.add(&part)));
         }

@@ -61,8 +61,7 @@ impl FolderStatus {
     }
 
     fn add_part(&mut self, path: &Path, recipe: &mut Recipe, types: &mut ColumnTypes) -> Result<(), String> {
-        let part = StoredFile::open(path).map_err(|error| error.to_string())?;
-        let its_recipe = part.recipe().map_err(|error| error.to_string())?;
+        let (part, its_recipe) = StoredFile::open_part(path).map_err(|error| error.to_string())?;
         recipe.absorb(&its_recipe).map_err(|difference| format!("{}: {difference}; delete it", path.display()))?;
         if let Some(verified) = &mut self.verified {
             *verified += usize::from(part.verify().map_err(|error| error.to_string())?);

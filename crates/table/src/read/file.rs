@@ -1,5 +1,6 @@
 //! One stored Parquet file.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::hash::Hasher;
 use std::io::{self, BufReader, Read};
@@ -26,6 +27,12 @@ use crate::{Error, Recipe, Shape, keys};
 
 /// About the most that is read at once. lcembed's own row groups are smaller.
 const SLICE_BYTES: usize = 32 << 20;
+/// How much of a footer's end is searched for lcembed's keys.
+const FOOTER_END_BYTES: u64 = 4 << 20;
+/// More than any encoding packs rows with ids into.
+const MOST_ROWS_IN_A_BYTE: u64 = 256;
+/// The least that a row takes in memory, for its id, band, status and counts.
+const LEAST_ROW_BYTES: usize = 32;
 
 /// An open file that several threads can read at once. It stays the same file if its name is given to another.
 #[derive(Clone)]
@@ -105,23 +112,68 @@ pub(crate) struct StoredFile {
     footer: ArrowReaderMetadata,
 }
 
-/// The decoder panics on some damaged bytes.
+thread_local! {
+    static DECODING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is in Parquet's decoder, whose panic on damaged bytes is caught and becomes an error. A
+/// program's panic hook can ask, and keep such a panic off the terminal.
+pub fn is_decoding() -> bool {
+    DECODING.get()
+}
+
 fn decode<T>(path: &Path, decoder: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Error> {
-    match panic::catch_unwind(AssertUnwindSafe(decoder)) {
+    DECODING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(decoder));
+    DECODING.set(false);
+    match outcome {
         Ok(result) => result.map_err(|error| Error::damaged(path, error)),
         Err(_) => Err(Error::damaged(path, "its contents contradict each other")),
     }
 }
 
+/// Whether a Parquet file's footer has one of these words. That tells other files from ours without the decoder,
+/// which knows no limit to how deep their columns nest.
+pub(crate) fn footer_mentions(path: &Path, file: &SharedFile, words: &[&str]) -> Result<bool, Error> {
+    let read = |start, length| file.get_bytes(start, length).map_err(|error| Error::damaged(path, error));
+    if !read(0, 4).is_ok_and(|start| start == b"PAR1"[..]) {
+        return Ok(false);
+    }
+    let end = file.length.saturating_sub(8);
+    let [a, b, c, d, b'P', b'A', b'R', b'1'] = read(end, 8)?[..] else {
+        return Err(Error::damaged(path, "it has no footer"));
+    };
+    // The metadata come last, and the columns' names are in every row group's entry.
+    let length = u64::from(u32::from_le_bytes([a, b, c, d])).min(end).min(FOOTER_END_BYTES);
+    let footer = read(end - length, length as usize)?;
+    Ok(words.iter().any(|word| memchr::memmem::find(&footer, word.as_bytes()).is_some()))
+}
+
 impl StoredFile {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let file = SharedFile::open(path)?;
+        if !footer_mentions(path, &file, &[keys::FORMAT_VERSION, EMBEDDING])? {
+            return Err(Error::NotATable { path: path.to_owned() });
+        }
         let footer = decode(path, || ArrowReaderMetadata::load(&file, Default::default()))?;
         let stored = Self { path: path.to_owned(), file, footer };
-        if stored.row_groups().iter().any(|group| !(0..=i64::from(i32::MAX)).contains(&group.num_rows())) {
-            return Err(Error::damaged(path, "a row group has an impossible size"));
+        let possible = 0..=(stored.bytes() * MOST_ROWS_IN_A_BYTE).min(i32::MAX as u64) as i64;
+        let counts = || stored.row_groups().iter().map(RowGroupMetaData::num_rows);
+        if !counts().all(|rows| possible.contains(&rows))
+            || counts().sum::<i64>() != stored.footer.metadata().file_metadata().num_rows()
+        {
+            return Err(Error::damaged(path, "its counts of rows contradict each other"));
         }
         Ok(stored)
+    }
+
+    /// A part of a folder, and its recipe.
+    pub fn open_part(path: &Path) -> Result<(Self, Recipe), Error> {
+        match Self::open(path).and_then(|part| Ok((part.recipe()?, part))) {
+            Ok((recipe, part)) => Ok((part, recipe)),
+            Err(Error::NotATable { path }) => Err(Error::InTheWay { path }),
+            Err(error) => Err(error),
+        }
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -156,7 +208,7 @@ impl StoredFile {
         for (row_group, group) in self.row_groups().iter().enumerate().filter(|(_, group)| group.num_rows() > 0) {
             let rows = group.num_rows() as usize;
             let stored_bytes = group.total_byte_size().clamp(0, SLICE_BYTES as i64 * group.num_rows()) as usize / rows;
-            let step = (SLICE_BYTES / stored_bytes.max(vector_bytes).max(1)).max(1);
+            let step = (SLICE_BYTES / stored_bytes.max(vector_bytes).max(LEAST_ROW_BYTES)).max(1);
             slices
                 .extend((0..rows).step_by(step).map(|start| Slice { row_group, rows: start..rows.min(start + step) }));
         }

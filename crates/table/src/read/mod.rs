@@ -17,6 +17,7 @@ use arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
 pub use description::Description;
 use file::Slice;
 pub(crate) use file::StoredFile;
+pub use file::is_decoding;
 use lcembed_curves::Status;
 use npy::Numbers;
 use serde::Serialize;

@@ -1,12 +1,11 @@
 //! From a path to a table.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use arrow_schema::Schema;
 
-use super::file::SharedFile;
+use super::file::{SharedFile, footer_mentions};
 use super::vectors::first_width;
 use super::{Contents, Form, Group, Numbers, StoredFile, Table, no_column};
 use crate::columns::{EMBEDDING, EMBEDDING_INDEX, ID, STATUS};
@@ -20,11 +19,6 @@ fn pair(path: &Path) -> (PathBuf, Option<PathBuf>) {
     }
     let stem = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".ids.parquet"));
     (path.to_owned(), stem.map(|stem| path.with_file_name(format!("{stem}.npy"))))
-}
-
-fn starts_as_parquet(path: &Path) -> Result<bool, Error> {
-    let mut start = [0; 4];
-    Ok(SharedFile::open(path)?.read_exact(&mut start).is_ok() && start == *b"PAR1")
 }
 
 /// The bands that a wide table joins, in order.
@@ -62,8 +56,9 @@ impl Table {
             return Manifest::is_in(path);
         }
         let parquet = pair(path).0;
-        starts_as_parquet(&parquet).unwrap_or(false)
-            && StoredFile::open(&parquet).is_ok_and(|file| file.metadata(keys::FORMAT_VERSION).is_some())
+        let found =
+            SharedFile::open(&parquet).and_then(|file| footer_mentions(&parquet, &file, &[keys::FORMAT_VERSION]));
+        found.unwrap_or(false)
     }
 
     /// Reads the footers of a Parquet file, a `.npy` pair or a finished folder.
@@ -84,9 +79,6 @@ impl Table {
 
     fn open_file(path: &Path, may_lack_recipe: bool) -> Result<Self, Error> {
         let (parquet, npy) = pair(path);
-        if !starts_as_parquet(&parquet)? {
-            return Err(Error::NotATable { path: parquet });
-        }
         let file = StoredFile::open(&parquet)?;
         let stored = file.schema().clone();
         let embedding = stored.index_of(EMBEDDING).ok();
@@ -135,13 +127,13 @@ impl Table {
             return Err(Error::Unfinished { folder: path.to_owned(), missing, parts });
         }
         let files: Vec<_> = names.iter().map(|name| path.join(name)).collect();
-        let first = StoredFile::open(&files[0])?;
+        let (first, _) = StoredFile::open_part(&files[0])?;
         let mut recipe = manifest.recipe.clone();
         let shape = shape_of(&first.path, first.schema(), &recipe)?;
         let (mut types, mut groups) = (ColumnTypes::default(), Vec::new());
         for (index, name) in names.iter().enumerate() {
-            let file = StoredFile::open(&files[index])?;
-            recipe.absorb(&file.recipe()?).map_err(|difference| Error::other_job(path, Some(name), difference))?;
+            let (file, its_recipe) = StoredFile::open_part(&files[index])?;
+            recipe.absorb(&its_recipe).map_err(|difference| Error::other_job(path, Some(name), difference))?;
             types.add(&file);
             add_groups(&mut groups, index, &file, &shape);
         }

@@ -158,6 +158,17 @@ fn damage_is_an_error_that_names_the_file() {
 }
 
 #[test]
+fn a_foreign_file_is_refused_before_it_is_decoded() {
+    // A schema of groups within groups, in Thrift's compact protocol: each has the name `a` and one child.
+    let groups = [0x48, 1, b'a', 0x15, 2, 0].repeat(100_000);
+    let footer = [&[0x15, 2, 0x19, 0xfc, 0xa0, 0x8d, 0x06], &groups[..], &[0]].concat();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(file.path(), [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat()).unwrap();
+    assert!(!Table::is_at(file.path()));
+    assert!(matches!(Table::open_any(file.path()), Err(Error::NotATable { .. })));
+}
+
+#[test]
 fn float16_overflow_is_a_status() {
     let columns = Columns::new(Shape { dtype: Dtype::Float16, ..shape(1) }, DataType::Int64, &[], &[]).unwrap();
     let mut curves = [embedded(Some(&[65504.0])), embedded(Some(&[70000.0]))];
