@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lcembed::{Embedder, Model, raw};
+use lcembed::{Device, Embedder, Model, Precision, raw};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -29,6 +29,12 @@ pub fn facts<'py>(py: Python<'py>, model: &str) -> PyResult<Bound<'py, PyDict>> 
 pub fn check_device(py: Python<'_>, device: &str) -> PyResult<()> {
     logging::start();
     py.detach(|| lcembed_backend::Backend::open(device.parse()?).map(drop)).map_err(errors::invalid)
+}
+
+/// Fails unless both are known, whether or not this machine has them.
+#[pyfunction]
+pub fn check_names(device: &str, precision: &str) -> PyResult<()> {
+    device.parse::<Device>().and(precision.parse::<Precision>()).map(drop).map_err(errors::invalid)
 }
 
 /// The float32 inputs of one window. Each part has a float64 `value`, and may have `time`, `error` and a uint8 `band`.
@@ -64,11 +70,16 @@ impl Engine {
         weights: Option<PathBuf>,
         device: &str,
         threads: usize,
+        precision: &str,
     ) -> PyResult<Self> {
         logging::start();
         let build = || {
             let builder = Embedder::builder(model.parse()?).pooling(pooling.parse()?).device(device.parse()?);
-            weights.into_iter().fold(builder.threads(threads), |builder, path| builder.weights(path)).build()
+            let builder = builder.threads(threads).precision(precision.parse()?);
+            match weights {
+                Some(path) => builder.weights(path).build(),
+                None => builder.build(),
+            }
         };
         py.detach(build).map(Self).map_err(errors::model)
     }

@@ -5,11 +5,10 @@ use std::io;
 use pyo3::exceptions::{PyNotImplementedError, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-/// Messages name the command's flags, which Python callers know as keywords.
+use crate::spelling::{as_keywords, as_model_keywords};
+
 fn message(error: &dyn ToString) -> String {
-    let text = error.to_string();
-    let reworded = |py: Python<'_>| py.import("lcembed._messages")?.call_method1("reword", (&text,))?.extract();
-    Python::attach(reworded).unwrap_or(text)
+    as_keywords(&error.to_string())
 }
 
 pub fn invalid(error: impl ToString) -> PyErr {
@@ -17,26 +16,38 @@ pub fn invalid(error: impl ToString) -> PyErr {
 }
 
 /// The subclass of `OSError` for this kind.
-fn of_kind(kind: io::ErrorKind, error: &dyn ToString) -> PyErr {
-    io::Error::new(kind, message(error)).into()
+fn of_kind(kind: io::ErrorKind, message: String) -> PyErr {
+    io::Error::new(kind, message).into()
 }
 
+/// From a model's class.
 pub fn model(error: lcembed::Error) -> PyErr {
+    of_model(&error, as_model_keywords(&error.to_string()))
+}
+
+fn of_model(error: &lcembed::Error, message: String) -> PyErr {
     use lcembed::Error;
-    match &error {
-        Error::Io { cause, .. } => of_kind(cause.kind(), &error),
-        Error::NotCached { .. } | Error::Download { .. } | Error::Checksum { .. } => {
-            PyOSError::new_err(message(&error))
-        }
-        Error::Runtime(_) => PyRuntimeError::new_err(message(&error)),
-        _ => invalid(error),
+    match error {
+        Error::Io { cause, .. } => of_kind(cause.kind(), message),
+        Error::NotCached { .. } | Error::Download { .. } | Error::Checksum { .. } => PyOSError::new_err(message),
+        Error::Runtime(_) => PyRuntimeError::new_err(message),
+        _ => PyValueError::new_err(message),
     }
 }
 
 pub fn catalog(error: lcembed_catalog::Error) -> PyErr {
-    use lcembed_catalog::Error;
     match &error {
-        Error::Output { source, .. } | Error::Spill(source) => of_kind(source.kind(), &error),
+        lcembed_catalog::Error::Spill(source) | lcembed_catalog::Error::Output { source, .. } => {
+            of_kind(source.kind(), message(&error))
+        }
+        _ => invalid(error),
+    }
+}
+
+pub fn table(error: lcembed_table::Error) -> PyErr {
+    use lcembed_table::Error;
+    match &error {
+        Error::Read { source, .. } | Error::Write { source, .. } => of_kind(source.kind(), message(&error)),
         _ => invalid(error),
     }
 }
@@ -45,7 +56,7 @@ pub fn job(error: lcembed_pipeline::Error) -> PyErr {
     use lcembed_pipeline::Error;
     match error {
         Error::Catalog(error) => catalog(error),
-        Error::Model(error) => model(error),
+        Error::Model(error) => of_model(&error, message(&error)),
         Error::Threads(_) => PyRuntimeError::new_err(message(&error)),
         _ => invalid(error),
     }
@@ -55,7 +66,7 @@ pub fn onnx(error: lcembed_onnx::Error) -> PyErr {
     use lcembed_onnx::Error;
     match &error {
         Error::Unsupported { .. } => PyNotImplementedError::new_err(message(&error)),
-        Error::Io { source, .. } => of_kind(source.kind(), &error),
+        Error::Io { source, .. } => of_kind(source.kind(), message(&error)),
         Error::Device { .. } => PyRuntimeError::new_err(message(&error)),
         _ => invalid(error),
     }

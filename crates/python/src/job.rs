@@ -1,91 +1,109 @@
-//! The catalogue job, on a thread of its own so that Python's main thread can hear Ctrl-C.
+//! The catalogue job.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use lcembed_catalog::Catalog;
-use lcembed_pipeline::{Job, Output, Summary};
-use log::Level;
-use pyo3::exceptions::PyRuntimeError;
+use lcembed_pipeline::{Error, Output, Progress, Summary};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::engine::Engine;
 use crate::source::Source;
+use crate::spelling::as_keywords;
 use crate::table::Table;
-use crate::{errors, logging};
+use crate::{errors, logging, spec, waiting};
 
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
-/// How long an interrupted call waits for its job to clean up. A job that needs longer ends in the background.
-const GRACE: Duration = Duration::from_millis(500);
-
-/// Runs `lcembed embed` with these arguments. With a `source`, that is the input, and the output is a table.
-#[pyfunction]
-pub fn embed<'py>(
-    py: Python<'py>,
-    arguments: Vec<OsString>,
-    engine: Option<&Engine>,
-    source: Option<&Source>,
-) -> PyResult<(Option<Table>, Bound<'py, PyDict>)> {
-    logging::start();
-    let (spec, inputs, output) = lcembed_cli::embed_job(arguments).map_err(|error| {
-        // The parser ends with how to use the command.
-        let text = error.to_string().replace('\'', "");
-        let is_cause = |part: &&str| !part.starts_with("Usage") && !part.starts_with("For more");
-        let causes = text.trim_start_matches("error: ").split("\n\n").take_while(is_cause).map(str::trim);
-        errors::invalid(Vec::from_iter(causes).join("; "))
-    })?;
-    let (input, cancel) = (source.map(|source| source.0.clone()), spec.read.cancel.clone());
-    let mut job = Job::new(spec);
-    if let Some(engine) = engine {
-        job = job.with_embedder(engine.0.clone());
-    }
-    let work = move || match input {
-        Some(input) => job.run(&input.into(), &Output::Memory, &|_| ()),
-        None => job.run(&Catalog::find(&inputs)?, &output, &|_| ()),
-    };
-    let mut summary = py.detach(|| interruptible(&cancel, work))?.map_err(errors::job)?;
-    let table = source.map(|_| Table(std::mem::take(&mut summary.batches)));
-    Ok((table, describe(py, &summary)?))
+/// A job that is ready to run once.
+#[pyclass(frozen, module = "lcembed._lcembed")]
+pub struct Job {
+    job: lcembed_pipeline::Job,
+    cancel: Arc<AtomicBool>,
 }
 
-fn interruptible<T: Send + 'static>(cancel: &AtomicBool, work: impl FnOnce() -> T + Send + 'static) -> PyResult<T> {
-    let (sender, result) = mpsc::channel();
-    std::thread::Builder::new().name("lcembed-job".to_owned()).spawn(move || sender.send(work()).is_ok())?;
-    loop {
-        match result.recv_timeout(SIGNAL_INTERVAL) {
-            Ok(outcome) => return Ok(outcome),
-            Err(RecvTimeoutError::Disconnected) => return Err(PyRuntimeError::new_err("the job panicked")),
-            Err(RecvTimeoutError::Timeout) => {}
+#[pymethods]
+impl Job {
+    #[new]
+    fn new(keywords: &Bound<'_, PyDict>, engine: Option<&Engine>, join: Option<&Table>) -> PyResult<Self> {
+        logging::start();
+        let cancel = Arc::new(AtomicBool::new(false));
+        let mut job = lcembed_pipeline::Job::new(spec::parse(keywords)?).cancelled_by(cancel.clone());
+        if let Some(engine) = engine {
+            job = job.with_embedder(engine.0.clone());
         }
-        if let Err(interrupt) = Python::attach(|py| py.check_signals()) {
-            cancel.store(true, Ordering::Relaxed);
-            drop(result.recv_timeout(GRACE));
-            return Err(interrupt);
+        if join.is_some() {
+            return Err(errors::invalid("there is no option ‹join›"));
         }
+        Ok(Self { job, cancel })
+    }
+
+    /// The positions of the columns that the job would read from such a table.
+    fn needed_columns(&self, py: Python<'_>, table: &Table) -> PyResult<Vec<usize>> {
+        Ok(py.detach(|| (0..table.schema().fields().len()).collect()))
+    }
+
+    fn embed_source<'py>(
+        &self,
+        py: Python<'py>,
+        source: &Source,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Table, Bound<'py, PyDict>)> {
+        let input = source.0.clone();
+        let mut summary = self.run(py, move || Ok(input.into()), Output::Memory, progress)?;
+        Ok((Table(std::mem::take(&mut summary.batches)), describe(py, &summary)?))
+    }
+
+    fn embed_files<'py>(
+        &self,
+        py: Python<'py>,
+        inputs: Vec<OsString>,
+        output: PathBuf,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Option<Table>, Bound<'py, PyDict>)> {
+        let output = Output::from_path(&output).map_err(errors::job)?;
+        let summary = self.run(py, move || Ok(Catalog::find(&inputs)?), output, progress)?;
+        Ok((None, describe(py, &summary)?))
+    }
+}
+
+impl Job {
+    /// Finding the catalogue may take requests, so it is part of what can be interrupted.
+    fn run(
+        &self,
+        py: Python<'_>,
+        find: impl FnOnce() -> Result<Catalog, Error> + Send + 'static,
+        output: Output,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Summary> {
+        let job = self.job.clone();
+        let outcome = waiting::wait(py, &self.cancel, progress, move |reporter| {
+            job.run(&find()?, &output, &|done: Progress| reporter.report(done.fraction, done.curves))
+        });
+        outcome?.map_err(errors::job)
     }
 }
 
 fn describe<'py>(py: Python<'py>, summary: &Summary) -> PyResult<Bound<'py, PyDict>> {
-    let logged = logging::capture(|| lcembed_cli::embed_report(summary));
-    let (warnings, lines): (Vec<_>, Vec<_>) = logged.into_iter().partition(|(level, _)| *level <= Level::Warn);
-    let texts = |lines: Vec<(Level, String)>| Vec::from_iter(lines.into_iter().map(|(_, text)| text));
+    fn spelt(texts: &[impl ToString]) -> Vec<String> {
+        texts.iter().map(|text| as_keywords(&text.to_string())).collect()
+    }
     let statuses = BTreeMap::from_iter(summary.statuses.iter().map(|(status, count)| (status.name(), count)));
+    let dropped = BTreeMap::from_iter(summary.report.dropped.iter().map(|(why, count)| (as_keywords(why), count)));
+    let layout = summary.report.layouts.first().map(|(layout, _)| layout);
     let described = PyDict::new(py);
     described.set_item("statuses", statuses)?;
-    described.set_item("dropped", &summary.report.dropped)?;
+    described.set_item("dropped", dropped)?;
     described.set_item("other_bands", &summary.report.other_bands)?;
     described.set_item("cut", summary.cut)?;
     described.set_item("thin_windows", summary.thin_windows)?;
-    let layout = summary.report.layouts.first().map(|(layout, _)| layout);
     described.set_item("id_column", layout.and_then(|layout| layout.id.as_ref()))?;
     described.set_item("time_column", layout.and_then(|layout| layout.time.first()))?;
-    described.set_item("lines", texts(lines))?;
-    described.set_item("warnings", texts(warnings))?;
-    described.set_item("failures", Vec::from_iter(summary.failures.iter().map(ToString::to_string)))?;
+    described.set_item("lines", spelt(&summary.lines()))?;
+    described.set_item("warnings", spelt(&summary.warnings()))?;
+    described.set_item("failures", spelt(&summary.failures))?;
     Ok(described)
 }
 
@@ -93,4 +111,5 @@ fn describe<'py>(py: Python<'py>, summary: &Summary) -> PyResult<Bound<'py, PyDi
 #[pyfunction]
 pub fn remove_pending_files() {
     lcembed_catalog::remove_pending_files();
+    lcembed_table::remove_pending_files();
 }

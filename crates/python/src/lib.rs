@@ -3,13 +3,17 @@
 //! Numbers come in through the buffer protocol and go out as `bytearray`s. Nothing computes while holding the GIL.
 
 mod buffers;
+mod columns;
 mod engine;
 mod errors;
 mod job;
 mod logging;
 mod runtime;
 mod source;
+mod spec;
+mod spelling;
 mod table;
+mod waiting;
 
 use pyo3::prelude::*;
 
@@ -20,18 +24,26 @@ mod _lcembed {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::engine::{Engine, check_device, facts, prepare};
+    use crate::engine::{Engine, check_device, check_names, facts, prepare};
     #[pymodule_export]
-    use crate::job::{embed, remove_pending_files};
+    use crate::job::{Job, remove_pending_files};
     #[pymodule_export]
     use crate::runtime::{Runtime, Tape};
     #[pymodule_export]
     use crate::source::Source;
     #[pymodule_export]
+    use crate::spec::keywords;
+    #[pymodule_export]
     use crate::table::Table;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const MAX_SPAN_DAYS: f64 = lcembed_curves::MAX_SPAN_DAYS;
+    #[pymodule_export]
+    const PLAUSIBLE_MJD: (f64, f64) = (lcembed_curves::PLAUSIBLE_MJD.start, lcembed_curves::PLAUSIBLE_MJD.end);
+    #[pymodule_export]
+    const SENTINEL: f64 = lcembed_curves::Cleaning::DEFAULT_SENTINEL;
 
     /// Runs the command line, and returns its exit status.
     #[pyfunction]

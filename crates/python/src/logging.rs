@@ -1,13 +1,9 @@
 //! Hands the library's log to Python's logger `lcembed`.
 
-use std::cell::RefCell;
-
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use pyo3::prelude::*;
 
-thread_local! {
-    static CAPTURED: RefCell<Option<Vec<(Level, String)>>> = const { RefCell::new(None) };
-}
+use crate::spelling::as_keywords;
 
 struct Bridge;
 
@@ -20,23 +16,22 @@ impl Log for Bridge {
         if !self.enabled(record.metadata()) {
             return;
         }
-        let (level, text) = (record.level(), record.args().to_string());
-        if CAPTURED.with_borrow_mut(|lines| lines.as_mut().map(|lines| lines.push((level, text.clone())))).is_some() {
-            return;
-        }
-        let level = match level {
+        let level = match record.level() {
             Level::Error => 40,
             Level::Warn => 30,
             Level::Info => 20,
             Level::Debug | Level::Trace => 10,
         };
-        Python::try_attach(|py| {
-            let logged = py.import("lcembed._messages").and_then(|module| module.call_method1("log", (level, text)));
-            logged.map(drop).unwrap_or_else(|error| error.write_unraisable(py, None));
-        });
+        let text = as_keywords(&record.args().to_string());
+        Python::try_attach(|py| log(py, level, &text).unwrap_or_else(|error| error.write_unraisable(py, None)));
     }
 
     fn flush(&self) {}
+}
+
+fn log(py: Python<'_>, level: u8, text: &str) -> PyResult<()> {
+    let logger = py.import("logging")?.call_method1("getLogger", ("lcembed",))?;
+    logger.call_method1("log", (level, "%s", text)).map(drop)
 }
 
 /// Not done on import, because the `lcembed` command installs a logger of its own.
@@ -44,11 +39,4 @@ pub fn start() {
     if log::set_logger(&Bridge).is_ok() {
         log::set_max_level(LevelFilter::Debug);
     }
-}
-
-/// What `work` logs on this thread, which Python's logger then does not get.
-pub fn capture(work: impl FnOnce()) -> Vec<(Level, String)> {
-    CAPTURED.set(Some(Vec::new()));
-    work();
-    CAPTURED.take().unwrap_or_default()
 }

@@ -80,10 +80,17 @@ impl Runtime {
         limits: (Option<u64>, Option<u64>, Option<u64>),
     ) -> PyResult<Self> {
         logging::start();
-        let options = Options::default().device(device.parse().map_err(errors::invalid)?).threads(threads);
-        let options = limits.0.into_iter().fold(options, Options::max_weights_bytes);
-        let options = limits.1.into_iter().fold(options, Options::max_working_bytes);
-        let options = limits.2.into_iter().fold(options, Options::max_iterations);
+        let mut options = Options::default().device(device.parse().map_err(errors::invalid)?).threads(threads);
+        let (weights_bytes, working_bytes, iterations) = limits;
+        if let Some(bytes) = weights_bytes {
+            options = options.max_weights_bytes(bytes);
+        }
+        if let Some(bytes) = working_bytes {
+            options = options.max_working_bytes(bytes);
+        }
+        if let Some(iterations) = iterations {
+            options = options.max_iterations(iterations);
+        }
         let runtime = py.detach(|| OnnxRuntime::load(path, &options)).map_err(errors::onnx)?;
         Ok(Self { runtime: Arc::new(runtime) })
     }

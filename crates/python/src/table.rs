@@ -1,40 +1,110 @@
-//! A table of embeddings, for Arrow's consumers and for NumPy.
+//! A table in memory: light curves on their way in, or results on their way out.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow_array::cast::AsArray;
-use arrow_array::ffi_stream::FFI_ArrowArrayStream;
-use arrow_array::types::{Float32Type, Float64Type, Int64Type, UInt64Type};
-use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchIterator};
-use arrow_cast::cast;
+use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use arrow_array::{
+    Array, ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, RecordBatchOptions, RecordBatchReader,
+    new_null_array,
+};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
-use arrow_schema::{ArrowError, DataType, SchemaRef};
-use pyo3::IntoPyObjectExt;
+use arrow_pyarrow::FromPyArrow;
+use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+use arrow_select::interleave::interleave_record_batch;
+use lcembed_catalog::Input;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyCapsule};
+use pyo3::types::PyCapsule;
 
-use crate::{buffers, errors};
+use crate::columns::{self, Column};
+use crate::{buffers, errors, waiting};
+
+/// Picked rows come in batches of this many, so that the 32-bit offsets of sequences cannot overflow.
+const PICKED_ROWS: usize = 4096;
 
 /// At least one batch.
 #[pyclass(frozen, module = "lcembed._lcembed")]
 pub struct Table(pub Vec<RecordBatch>);
 
 impl Table {
-    fn schema(&self) -> SchemaRef {
+    pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        Self(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+    }
+
+    pub fn schema(&self) -> SchemaRef {
         self.0[0].schema()
+    }
+
+    /// As an input of the reader, whose messages call it `name`. The buffers are shared.
+    pub fn input(&self, name: &str) -> Input {
+        Input::from_table(name, self.schema(), self.0.clone())
+    }
+
+    fn collect(reader: impl RecordBatchReader) -> Result<Self, ArrowError> {
+        Ok(Self::new(reader.schema(), reader.collect::<Result<_, _>>()?))
     }
 
     fn chunks(&self, name: &str) -> PyResult<Vec<&dyn Array>> {
         let index = self.schema().index_of(name).map_err(|_| PyKeyError::new_err(name.to_owned()))?;
         Ok(self.0.iter().map(|batch| batch.column(index).as_ref()).collect())
     }
+
+    /// The same rows with other columns.
+    fn rebuilt(&self, fields: Vec<Field>, mut columns: impl FnMut(&RecordBatch) -> Vec<ArrayRef>) -> PyResult<Self> {
+        let schema = Arc::new(Schema::new(fields));
+        let rebuild = |batch: &RecordBatch| {
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            RecordBatch::try_new_with_options(schema.clone(), columns(batch), &options)
+        };
+        self.0.iter().map(rebuild).collect::<Result<_, _>>().map(Self).map_err(errors::invalid)
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        self.schema().fields().iter().map(|field| field.as_ref().clone()).collect()
+    }
 }
 
 #[pymethods]
 impl Table {
+    /// From anything with `__arrow_c_stream__`. Its buffers are shared, not copied.
+    #[staticmethod]
+    fn from_stream(py: Python<'_>, data: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let reader = RecordBatchStreamReader::from_pyarrow_bound(data)?;
+        py.detach(|| Self::collect(reader)).map_err(errors::invalid)
+    }
+
+    #[staticmethod]
+    fn from_columns(named: Vec<(String, Column<'_>)>) -> PyResult<Self> {
+        let converted = named.into_iter().map(|(name, column)| column.into_arrow(name));
+        let (fields, arrays): (Vec<Field>, Vec<ArrayRef>) = converted.collect::<PyResult<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(arrays.first().map_or(0, Array::len)));
+        let batch = RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options);
+        Ok(Self(vec![batch.map_err(errors::invalid)?]))
+    }
+
+    /// From an Arrow IPC stream.
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        StreamReader::try_new(bytes, None).and_then(Self::collect).map_err(errors::invalid)
+    }
+
+    /// A stored table of embeddings.
+    #[staticmethod]
+    fn read(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        let cancel = Arc::new(AtomicBool::new(false));
+        let cancelled = cancel.clone();
+        let read = move |_: &_| {
+            let table = lcembed_table::Table::open(&path)?;
+            let batches = table.batches(None)?.take_while(|_| !cancelled.load(Ordering::Relaxed));
+            Ok(Self::new(table.schema().clone(), batches.collect::<Result<_, _>>()?))
+        };
+        waiting::wait(py, &cancel, None, read)?.map_err(errors::table)
+    }
+
     #[getter]
     fn rows(&self) -> usize {
         self.0.iter().map(RecordBatch::num_rows).sum()
@@ -50,50 +120,69 @@ impl Table {
         self.schema().metadata().iter().map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
-    fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        let batches = RecordBatchIterator::new(self.0.clone().into_iter().map(Ok), self.schema());
-        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), c"arrow_array_stream")
+    fn column<'py>(&self, py: Python<'py>, name: &str) -> PyResult<columns::Converted<'py>> {
+        columns::to_numpy(py, &self.chunks(name)?)
     }
 
-    /// A NumPy type with the values' bytes, or `object` with a list.
-    fn column<'py>(&self, py: Python<'py>, name: &str) -> PyResult<(&'static str, Bound<'py, PyAny>)> {
-        let column = arrow_select::concat::concat(&self.chunks(name)?).map_err(errors::invalid)?;
-        let converted = |to: DataType| cast(&column, &to).map_err(errors::invalid);
-        let (kind, is_whole) = (column.data_type(), column.null_count() == 0);
-        Ok(if *kind == DataType::UInt64 {
-            let values = column.as_primitive::<UInt64Type>();
-            if is_whole { ("uint64", buffers::write(py, values.values())) } else { objects(py, values.iter())? }
-        } else if kind.is_integer() {
-            let values = converted(DataType::Int64)?;
-            let values = values.as_primitive::<Int64Type>();
-            if is_whole { ("int64", buffers::write(py, values.values())) } else { objects(py, values.iter())? }
-        } else if kind.is_numeric() {
-            let values = converted(DataType::Float64)?;
-            let values = values.as_primitive::<Float64Type>().iter().map(|value| value.unwrap_or(f64::NAN));
-            ("float64", buffers::write(py, &Vec::from_iter(values)))
-        } else if *kind == DataType::Boolean {
-            objects(py, column.as_boolean().iter())?
-        } else {
-            objects(py, converted(DataType::LargeUtf8)?.as_string::<i64>().iter())?
+    fn vectors<'py>(&self, py: Python<'py>) -> PyResult<columns::Vectors<'py>> {
+        columns::vectors(py, &self.chunks("embedding")?)
+    }
+
+    /// The rows at these uint64 positions, which are all inside the table.
+    fn take(&self, py: Python<'_>, positions: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let positions = buffers::read::<u64>(positions)?;
+        let mut starts = vec![0];
+        for batch in &self.0 {
+            starts.push(starts[starts.len() - 1] + batch.num_rows());
+        }
+        let locate = |&position: &u64| {
+            let batch = starts.partition_point(|&start| start <= position as usize) - 1;
+            (batch, position as usize - starts[batch])
+        };
+        let batches = Vec::from_iter(&self.0);
+        let pick = |rows: &[u64]| interleave_record_batch(&batches, &Vec::from_iter(rows.iter().map(locate)));
+        let picked = py.detach(|| positions.chunks(PICKED_ROWS).map(pick).collect::<Result<_, _>>());
+        Ok(Self::new(self.schema(), picked.map_err(errors::invalid)?))
+    }
+
+    /// With a last column of row numbers.
+    fn numbered(&self, name: &str) -> PyResult<Self> {
+        let mut fields = self.fields();
+        fields.push(Field::new(name, DataType::Int64, false));
+        let mut start = 0;
+        self.rebuilt(fields, |batch| {
+            let rows = start..start + batch.num_rows() as i64;
+            start = rows.end;
+            [batch.columns(), &[Arc::new(Int64Array::from_iter_values(rows))]].concat()
         })
     }
 
-    /// All vectors as float32, their width, and for sequences how many each row has.
-    fn vectors<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyByteArray>, usize, Option<Vec<usize>>)> {
-        let (mut numbers, mut width, mut counts): (Vec<ArrayRef>, _, Option<Vec<usize>>) = (Vec::new(), 0, None);
-        for chunk in self.chunks("embedding")? {
-            let sequences = chunk.as_list_opt::<i32>();
-            sequences.inspect(|sequences| counts.get_or_insert_default().extend(sequences.offsets().lengths()));
-            let vectors = sequences.map_or(chunk, |sequences| sequences.values()).as_fixed_size_list();
-            width = vectors.value_length() as usize;
-            numbers.push(cast(vectors.values(), &DataType::Float32).map_err(errors::invalid)?);
+    /// With all the columns of `like`: ours at `positions`, and nulls elsewhere.
+    fn padded(&self, like: &Self, positions: Vec<usize>) -> PyResult<Self> {
+        let mut fields = Vec::from_iter(like.fields().into_iter().map(|field| field.with_nullable(true)));
+        let mut sources = vec![None; fields.len()];
+        for (source, (field, position)) in self.fields().into_iter().zip(positions).enumerate() {
+            (fields[position], sources[position]) = (field, Some(source));
         }
-        let size = numbers.iter().map(|chunk| chunk.len() * size_of::<f32>()).sum();
-        let joined = PyByteArray::new_with(py, size, |mut space| {
-            let mut chunks = numbers.iter().map(|chunk| chunk.as_primitive::<Float32Type>().values().inner());
-            Ok(chunks.try_for_each(|bytes| std::io::Write::write_all(&mut space, bytes))?)
-        });
-        Ok((joined?, width, counts))
+        // One array of nulls serves all the columns and batches of its type.
+        let longest = self.0.iter().map(RecordBatch::num_rows).max().unwrap_or(0);
+        let mut nulls: HashMap<DataType, ArrayRef> = HashMap::new();
+        let types = Vec::from_iter(fields.iter().map(|field| field.data_type().clone()));
+        self.rebuilt(fields, |batch| {
+            let column = |(source, kind): (&Option<usize>, &DataType)| match source {
+                Some(source) => batch.column(*source).clone(),
+                None => {
+                    let nulls = nulls.entry(kind.clone()).or_insert_with(|| new_null_array(kind, longest));
+                    nulls.slice(0, batch.num_rows())
+                }
+            };
+            sources.iter().zip(&types).map(column).collect()
+        })
+    }
+
+    fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        let batches = RecordBatchIterator::new(self.0.clone().into_iter().map(Ok), self.schema());
+        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), c"arrow_array_stream")
     }
 
     /// As an Arrow IPC stream.
@@ -106,21 +195,10 @@ impl Table {
         write().map_err(errors::invalid)
     }
 
-    #[staticmethod]
-    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
-        let read = || -> Result<_, ArrowError> {
-            let reader = StreamReader::try_new(bytes, None)?;
-            let empty = RecordBatch::new_empty(Arc::clone(&reader.schema()));
-            let batches = reader.collect::<Result<Vec<_>, _>>()?;
-            Ok(if batches.is_empty() { vec![empty] } else { batches })
-        };
-        read().map(Self).map_err(errors::invalid)
+    fn write_parquet(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        if lcembed_table::id_table(&path).is_some() {
+            return Err(errors::invalid("a Parquet file must not end with .npy; end it with .parquet"));
+        }
+        py.detach(|| lcembed_table::write_table(&path, &self.0)).map_err(errors::table)
     }
-}
-
-fn objects<'py, T: IntoPyObject<'py>>(
-    py: Python<'py>,
-    values: impl Iterator<Item = T>,
-) -> PyResult<(&'static str, Bound<'py, PyAny>)> {
-    Ok(("object", Vec::from_iter(values).into_bound_py_any(py)?))
 }

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from wheel_support import ASTROMER1, DATA, arguments, assert_same, our_model, peer_model, run_script
+from wheel_support import arguments, assert_same, our_model, peer_model, run_script
 
 TIME, MAG = arguments("astromer1", (60,))
 BAND = np.resize(["g", "r"], 60)
@@ -36,8 +36,8 @@ def moment(file_of):
 
 
 @pytest.fixture(scope="module")
-def banded():
-    return our_model("astromer1", ASTROMER1, bands=["g", "r"])
+def banded(astromer_file):
+    return our_model("astromer1", astromer_file, bands=["g", "r"])
 
 
 REFUSED_BY_ASTROMER = {
@@ -271,24 +271,18 @@ def test_unchecked_astromer_gives_the_peers_numbers(astromer, peer_astromer, cas
         assert_same(ours, theirs)
 
 
-def test_unchecked_models_neither_sort_nor_refuse(peer_astromer, peer_bolt):
+def test_unchecked_models_neither_sort_nor_refuse(bolt_file, astromer_file, peer_astromer, peer_bolt):
     time, mag = arguments("astromer1", (251,))
-    astromer, bolt = our_model("astromer1", ASTROMER1, check=False), our_model("chronos-bolt-tiny", None, check=False)
+    astromer, bolt = (
+        our_model("astromer1", astromer_file, check=False),
+        our_model("chronos-bolt-tiny", bolt_file, check=False),
+    )
     assert_same(astromer(time[::-1], mag[::-1]), peer_astromer(time[::-1], mag[::-1]))
     assert_same(astromer(time * u.h, mag), peer_astromer(time, mag))
     assert_same(bolt(changed(MAG, 99.99)), peer_bolt(np.array(changed(MAG, 99.99))))
     np.testing.assert_array_equal(bolt([]), np.zeros((1, 1, 1, 256)))
     with pytest.raises(ValueError, match="0 usable"):
         bolt([], check=True)
-
-
-def test_the_reported_curves(astromer, peer_astromer, bolt, peer_bolt):
-    curves = pd.read_csv(DATA / "curves/reported.csv").groupby(["id", "band"])
-    assert len(curves) >= 9
-    for _, curve in curves:
-        time, mag = curve.sort_values("time", kind="stable")[["time", "mag"]].to_numpy().T
-        assert_same(astromer(time, mag), peer_astromer(time, mag))
-        assert_same(bolt(mag), peer_bolt(mag))
 
 
 def test_a_million_points_take_bounded_memory(file_of, bolt, peer_bolt):

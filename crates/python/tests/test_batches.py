@@ -4,6 +4,7 @@ import logging
 import pickle
 import threading
 
+import astropy.table
 import astropy.units as u
 import lcembed
 import nested_pandas
@@ -13,10 +14,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from wheel_support import ASTROMER1, DATA, arguments, assert_same, our_model, run_command, run_script
+from wheel_support import COLUMNS, arguments, assert_same, our_model, rows, run_command, run_script
 
 TIME, MAG = arguments("astromer1", (60,))
-COLUMNS = ["id", "band", "status", "n_used", "n_dropped", "embedding"]
 
 
 @pytest.fixture(scope="module")
@@ -27,13 +27,9 @@ def stars_file(stars, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def expected(stars_file):
-    run_command("embed", stars_file, "-o", stars_file.with_name("out.parquet"), "--threads", 1)
+def expected(bolt_file, stars_file):
+    run_command("embed", stars_file, "-o", stars_file.with_name("out.parquet"), "--threads", 1, "--weights", bolt_file)
     return pq.read_table(stars_file.with_name("out.parquet"))
-
-
-def rows(table):
-    return pa.table(table).select(COLUMNS).to_pylist()
 
 
 def nested(stars):
@@ -53,6 +49,11 @@ TABLES = {
         pl.from_pandas(stars).group_by("id", maintain_order=True).agg(lc=pl.struct("time", "mag", "band"))
     ),
     "nested-pandas": nested,
+    "astropy": astropy.table.Table.from_pandas,
+    "structured array": lambda stars: stars.to_records(index=False),
+    "dict of series": lambda stars: dict(stars.items()),
+    "dict of lists": lambda stars: stars.to_dict("list"),
+    "dict of curves": lambda stars: stars.groupby("id", sort=False).agg(list).reset_index().to_dict("list"),
 }
 
 
@@ -91,9 +92,9 @@ def test_a_batch_gives_what_single_calls_give(file_of, name, counts, keys):
     assert table["id"].tolist() == [0, 1, 2]
 
 
-def test_the_models_options_carry_over(file_of):
+def test_the_models_options_carry_over(astromer_file, file_of):
     band = np.resize(["g", "r", "i"], 60)
-    model = our_model("astromer1", ASTROMER1, bands=["r", "g"], output="max", reduction=["beginning", "end"])
+    model = our_model("astromer1", astromer_file, bands=["r", "g"], output="max", reduction=["beginning", "end"])
     table = model.embed_batch(time=[TIME], mag=[MAG], band=[band])
     assert (table["band"].tolist(), table.summary.other_bands) == (["r", "g"], {"i": 20})
     np.testing.assert_array_equal(table.to_numpy(), model(TIME, MAG, band).reshape(2, -1))
@@ -106,12 +107,12 @@ def test_the_models_options_carry_over(file_of):
         np.testing.assert_array_equal(table.to_numpy(), model(TIME, MAG, band)[:, 0, 0])
 
 
-def test_a_seeded_draw_is_the_commands(tmp_path):
+def test_a_seeded_draw_is_the_commands(astromer_file, tmp_path):
     time, mag = arguments("astromer1", (251,))
     pq.write_table(pa.table({"id": [5] * 251, "time": time, "mag": mag}), tmp_path / "in.parquet")
-    options = ["--model", "astromer1", "--weights", ASTROMER1, "--reduction", "random-subsample", "--seed", 7]
+    options = ["--model", "astromer1", "--weights", astromer_file, "--reduction", "random-subsample", "--seed", 7]
     run_command("embed", tmp_path / "in.parquet", "-o", tmp_path / "out.npy", *options)
-    model = our_model("astromer1", ASTROMER1, reduction="random-subsample", reduction_kwargs={"rng": 7})
+    model = our_model("astromer1", astromer_file, reduction="random-subsample", reduction_kwargs={"rng": 7})
     np.testing.assert_array_equal(model.embed_batch(id=[5], time=[time], mag=[mag]), np.load(tmp_path / "out.npy"))
     assert (model.embed_batch(id=[5], time=[time], mag=[mag], seed=8).to_numpy() != np.load(tmp_path / "out.npy")).any()
 
@@ -186,6 +187,13 @@ def test_ids_are_kept_exactly(bolt, ids):
         ({"time": [TIME], "mag": [MAG], "band": ["R"], "bands": ["r"]}, "case matters"),
         ({"time": [TIME], "mag": [MAG], "min_pionts": 3}, "`min_points`"),
         ({"time": [TIME], "mag": [MAG], "device": "cpu"}, "settled when a model is built"),
+        ({"time": [TIME] * 3, "mag": [MAG] * 3, "id": ["a", "b", "a"]}, "curves 0 and 2 both have the id 'a'"),
+        ({"time": [TIME] * 2, "mag": [MAG] * 2, "id": [4, 4]}, "curves 0 and 1 both have the id '4'"),
+        ({"time": TIME, "mag": MAG, "offsets": [0, 9, 60], "id": [4.0, 4.0]}, "curves 0 and 1 both have the id"),
+        (
+            {"time": [TIME] * 3, "mag": [MAG] * 3, "id": [4, 4, 4], "band": ["g", "r", "g "]},
+            "curves 0 and 2 both have the id '4' and the band 'g'",
+        ),
         ({"mag": [MAG]}, "needs `time`"),
         ({"time": "mjd", "mag": "m"}, "need a table"),
         ({}, "give a table"),
@@ -232,8 +240,8 @@ def test_the_table_in_every_form(bolt, stars, expected):
         table["dec"]
 
 
-def test_sequences_keep_their_lengths():
-    model = our_model("chronos-bolt-tiny", None, output="sequence")
+def test_sequences_keep_their_lengths(bolt_file):
+    model = our_model("chronos-bolt-tiny", bolt_file, output="sequence")
     table = model.embed_batch(mag=[MAG, [], MAG[:20]])
     assert [sequence.shape for sequence in table["embedding"]] == [(4, 256), (0, 256), (2, 256)]
     np.testing.assert_array_equal(table["embedding"][2], model(MAG[:20])[0, 0])
@@ -255,12 +263,12 @@ def test_other_threads_run_during_a_batch(bolt, stars):
     assert len(bolt.embed_batch(pa.RecordBatchReader.from_batches(table.schema, batches()))) == 60
 
 
-def test_arrow_input_is_not_copied():
+def test_arrow_input_is_not_copied(bolt_file):
     code = """
-        import numpy as np, pyarrow as pa, lcembed
+        import sys, numpy as np, pyarrow as pa, lcembed
         def peak():
             return next(int(line.split()[1]) << 10 for line in open("/proc/self/status") if line.startswith("VmHWM"))
-        model = lcembed.ChronosBolt.from_hf("tiny", threads=1)
+        model = lcembed.ChronosBolt.from_file(sys.argv[1], size="tiny", threads=1)
         time = np.arange(20_000_000, dtype=np.float64)
         time /= 1000
         lists = pa.ListArray.from_arrays(np.arange(0, len(time) + 1, 10_000, dtype=np.int32), time)
@@ -269,15 +277,15 @@ def test_arrow_input_is_not_copied():
         assert len(model.embed_batch(table, min_points=20_000, quiet=True)) == 2000
         print((peak() - before) / time.nbytes)
     """
-    assert float(run_script(code).stdout) < 0.4
+    assert float(run_script(code, bolt_file).stdout) < 0.4
 
 
 @pytest.mark.parametrize("call", ["model.embed_batch(mag=curves)", "lcembed.embed_files(path, 'out.parquet', model)"])
-def test_ctrl_c_stops_a_job(tmp_path, call):
+def test_ctrl_c_stops_a_job(bolt_file, tmp_path, call):
     # Left alone, the job takes minutes.
     code = f"""
-        import os, signal, threading, numpy as np, pyarrow as pa, pyarrow.parquet as pq, lcembed
-        model = lcembed.ChronosBolt.from_hf("tiny", threads=1)
+        import os, signal, sys, threading, numpy as np, pyarrow as pa, pyarrow.parquet as pq, lcembed
+        model = lcembed.ChronosBolt.from_file(sys.argv[1], size="tiny", threads=1)
         curves = [np.sin(np.arange(2048.0))] * 4000
         path = "in.parquet"
         pq.write_table(pa.table({{"id": range(4000), "time": [np.arange(2048.0)] * 4000, "mag": curves}}), path)
@@ -292,18 +300,19 @@ def test_ctrl_c_stops_a_job(tmp_path, call):
         except KeyboardInterrupt:
             print("stopped", len(model.embed_batch(mag=curves[:2])))
     """  # noqa: E501
-    assert run_script(code, cwd=tmp_path).stdout == "stopped 2\n"
+    assert run_script(code, bolt_file, cwd=tmp_path).stdout == "stopped 2\n"
     assert [path.name for path in tmp_path.iterdir()] == ["in.parquet"]
 
 
-def test_embed_files_does_what_the_command_does(bolt, stars_file, expected, tmp_path):
-    summary = lcembed.embed_files(stars_file, tmp_path / "out.parquet", threads=1)
+def test_embed_files_does_what_the_command_does(bolt_file, bolt, stars, stars_file, expected, tmp_path):
+    summary = lcembed.embed_files(stars_file, tmp_path / "out.parquet", threads=1, weights=bolt_file)
     assert pq.read_table(tmp_path / "out.parquet").equals(expected, check_metadata=True)
     assert summary.statuses == {"ok": 60}
 
-    source = DATA / "curves/rrlyrae-3.csv"
+    source = tmp_path / "stars.csv"
+    stars[:300].to_csv(source, index=False)
     options = ["--bands", "r,g", "--wide", "--where", "magerr < 0.02", "--min-points", 5, "--dtype", "float16"]
-    printed = run_command("embed", source, "-o", tmp_path / "command.parquet", *options).stderr
+    printed = run_command("embed", source, "-o", tmp_path / "command.parquet", "--weights", bolt_file, *options).stderr
     summary = lcembed.embed_files(
         [source],
         tmp_path / "parts",
@@ -316,10 +325,11 @@ def test_embed_files_does_what_the_command_does(bolt, stars_file, expected, tmp_
     )
     (part,) = (tmp_path / "parts").glob("*.parquet")
     assert pq.read_table(part).equals(pq.read_table(tmp_path / "command.parquet"))
-    assert printed.startswith(str(summary))
+    # The first line warns that these weights are not the published ones.
+    assert printed.split("\n", 1)[1].startswith(str(summary))
 
 
-def test_embed_files_raises_what_the_command_prints(stars_file, tmp_path):
+def test_embed_files_raises_what_the_command_prints(bolt, stars_file, tmp_path):
     with pytest.raises(ValueError, match="absent.csv"):
         lcembed.embed_files(tmp_path / "absent.csv", tmp_path / "out.parquet")
     with pytest.raises(FileNotFoundError, match="create its folder"):
@@ -328,4 +338,4 @@ def test_embed_files_raises_what_the_command_prints(stars_file, tmp_path):
         lcembed.embed_files(stars_file, tmp_path / "out.parquet", "bolt")
     (tmp_path / "page.csv").write_text("<html></html>")
     with pytest.raises(ValueError, match="(?s)page.csv.*1 part"):
-        lcembed.embed_files([stars_file, tmp_path / "page.csv"], tmp_path / "parts")
+        lcembed.embed_files([stars_file, tmp_path / "page.csv"], tmp_path / "parts", bolt)

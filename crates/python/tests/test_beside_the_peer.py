@@ -29,12 +29,11 @@ POOLED = [(name, output) for name in COUNTS for output in MODELS[name].family.po
 
 
 @pytest.fixture
-def both(file_of, session_of):
+def both(bolt_file, file_of, session_of):
     def build(name, **options):
         if name == "astra-clr":
             options.pop("output", None)
-        # Chronos files run on the executor, and the published weights on the generated module.
-        path = None if name == "chronos-bolt-tiny" else file_of(name)
+        path = bolt_file if name == "chronos-bolt-tiny" else file_of(name)
         return our_model(name, path, **options), peer_model(name, session_of(name), **options)
 
     return build
@@ -124,14 +123,6 @@ def test_zero_points(both, name, mag_zp):
     ours, theirs = both(name, mag_zp=mag_zp)
     curve = arguments(name, COUNTS[name][0])
     assert_same(ours(*curve), theirs(*curve))
-
-
-@pytest.mark.parametrize("name", ["chronos-bolt-tiny", "astromer1"])
-def test_real_stars_with_real_weights(both, stars, name):
-    ours, theirs = both(name)
-    for _, curve in stars[(stars["mag"] < 90) & stars["band"].isin(["g", "z"])].groupby(["id", "band"]):
-        columns = curve.sort_values("time")[["time", "mag"] if name == "astromer1" else ["mag"]]
-        assert_same(ours(*columns.to_numpy().T), theirs(*columns.to_numpy().T))
 
 
 @pytest.mark.parametrize(

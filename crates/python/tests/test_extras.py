@@ -9,6 +9,7 @@ import dask.dataframe
 import distributed
 import lcembed.dask
 import lsdb
+import nested_pandas
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -18,9 +19,7 @@ import sklearn.base
 from lcembed.sklearn import EmbeddingTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from wheel_support import HATS, arguments, run_command
-
-COLUMNS = ["id", "band", "status", "n_used", "n_dropped", "embedding"]
+from wheel_support import COLUMNS, arguments, run_command, simulated_stars
 
 
 def rows(table):
@@ -28,13 +27,24 @@ def rows(table):
 
 
 @pytest.fixture(scope="module")
-def hats_rows(tmp_path_factory):
+def hats(tmp_path_factory):
+    """131 stars with nested curves, in a few pixels."""
+    flat, random = simulated_stars(131, "gr", 8), np.random.default_rng(1)
+    objects = nested_pandas.NestedFrame.from_flat(flat, base_columns=[], on="id", name="lc").reset_index()
+    objects = objects.assign(ra=random.uniform(280, 350, 131), dec=random.uniform(-70, -25, 131))
+    path = tmp_path_factory.mktemp("catalogue") / "sky"
+    lsdb.from_dataframe(objects, lowest_order=1, highest_order=1, margin_threshold=None).write_catalog(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def hats_rows(bolt_file, hats, tmp_path_factory):
     path = tmp_path_factory.mktemp("hats") / "out.parquet"
-    run_command("embed", HATS, "-o", path, "--threads", 1)
+    run_command("embed", hats, "-o", path, "--threads", 1, "--weights", bolt_file)
     return rows(pq.read_table(path))
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_commands_embeddings(hats_rows, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_commands_embeddings(bolt_file, hats, hats_rows, tmp_path):
     def die_once(partition, marker=tmp_path / "killed"):
         """Kills the first worker that is to embed a partition after it has embedded one."""
         import lcembed._weights
@@ -52,8 +62,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_commands_embeddings(hats_rows, 
 
         return [weights.threads for weights in lcembed._weights._loaded]
 
-    model = lcembed.ChronosBolt.from_hf("tiny", threads=8)
-    catalogue = lsdb.open_catalog(HATS)
+    model = lcembed.ChronosBolt.from_file(bolt_file, size="tiny", threads=8)
+    catalogue = lsdb.open_catalog(hats)
     embedded = lcembed.dask.embed(model, catalogue.map_partitions(die_once, meta=catalogue.meta))
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
@@ -65,8 +75,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_commands_embeddings(hats_rows, 
     assert frame.dtypes.to_dict() == embedded.dtypes.to_dict()
 
 
-def test_a_catalogue_stays_a_catalogue(bolt, hats_rows, tmp_path):
-    catalogue = lsdb.open_catalog(HATS)
+def test_a_catalogue_stays_a_catalogue(bolt, hats, hats_rows, tmp_path):
+    catalogue = lsdb.open_catalog(hats)
     embedded = lcembed.dask.embed(bolt, catalogue, bands=["g", "r"], wide=True)
     assert embedded.get_healpix_pixels() == catalogue.get_healpix_pixels()
     cone = {"ra": 300, "dec": -40, "radius_arcsec": 8 * 3600}

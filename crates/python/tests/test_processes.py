@@ -7,14 +7,14 @@ import shutil
 import lcembed
 import numpy as np
 import pytest
-from wheel_support import ASTROMER1, arguments, our_model, run_script
+from wheel_support import arguments, our_model, run_script
 
 CURVE = arguments("astromer1", (251,))
 
 
-def test_a_pickle_is_small_and_carries_options_and_random_state():
+def test_a_pickle_is_small_and_carries_options_and_random_state(astromer_file):
     options = {"bands": ["g"], "output": "max", "reduction": "random-subsample", "reduction_kwargs": {"rng": 3}}
-    model, curve = our_model("astromer1", ASTROMER1, **options), (*CURVE, ["g"] * 251)
+    model, curve = our_model("astromer1", astromer_file, **options), (*CURVE, ["g"] * 251)
     first = model(*curve)
     stored = pickle.dumps(model)
     assert len(stored) < 2000
@@ -23,8 +23,8 @@ def test_a_pickle_is_small_and_carries_options_and_random_state():
     np.testing.assert_array_equal(pickle.loads(stored)(*curve), second)
 
 
-def test_a_worker_loads_once_and_checks_the_weights(tmp_path, file_of):
-    path = shutil.copy(ASTROMER1, tmp_path / "weights.onnx")
+def test_a_worker_loads_once_and_checks_the_weights(astromer_file, tmp_path, file_of):
+    path = shutil.copy(astromer_file, tmp_path / "weights.onnx")
     (tmp_path / "model.pickle").write_bytes(pickle.dumps(our_model("astromer1", path)))
     once = """
         import gc, os, pickle
@@ -48,8 +48,8 @@ def test_a_newer_pickle_is_refused(bolt):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize(("method", "threads"), [("fork", 1), ("fork", 3), ("spawn", 2)])
-def test_a_pool_maps_a_model_that_was_used(method, threads):
-    model = lcembed.ChronosBolt.from_hf("tiny", threads=threads)
+def test_a_pool_maps_a_model_that_was_used(bolt_file, method, threads):
+    model = lcembed.ChronosBolt.from_file(bolt_file, size="tiny", threads=threads)
     curves = [CURVE[1][:count] for count in (20, 60, 251)]
     expected = [model(curve) for curve in curves]
     with multiprocessing.get_context(method).Pool(2) as pool:
@@ -58,7 +58,7 @@ def test_a_pool_maps_a_model_that_was_used(method, threads):
     np.testing.assert_array_equal(table.to_numpy(), np.squeeze(expected))
 
 
-def test_a_forked_child_uses_what_it_inherits():
+def test_a_forked_child_uses_what_it_inherits(astromer_file):
     code = """
         import os, signal, sys, numpy as np, lcembed
         model = lcembed.Astromer1.from_file(sys.argv[1], threads=3)
@@ -74,4 +74,4 @@ def test_a_forked_child_uses_what_it_inherits():
             sys.exit(0 if work() == expected else 1)
         assert os.wait()[1] == 0 and work() == expected
     """
-    run_script(code, ASTROMER1)
+    run_script(code, astromer_file)

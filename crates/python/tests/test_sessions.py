@@ -1,22 +1,27 @@
 """ONNX Runtime's options, devices, and the executor as a session."""
 
 import logging
+import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import lcembed
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from wheel_support import ASTROMER1, arguments, assert_same, our_model, peer_model, run_command, run_script
+from wheel_support import arguments, assert_same, our_model, peer_model, run_script
 
 CURVE = arguments("astromer1", (37,))
 
 
-def load(**session):
-    return lcembed.Astromer1.from_file(ASTROMER1, ort_session_kwargs=session)
+@pytest.fixture
+def load(astromer_file):
+    return lambda **session: lcembed.Astromer1.from_file(astromer_file, ort_session_kwargs=session)
 
 
-def test_session_options_map_to_ours(astromer):
+def test_session_options_map_to_ours(load, astromer):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = 3, 5
     model = load(sess_options=options, providers=onnxruntime.get_available_providers())
@@ -26,7 +31,7 @@ def test_session_options_map_to_ours(astromer):
     assert load(sess_options=options).session.threads == 5
 
 
-def test_log_severity_sets_the_loggers_level(caplog):
+def test_log_severity_sets_the_loggers_level(load, caplog):
     options, logger = onnxruntime.SessionOptions(), logging.getLogger("lcembed")
     try:
         options.log_severity_level = 0
@@ -49,12 +54,12 @@ def test_log_severity_sets_the_loggers_level(caplog):
         ([("CUDAExecutionProvider", {"device_id": 99})], "cpu"),
     ],
 )
-def test_a_provider_that_is_lacking_names_the_nearest_device(providers, nearest):
+def test_a_provider_that_is_lacking_names_the_nearest_device(load, providers, nearest):
     with pytest.raises(ValueError, match=f"device='{nearest}'"):
         load(providers=providers)
 
 
-def test_an_absent_gpu_gives_way_to_the_next_provider():
+def test_an_absent_gpu_gives_way_to_the_next_provider(load):
     with pytest.warns(UserWarning, match="trying CPUExecutionProvider"):
         model = load(
             providers=["CUDAExecutionProvider", "CPUExecutionProvider"], provider_options=[{"device_id": 99}, {}]
@@ -62,39 +67,40 @@ def test_an_absent_gpu_gives_way_to_the_next_provider():
     assert model.device == "cpu"
 
 
-def test_only_numpy_is_imported():
+def test_only_numpy_is_imported(bolt_file):
     code = """
         import sys, types
         before = set(sys.modules)
         import lcembed
         session = {"providers": ["CPUExecutionProvider"], "sess_options": types.SimpleNamespace(intra_op_num_threads=1)}
-        model = lcembed.ChronosBolt.from_hf("tiny", ort_session_kwargs=session)
+        model = lcembed.ChronosBolt.from_file(sys.argv[1], size="tiny", ort_session_kwargs=session)
         model([1.0, 2.0, 4.0])
         table = model.embed_batch(mag=[[1.0, 2.0, 4.0]], band=["g"], id=["star"])
+        assert len(model.embed_batch({"time": [1, 2, 3], "mag": [1.0, 2.0, 4.0]})[:1]) == 1
         assert (table["id"][0], table.to_numpy().shape) == ("star", (1, 256))
         print(*sorted({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
     """
-    assert run_script(code).stdout == "lcembed numpy\n"
+    assert run_script(code, bolt_file).stdout == "lcembed numpy\n"
 
 
-def test_a_constructor_takes_any_session_that_names_a_file(astromer):
-    for session in (onnxruntime.InferenceSession(ASTROMER1), lcembed.OnnxRuntime(ASTROMER1), astromer.session):
+def test_a_constructor_takes_any_session_that_names_a_file(astromer_file, astromer):
+    for session in (onnxruntime.InferenceSession(astromer_file), lcembed.OnnxRuntime(astromer_file), astromer.session):
         np.testing.assert_array_equal(lcembed.Astromer1(session)(*CURVE), astromer(*CURVE))
     with pytest.raises(TypeError, match="names no file"):
-        lcembed.Astromer1(onnxruntime.InferenceSession(ASTROMER1.read_bytes()))
+        lcembed.Astromer1(onnxruntime.InferenceSession(astromer_file.read_bytes()))
 
 
-def test_bad_weights_and_options(file_of, tmp_path):
+def test_bad_weights_and_options(astromer_file, file_of, tmp_path):
     with pytest.raises(FileNotFoundError, match="absent.onnx"):
         lcembed.Astromer2.from_file(tmp_path / "absent.onnx")
     with pytest.raises(ValueError, match="does not hold astromer2"):
-        lcembed.Astromer2.from_file(ASTROMER1)
+        lcembed.Astromer2.from_file(astromer_file)
     with pytest.raises(ValueError, match="does not hold chronos-bolt-base"):
         lcembed.ChronosBolt.from_file(file_of("chronos-bolt-tiny"), size="base")
     with pytest.raises(ValueError, match="unknown device `gpu`"):
-        lcembed.Astromer1.from_file(ASTROMER1, device="gpu")
+        lcembed.Astromer1.from_file(astromer_file, device="gpu")
     with pytest.raises(TypeError, match="'reductoin'"):
-        lcembed.Astromer1.from_file(ASTROMER1, reductoin="end")
+        lcembed.Astromer1.from_file(astromer_file, reductoin="end")
 
 
 def test_offline_with_an_empty_cache(tmp_path, monkeypatch):
@@ -104,14 +110,50 @@ def test_offline_with_an_empty_cache(tmp_path, monkeypatch):
         lcembed.Astromer2.from_hf()
 
 
-def test_the_flex_device(astromer):
-    model = our_model("astromer1", ASTROMER1, device="flex")
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("astromer2", (251,)), ("chronos2", (37,)), ("atat", (5, 9, 7, 6, 3, 4)), ("astra-clr", (9, 12, 5))],
+)
+def test_a_model_without_a_session_preprocesses_without_weights(name, counts):
+    model, curve = pickle.loads(pickle.dumps(our_model(name, None))), arguments(name, counts)
+    for field, expected in vars(peer_model(name, None).preprocess_lc(*curve)).items():
+        np.testing.assert_allclose(getattr(model.preprocess_lc(*curve), field), expected, rtol=1e-6, atol=4e-6)
+    assert (model.name, model.precision) == (name, "float32")
+    with pytest.raises(OSError, match="HF_HUB_OFFLINE"):
+        model(*curve)
+
+
+@pytest.mark.parametrize("options", [{"device": "gpu"}, {"precision": "int4"}])
+def test_unknown_names_are_refused_before_any_weights_are_needed(options):
+    with pytest.raises(ValueError, match="unknown .* `(gpu|int4)`"):
+        lcembed.Astromer1(None, **options)
+
+
+def test_the_precision_reaches_the_engine(bolt, bolt_file):
+    with pytest.raises(ValueError, match="int8"):
+        our_model("chronos-bolt-tiny", bolt_file, precision="int8", device="flex")
+    with pytest.raises(ValueError, match="`precision` is settled"):
+        bolt.embed_batch(mag=[CURVE[1]], precision="int8")
+    assert pickle.loads(pickle.dumps(our_model("chronos-bolt-tiny", None, precision="INT8"))).precision == "int8"
+
+
+@pytest.mark.skipif("avx512_vnni" not in Path("/proc/cpuinfo").read_text(), reason="int8 needs AVX-512 VNNI")
+def test_int8_is_near_float32_and_is_recorded(bolt, bolt_file):
+    model = pickle.loads(pickle.dumps(our_model("chronos-bolt-tiny", bolt_file, precision="int8")))
+    assert_same(model(CURVE[1]), bolt(CURVE[1]), 0.1)
+    assert (model(CURVE[1]) != bolt(CURVE[1])).any()
+    assert '"precision":"int8"' in model.embed_batch(mag=[CURVE[1]]).metadata["lcembed.options"]
+
+
+def test_the_flex_device(astromer_file, astromer):
+    model = our_model("astromer1", astromer_file, device="flex")
     assert model.device == "flex"
     assert_same(model(*CURVE), astromer(*CURVE))
 
 
 def test_the_command_is_installed():
-    assert run_command("--version").stdout == f"lcembed {lcembed.__version__}\n"
+    script = Path(sys.executable).with_name("lcembed")
+    assert subprocess.check_output([script, "--version"], text=True) == f"lcembed {lcembed.__version__}\n"
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,15 @@
 import lcembed
 import numpy as np
 import pytest
-from wheel_support import ASTROMER1, arguments, assert_same, run_script
+from wheel_support import arguments, assert_same, run_script
 
 pytestmark = pytest.mark.wgpu
 TIME, MAG = arguments("astromer1", (30,))
 
 
-def test_a_call_and_a_batch(bolt):
-    model = lcembed.ChronosBolt.from_hf("tiny", ort_session_kwargs={"providers": ["WebGpuExecutionProvider"]})
+def test_a_call_and_a_batch(bolt_file, bolt):
+    session = {"providers": ["WebGpuExecutionProvider"]}
+    model = lcembed.ChronosBolt.from_file(bolt_file, size="tiny", ort_session_kwargs=session)
     assert model.device == "wgpu"
     assert_same(model(MAG), bolt(MAG), 1e-3)
     curves = [MAG, MAG[:20], MAG[::-1]]
@@ -24,7 +25,7 @@ def test_the_executor(file_of):
     assert_same(gpu(feed)["mean"], cpu(feed)["mean"], 1e-3)
 
 
-def test_a_forked_child_is_refused_rather_than_left_to_hang():
+def test_a_forked_child_is_refused_rather_than_left_to_hang(astromer_file):
     code = """
         import os, signal, sys, lcembed
         model = lcembed.Astromer1.from_file(sys.argv[1], device="wgpu")
@@ -38,4 +39,4 @@ def test_a_forked_child_is_refused_rather_than_left_to_hang():
             os._exit(0)
         assert os.wait()[1] == 0
     """
-    assert run_script(code, ASTROMER1).stdout.count("spawn worker processes") == 2
+    assert run_script(code, astromer_file).stdout.count("spawn worker processes") == 2

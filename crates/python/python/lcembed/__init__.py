@@ -25,7 +25,7 @@ from ._reductions import (
 )
 from ._runtime import OnnxRuntime
 from ._single_band import Astromer1, Astromer1ZTF, Astromer2, Chronos2, ChronosBolt, Moment1
-from ._table import Embeddings
+from ._table import Embeddings, read_embeddings
 
 __version__ = _VERSION
 __all__ = [
@@ -51,4 +51,5 @@ __all__ = [
     "SingleSubsampleReduction",
     "Summary",
     "embed_files",
+    "read_embeddings",
 ]

@@ -33,29 +33,29 @@ def times(name: str, given: Any, *, literal: bool = False) -> Array:
     """In days; dates become MJD. `literal` ignores a mask and a unit."""
     if type(given) is np.ndarray and given.dtype.kind == "f":
         return numbers(name, given)
-    if any(base.__module__.startswith("astropy.time") for base in type(given).__mro__):
+    if is_astropy_time(given):
         return numbers(name, given.mjd if hasattr(given, "mjd") else given.to_value("jd"), literal=literal)
     array = _plain(name, given)
     if array.dtype.kind == "O" and any(isinstance(item, datetime.date) for item in array.flat):
-        array = np.array([_utc(item) for item in array.flat], "datetime64[us]").reshape(array.shape)
+        array = np.array([utc(item) for item in array.flat], "datetime64[us]").reshape(array.shape)
     if array.dtype.kind in "Mm":
         return _without_masked(np.asarray((array - _MJD_ZERO if array.dtype.kind == "M" else array) / _DAY), given)
     days = numbers(name, given, literal=literal)
-    unit = None if literal else _unit(given)
-    if unit is None:
+    declared = None if literal else unit(given)
+    if declared is None:
         return days
-    if not unit.is_equivalent("d"):
-        raise ValueError(f"`{name}` is in {unit}, which is no unit of time; check the order of the arguments")
-    return days if unit == "d" else np.asarray(days.astype(np.float64) * unit.to("d"))
+    if not declared.is_equivalent("d"):
+        raise ValueError(f"`{name}` is in {declared}, which is no unit of time; check the order of the arguments")
+    return days if declared == "d" else np.asarray(days.astype(np.float64) * declared.to("d"))
 
 
 def fluxes(name: str, given: Any, zero_point: float, *, literal: bool = False) -> Array:
     """At `zero_point`, to which a flux density with a unit is converted."""
     flux = numbers(name, given, literal=literal)
-    unit = None if literal else _unit(given)
-    if unit is None or not unit.is_equivalent("Jy"):
+    declared = None if literal else unit(given)
+    if declared is None or not declared.is_equivalent("Jy"):
         return flux
-    return np.asarray(unit.to("Jy", flux.astype(np.float64)) * 10 ** (0.4 * (zero_point - _JANSKY_ZERO_POINT)))
+    return np.asarray(declared.to("Jy", flux.astype(np.float64)) * 10 ** (0.4 * (zero_point - _JANSKY_ZERO_POINT)))
 
 
 def label(item: Any) -> Label:
@@ -65,7 +65,7 @@ def label(item: Any) -> Label:
         item = item.decode(errors="replace")
     if isinstance(item, str):
         return item.strip()
-    if _is_missing(item) or (isinstance(item, float) and np.isnan(item)):
+    if is_null(item):
         return None
     if isinstance(item, float) and item.is_integer():
         return int(item)
@@ -82,9 +82,38 @@ def labels(name: str, given: Any) -> tuple[Array, list[Label]]:
         distinct, inverse = np.unique(array, return_inverse=True)
         codes = np.array([known.setdefault(label(item), len(known)) for item in distinct], np.int32)[inverse]
     codes = codes.reshape(array.shape)
-    if (mask := _mask(given)) is not None:
-        codes = np.where(mask, np.int32(known.setdefault(None, len(known))), codes)
+    if (hidden := mask(given)) is not None:
+        codes = np.where(hidden, np.int32(known.setdefault(None, len(known))), codes)
     return codes, list(known)
+
+
+def is_astropy_time(given: Any) -> bool:
+    return any(base.__module__.startswith("astropy.time") for base in type(given).__mro__)
+
+
+def is_null(item: Any) -> bool:
+    if isinstance(item, float | np.floating):
+        return bool(item != item)
+    return item is None or item is np.ma.masked or type(item).__name__ in ("NAType", "NaTType")
+
+
+def mask(given: Any) -> Array | None:
+    """Which entries are masked, if any are."""
+    # A pandas Series has a method of this name.
+    found = getattr(given, "mask", None)
+    return np.asarray(found) if isinstance(found, np.ndarray | np.bool_) and found.any() else None
+
+
+def unit(given: Any) -> Any:
+    """The astropy unit, if there is one."""
+    found = getattr(given, "unit", None)
+    return found if hasattr(found, "is_equivalent") and str(found) else None
+
+
+def utc(date: Any) -> Any:
+    if is_null(date):
+        return None
+    return date.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(date, "tzinfo", None) else date
 
 
 def _plain(name: str, given: Any) -> Array:
@@ -94,34 +123,13 @@ def _plain(name: str, given: Any) -> Array:
         raise ValueError(f"`{name}` is not an array ({error}); give one entry per observation") from None
 
 
-def _mask(given: Any) -> Array | None:
-    # A pandas Series has a method of this name.
-    mask = getattr(given, "mask", None)
-    return np.asarray(mask) if isinstance(mask, np.ndarray | np.bool_) and mask.any() else None
-
-
 def _without_masked(array: Array, given: Any) -> Array:
-    mask = _mask(given)
-    return array if mask is None else np.where(mask, array.dtype.type(np.nan), array)
-
-
-def _unit(given: Any) -> Any:
-    unit = getattr(given, "unit", None)
-    return unit if hasattr(unit, "is_equivalent") and str(unit) else None
-
-
-def _is_missing(item: Any) -> bool:
-    return item is None or item is np.ma.masked or type(item).__name__ in ("NAType", "NaTType")
+    hidden = mask(given)
+    return array if hidden is None else np.where(hidden, array.dtype.type(np.nan), array)
 
 
 def _number(name: str, index: int, item: Any) -> float:
     try:
-        return np.nan if _is_missing(item) else float(item)
+        return np.nan if is_null(item) else float(item)
     except (TypeError, ValueError):
         raise ValueError(f"`{name}[{index}]` is {item!r}, which is not a number; correct or drop it") from None
-
-
-def _utc(item: Any) -> Any:
-    if _is_missing(item):
-        return None
-    return item.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(item, "tzinfo", None) else item

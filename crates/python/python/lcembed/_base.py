@@ -4,8 +4,7 @@ import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self, TypedDict, Unpack
 
@@ -15,10 +14,12 @@ from numpy.typing import ArrayLike
 from . import _arrays, _bands, _batch, _lcembed, _reductions, _weights
 from ._arrays import Array
 from ._curve import Curve
+from ._facts import Facts, facts
+from ._options import BatchOptions, Precision
+from ._pickles import Versioned
+from ._progress import Progress
 from ._reductions import NonOverlappingWindows, Reduction
 from ._table import Embeddings
-
-PICKLE_FORMAT = 1
 
 
 class Options(TypedDict, total=False):
@@ -28,6 +29,7 @@ class Options(TypedDict, total=False):
     reduction_kwargs: Mapping[str, Any] | None
     device: str | None
     threads: int | None
+    precision: Precision | None
     check: bool
     ort_session_kwargs: Mapping[str, Any] | None
 
@@ -40,32 +42,17 @@ class Tensors(SimpleNamespace):
         return {name: array for name, array in vars(self).items() if name != "bool_mask"}
 
 
-@dataclass(frozen=True)
-class Facts:
-    name: str
-    dimension: int
-    windows: list[int]
-    bands: list[str]
-    min_points: int
-    poolings: list[str]
-    inputs: list[tuple[str, list[int]]]
-
-
-@cache
-def facts(model: str) -> Facts:
-    return Facts(**_lcembed.facts(model))
-
-
-class EmbeddingSession(ABC):
-    """A loaded model. Build one with `from_hf` or `from_file`; call it on one curve, or use `embed_batch`.
+class EmbeddingSession(Versioned, ABC):
+    """A model. Build one with `from_hf` or `from_file`; call it on one curve, or use `embed_batch`.
 
     Args:
         session: A weights file or folder, an `OnnxRuntime`, an ONNX Runtime session opened from a file, or None for
-            the published weights.
+            the published weights, which are then loaded when first needed: `preprocess_lc` needs none.
         reduction: How long curves are cut: a name, a list of names, or a reduction.
         reduction_kwargs: `{"rng": seed}` for `random-subsample`.
         device: `auto`, `cpu`, `flex`, `ndarray`, `wgpu` or `cuda[:N]`.
         threads: The most threads to keep busy; by default all cores that the process may use.
+        precision: `float32`, or `int8`, which needs AVX-512 VNNI and does not give the published model's numbers.
         check: False embeds whatever it is given, as `light_curve.embed` does. A call can override it.
         ort_session_kwargs: ONNX Runtime's providers, thread counts and log severity, mapped to the above.
     """
@@ -73,6 +60,8 @@ class EmbeddingSession(ABC):
     _arguments: ClassVar[dict[str, str]]
     """The name of each of the call's arrays, by its role."""
     _default_reduction: ClassVar[str]
+    # 1.1 added the precision, which a reader of 1 would silently ignore.
+    _pickle_format = 1.1
 
     def __init__(self, session: Any, model: str, output: str, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
@@ -82,15 +71,18 @@ class EmbeddingSession(ABC):
         self.check = options.get("check", True)
         reduction, reduction_kwargs = options.get("reduction", self._default_reduction), options.get("reduction_kwargs")
         self.reduction = _reductions.parse(reduction, reduction_kwargs or {})
-        self.session, engine = _weights.first_load(
+        self.session = _weights.describe(
             model,
             output,
             session,
             options.get("device"),
             options.get("threads"),
+            options.get("precision"),
             options.get("ort_session_kwargs") or {},
         )
-        self._loaded: _lcembed.Engine | None = engine
+        self._loaded: _lcembed.Engine | None = None
+        if session is not None:
+            self._load()
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
@@ -123,9 +115,14 @@ class EmbeddingSession(ABC):
         return self._engine.device
 
     @property
+    def precision(self) -> str:
+        """The arithmetic of the large matrix products."""
+        return self.session.precision
+
+    @property
     def weights_sha256(self) -> str:
         """The checksum of the weights."""
-        return self.session.sha256
+        return self.session.sha256 or self._engine.weights_sha256
 
     def predict_tensors(self, tensors: Any) -> Array:
         """The second half of a call: the (subsamples, rows, D) embedding of what `preprocess_lc` gave."""
@@ -134,30 +131,29 @@ class EmbeddingSession(ABC):
         embedding = np.frombuffer(values, np.float32).reshape(shape)
         return embedding.astype(np.float64) if averaged and self.output == "sequence" else embedding
 
-    def embed_batch(self, data: Any = None, /, **options: Any) -> Embeddings:
+    def embed_batch(
+        self, data: Any = None, /, *, quiet: bool = False, progress: Progress = None, **options: Unpack[BatchOptions]
+    ) -> Embeddings:
         """Embeds many curves, cleaned as by the command. Each object and band gets a row with a status.
 
-        Give a table (pyarrow, pandas, nested-pandas, Polars, or any Arrow stream), with column names if they are not
-        the usual ones; or lists with an array for each curve; or flat arrays with `offsets`:
+        Give a table (pyarrow, pandas, nested-pandas, Polars, astropy, a dict of columns, or any Arrow stream), with
+        column names if they are not the usual ones; or lists with an array for each curve; or flat arrays with
+        `offsets`:
 
             model.embed_batch(frame, id="oid", time="mjd", mag="psf_mag")
             model.embed_batch(time=[t1, t2], mag=[m1, m2], id=["a", "b"])
             model.embed_batch(time=t, mag=m, offsets=[0, 40, 95])
 
-        The arrays are `time`, `mag` or `flux`, `error`, `band` and `id`. Other keywords are options of
-        `lcembed embed`, such as `bands`, `where`, `keep`, `wide`, `zero_point`, `strict` and `threads`.
+        Args:
+            quiet: Keeps the report out of the log.
+            progress: True, False, or a function of the fraction done and the number of curves. By default a job that
+                lasts shows its progress on a terminal or in a notebook.
+            options: The arrays, or the names of columns, and the options of `lcembed embed`.
         """
-        return _batch.embed(self, data, options)
+        return _batch.embed(self, data, {**options, "quiet": quiet, "progress": progress})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_loaded": None, "format": PICKLE_FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if (found := state["format"]) > PICKLE_FORMAT:
-            raise ValueError(
-                f"the model was pickled in format {found}, and this lcembed knows {PICKLE_FORMAT}; upgrade"
-            )
-        vars(self).update({key: value for key, value in state.items() if key != "format"})
+        return super().__getstate__() | {"_loaded": None}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}, output={self.output!r}, reduction={self.reduction!r}>"
@@ -170,8 +166,13 @@ class EmbeddingSession(ABC):
     def _engine(self) -> _lcembed.Engine:
         # Not on unpickling: a scheduler unpickles models that it never runs.
         if self._loaded is None:
-            self._loaded = _weights.shared(self.session)
+            self.session, self._loaded = _weights.shared(self.session)
         return self._loaded
+
+    def _load(self) -> Self:
+        """Loads the weights now, as they are on the disk."""
+        self.session, self._loaded = _weights.load(self.session)
+        return self
 
     def _with_threads(self, threads: int) -> Self:
         """The same model, which another process loads with these threads."""
@@ -180,7 +181,7 @@ class EmbeddingSession(ABC):
         return limited
 
     def _batch_options(self, *, from_arrays: bool) -> dict[str, Any]:
-        """The model's own options, as the command's."""
+        """The model's own options, as the job's."""
         return {"threads": self.session.threads or None, **_reductions.batch_options(self.reduction)}
 
     def _checks(self, check: bool | None) -> bool:

@@ -6,12 +6,10 @@ from typing import Self
 import numpy as np
 
 from ._arrays import Array
+from ._lcembed import MAX_SPAN_DAYS, PLAUSIBLE_MJD, SENTINEL
 from ._messages import warn
 
-SENTINEL = 90.0
 PLAUSIBLE_MAGNITUDE = 40.0
-LONGEST_SPAN = 100_000.0
-PLAUSIBLE_MJD = (10_000.0, 100_000.0)
 COARSE_STEP = 0.01
 
 
@@ -88,8 +86,8 @@ class Curve:
 
     def check_span(self) -> None:
         time = self.columns["time"]
-        advice = f", over {LONGEST_SPAN:.0f} after the first time, so the times are not in days; convert them"
-        self.refuse("time", time - time.min() > LONGEST_SPAN, advice)
+        advice = f", over {MAX_SPAN_DAYS:.0f} after the first time, so the times are not in days; convert them"
+        self.refuse("time", time - time.min() > MAX_SPAN_DAYS, advice)
 
     def check_mjd(self) -> None:
         time = self.columns["time"]

@@ -1,11 +1,11 @@
 import os
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, Unpack
 
-from . import _jobs
+from . import _jobs, _lcembed, _options
 from ._base import EmbeddingSession
-
-Path: TypeAlias = str | os.PathLike[str]
+from ._options import FileOptions, Path
+from ._progress import Progress
 
 
 def embed_files(
@@ -14,19 +14,25 @@ def embed_files(
     model: str | EmbeddingSession = "chronos-bolt-tiny",
     *,
     quiet: bool = False,
-    **options: Any,
+    progress: Progress = None,
+    **options: Unpack[FileOptions],
 ) -> _jobs.Summary:
     """Does what `lcembed embed INPUTS -o OUTPUT` does.
 
     `model` is a name or a loaded model. The options are the command's: `min_points=10` is `--min-points 10`,
-    `bands=["g", "r"]` is `--bands g,r`, and `strict=True` is `--strict`.
+    `bands=["g", "r"]` is `--bands g,r`, and `strict=True` is `--strict`. `quiet` and `progress` are as in
+    `embed_batch`.
     """
     names = [os.fspath(name) for name in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not names:
         raise ValueError("`inputs` is empty; name a file, a folder or a URL")
+    given: dict[str, Any]
     if isinstance(model, str):
-        options, engine = {"model": model, **options}, None
+        given, engine = {"model": model, **options}, None
     else:
-        options, engine = _jobs.with_model(model, options, from_arrays=False), model._engine
-    arguments = [*_jobs.flags(options), f"--output={os.fspath(output)}", "--", *names]
-    return _jobs.run(arguments, engine, None, quiet=quiet)[1]
+        given, engine = _jobs.with_model(model, options, from_arrays=False), model._engine
+    join = _jobs.take_join(given)
+    job = _lcembed.Job(_options.encode(given), engine, join)
+    return _jobs.run(lambda report: job.embed_files(names, os.fspath(output), report), quiet=quiet, progress=progress)[
+        1
+    ]

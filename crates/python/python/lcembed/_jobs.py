@@ -1,26 +1,39 @@
-"""Running the command's job. Keywords become its flags, so that options are defined and checked in one place."""
+"""Running the job that the command runs, and reporting on it."""
 
 import atexit
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol, TypeVar
 
-import numpy as np
+from . import _lcembed, _progress, _sources
+from ._facts import Facts
+from ._messages import LOGGER
+from ._options import LoadOptions, is_set
+from ._pickles import Versioned
 
-from . import _lcembed
-from ._messages import LOGGER, reword
+Result = TypeVar("Result")
 
-if TYPE_CHECKING:
-    from ._base import EmbeddingSession
 
-_REPEATED = {"where": "where", "band_groups": "band-group"}
-_OF_THE_MODEL = {"model", "weights", "pooling", "device", "precision", "parallelism", "max_weights_bytes"}
+class BatchModel(Protocol):
+    """What a job needs of a model."""
+
+    _arguments: ClassVar[dict[str, str]]
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def output(self) -> str: ...
+    @property
+    def _facts(self) -> Facts: ...
+    @property
+    def _engine(self) -> _lcembed.Engine: ...
+    def _batch_options(self, *, from_arrays: bool) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Versioned):
     """What a batch did. As text, it is the report that the command prints."""
 
     statuses: dict[str, int]
@@ -38,63 +51,61 @@ class Summary:
     time_column: str | None
     """The column that held the times."""
     text: str = field(repr=False)
+    no_period: int = 0
+    """The objects for which `period` gave none."""
+    not_joined: int = 0
+    """The objects that the `join` table has no row for."""
 
     def __str__(self) -> str:
         return self.text
 
 
-def flags(options: Mapping[str, Any]) -> list[str]:
-    arguments = []
-    for name, value in options.items():
-        flag = "--" + _REPEATED.get(name, name.replace("_", "-"))
-        if name in ("output", "profile", "help"):
-            raise ValueError(f"`{name}` is not an option here; it belongs to the command")
-        if isinstance(value, bool | np.bool_):
-            arguments += [flag] * int(value)
-        elif value is not None and name in _REPEATED:
-            arguments += [f"{flag}={_text(one)}" for one in ([value] if isinstance(value, str | Mapping) else value)]
-        elif value is not None and (text := _text(value)):
-            arguments.append(f"{flag}={text}")
-    return arguments
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return ",".join(f"{key}={item}" for key, item in value.items())
-    if isinstance(value, str | bytes | os.PathLike):
-        return os.fsdecode(value)
-    return ",".join(map(_text, value)) if isinstance(value, Iterable) else str(value)
-
-
-def with_model(model: "EmbeddingSession", options: Mapping[str, Any], *, from_arrays: bool) -> dict[str, Any]:
+def with_model(model: BatchModel, options: Mapping[str, Any], *, from_arrays: bool) -> dict[str, Any]:
     """The caller's options over the model's own."""
-    if fixed := _OF_THE_MODEL & options.keys():
+    if fixed := {"model", *LoadOptions.__optional_keys__} & options.keys():
         raise ValueError(f"`{min(fixed)}` is settled when a model is built; leave it out, or build another model")
     given = {name: value for name, value in options.items() if value is not None}
     own = model._batch_options(from_arrays=from_arrays)
     return {"model": model.name, "pooling": model.output, **own, **given}
 
 
+def take_join(options: dict[str, Any]) -> _lcembed.Table | None:
+    """Takes a table out of `join`. A file's name stays there."""
+    join = options.get("join")
+    if not is_set(join) or isinstance(join, str | bytes | os.PathLike):
+        return None
+    if not _sources.is_table(join):
+        raise TypeError(f"`join` is a {type(join).__name__}; give a file's name, or a table with a row for each object")
+    return _sources.whole(options.pop("join"))
+
+
 def run(
-    arguments: list[str], engine: _lcembed.Engine | None, source: _lcembed.Source | None, *, quiet: bool
-) -> tuple[_lcembed.Table | None, Summary]:
+    job: Callable[[_progress.Report | None], tuple[Result, dict[str, Any]]],
+    *,
+    quiet: bool,
+    progress: _progress.Progress,
+) -> tuple[Result, Summary]:
     try:
-        table, found = _lcembed.embed(arguments, engine, source)
+        with _progress.shown(False if quiet and progress is None else progress, "curves") as report:
+            result, found = job(report)
     except KeyboardInterrupt:
         # The job may still be finishing its last curves in the background when the interpreter ends.
         atexit.register(_remove_pending_files, os.getpid())
         raise
-    warnings, lines, failures = ([reword(text) for text in found.pop(key)] for key in ("warnings", "lines", "failures"))
+    warnings, lines, failures = (found.pop(key) for key in ("warnings", "lines", "failures"))
     summary = Summary(**found, text="\n".join(lines + warnings))
-    is_lossy = summary.dropped or summary.other_bands or summary.cut or summary.thin_windows
     if not quiet:
-        is_notable = warnings or is_lossy or summary.statuses.keys() - {"ok"}
-        LOGGER.log(logging.WARNING if is_notable else logging.INFO, "%s", summary)
+        LOGGER.log(logging.WARNING if warnings or _lost_something(summary) else logging.INFO, "%s", summary)
     if failures:
         raise ValueError(
             "\n".join([*failures, f"{len(failures)} part(s) could not be written; a rerun does only those"])
         )
-    return table, summary
+    return result, summary
+
+
+def _lost_something(summary: Summary) -> bool:
+    counts = (summary.cut, summary.thin_windows, summary.no_period, summary.not_joined)
+    return bool(any(counts) or summary.dropped or summary.other_bands or summary.statuses.keys() - {"ok"})
 
 
 def _remove_pending_files(owner: int) -> None:

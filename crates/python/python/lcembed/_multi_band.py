@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from . import _arrays
 from ._arrays import Array
 from ._bands import BandGroups, Group, parse_groups
-from ._base import EmbeddingSession, Options, Tensors, facts
+from ._base import EmbeddingSession, Options, Tensors
 from ._curve import Curve
+from ._facts import facts
 from ._messages import warn
 
 AtatOutput = Literal["token", "mean", "sequence"]
@@ -115,7 +116,7 @@ class ATAT(_FluxModel):
         cls, output: AtatOutput = "token", *, mag_zp: float = NANOJANSKY, **options: Unpack[BandOptions]
     ) -> Self:
         """Loads the published weights, downloading them once."""
-        return cls(None, output=output, mag_zp=mag_zp, **options)
+        return cls(None, output=output, mag_zp=mag_zp, **options)._load()
 
     def __call__(self, time: ArrayLike, flux: ArrayLike, band: ArrayLike, *, check: bool | None = None) -> Array:
         """Embeds one object, with times in days, as (band groups, subsamples, rows, 192)."""
@@ -158,7 +159,7 @@ class ATCAT(_FluxModel):
         """Loads the published float32 weights, downloading them once. `use_fp16` only warns."""
         if use_fp16:
             warn("lcembed computes in float32, so use_fp16=True has no effect")
-        return cls(None, output=output, mag_zp=mag_zp, **options)
+        return cls(None, output=output, mag_zp=mag_zp, **options)._load()
 
     def __call__(
         self, time: ArrayLike, flux: ArrayLike, flux_err: ArrayLike, band: ArrayLike, *, check: bool | None = None
@@ -195,7 +196,7 @@ class AstraCLR(MultiBandModel):
     @classmethod
     def from_hf(cls, **options: Unpack[BandOptions]) -> Self:
         """Loads the published weights, downloading them once."""
-        return cls(None, **options)
+        return cls(None, **options)._load()
 
     @property
     def seq_sizes(self) -> list[int]:

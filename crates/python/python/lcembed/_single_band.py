@@ -41,7 +41,7 @@ class _Astromer(SingleBandModel):
         cls, output: AstromerOutput = "mean", *, bands: Sequence[str | int] | None = None, **options: Unpack[Options]
     ) -> Self:
         """Loads the published weights, downloading them once. With `bands`, each listed band is embedded apart."""
-        return cls(None, output=output, bands=bands, **options)
+        return cls(None, output=output, bands=bands, **options)._load()
 
     def __call__(
         self, time: ArrayLike, mag: ArrayLike, band: ArrayLike | None = None, *, check: bool | None = None
@@ -166,7 +166,7 @@ class Chronos2(_Series):
     @classmethod
     def from_hf(cls, output: SeriesOutput = "mean", **options: Unpack[Options]) -> Self:
         """Loads the published weights, downloading them once."""
-        return cls(None, output=output, **options)
+        return cls(None, output=output, **options)._load()
 
 
 class ChronosBolt(_Series):
@@ -183,7 +183,7 @@ class ChronosBolt(_Series):
     @classmethod
     def from_hf(cls, size: BoltSize, output: SeriesOutput = "mean", **options: Unpack[Options]) -> Self:
         """Loads the published weights, downloading them once."""
-        return cls(None, size=size, output=output, **options)
+        return cls(None, size=size, output=output, **options)._load()
 
 
 class Moment1(_Series):
@@ -200,7 +200,7 @@ class Moment1(_Series):
     @classmethod
     def from_hf(cls, size: MomentSize, output: SeriesOutput = "mean", **options: Unpack[Options]) -> Self:
         """Loads the published weights, downloading them once."""
-        return cls(None, size=size, output=output, **options)
+        return cls(None, size=size, output=output, **options)._load()
 
     def _check_series(self, curve: Curve, values: Array) -> None:
         super()._check_series(curve, values)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from . import _ort
-from ._lcembed import Engine
+from ._lcembed import Engine, check_names
 from ._runtime import OnnxRuntime
 
 
@@ -24,9 +24,8 @@ class Weights:
     device: str
     threads: int
     sha256: str = ""
-
-    def load(self) -> Engine:
-        return Engine(self.model, self.pooling, self.path, self.device, self.threads)
+    """Empty until they have been loaded."""
+    precision: str = "float32"
 
 
 _loaded: weakref.WeakValueDictionary[Weights, Engine] = weakref.WeakValueDictionary()
@@ -44,10 +43,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-def first_load(
-    model: str, pooling: str, session: Any, device: str | None, threads: int | None, session_kwargs: Mapping[str, Any]
-) -> tuple[Weights, Engine]:
-    """Loads what a constructor's `session` stands for."""
+def describe(
+    model: str,
+    pooling: str,
+    session: Any,
+    device: str | None,
+    threads: int | None,
+    precision: str | None,
+    session_kwargs: Mapping[str, Any],
+) -> Weights:
+    """What a constructor's `session` stands for. Nothing is read yet."""
+    if isinstance(session, Weights):
+        precision = precision or session.precision
     if isinstance(session, Weights | OnnxRuntime):
         device, threads = device or session.device, session.threads if threads is None else threads
         session = session.path
@@ -57,23 +64,31 @@ def first_load(
     if session is not None and not isinstance(session, str | os.PathLike):
         raise TypeError(f"`session` is a {type(session).__name__} that names no file; use from_file(path) or from_hf()")
     path = None if session is None else os.path.abspath(os.path.expanduser(session))
-    weights = Weights(model, pooling, path, *_ort.translate(session_kwargs, device, threads))
-    engine = weights.load()
+    device, threads = _ort.translate(session_kwargs, device, threads)
+    precision = str(precision or Weights.precision).lower()
+    check_names(device, precision)
+    return Weights(model, pooling, path, device, threads, precision=precision)
+
+
+def load(weights: Weights) -> tuple[Weights, Engine]:
+    """The same weights with their checksum, and their engine."""
+    engine = Engine(weights.model, weights.pooling, weights.path, weights.device, weights.threads, weights.precision)
+    if weights.sha256 and engine.weights_sha256 != weights.sha256:
+        raise ValueError(
+            f"{weights.path or weights.model} has the SHA-256 {engine.weights_sha256}, but the model was "
+            f"pickled with {weights.sha256}; restore those weights, or build the model again"
+        )
     weights = replace(weights, sha256=engine.weights_sha256)
     _loaded[weights] = engine
     return weights, engine
 
 
-def shared(weights: Weights) -> Engine:
-    """The engine of an unpickled model."""
+def shared(weights: Weights) -> tuple[Weights, Engine]:
+    """As `load`, but once for all the copies of a model that a process unpickles."""
     with _lock:
         if (engine := _loaded.get(weights)) is None:
-            engine = weights.load()
-            if engine.weights_sha256 != weights.sha256:
-                raise ValueError(
-                    f"{weights.path or weights.model} has the SHA-256 {engine.weights_sha256}, but the model was "
-                    f"pickled with {weights.sha256}; restore those weights, or build the model again"
-                )
+            _, engine = load(weights)
+            # Also without the checksum, for the other copies of a model that was pickled before it had loaded.
             _loaded[weights] = engine
             _held.append(engine)
-        return engine
+        return replace(weights, sha256=engine.weights_sha256), engine

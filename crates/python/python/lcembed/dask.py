@@ -1,45 +1,50 @@
 """Scale-out over a Dask DataFrame or an LSDB catalogue. Needs the extra `dask`, or `lsdb`."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe
 import pandas
 import pyarrow
 
-from . import _reductions
+from . import _batch, _reductions
 from ._base import EmbeddingSession
+from ._options import BatchOptions
 
 __all__ = ["embed"]
 
 
-def embed(model: EmbeddingSession, data: Any, *, threads: int = 1, grouped: bool = False, **options: Any) -> Any:
+def embed(
+    model: EmbeddingSession, data: Any, *, grouped: bool = False, quiet: bool = False, **options: Unpack[BatchOptions]
+) -> Any:
     """Maps `model.embed_batch` over the partitions of `data`, lazily, and returns a collection of the same kind.
 
     A catalogue keeps its positions and its spatial index. Each worker loads the model once.
 
     Args:
-        threads: The threads of each task. Dask runs a task for each core, so more than one oversubscribes them
-            unless the workers have fewer threads than cores.
         grouped: Says that no object of a table with one row per observation spans two partitions, which saves a
             shuffle.
-        options: Those of `embed_batch`.
+        quiet: Keeps each partition's report out of the log.
+        options: Those of `embed_batch`. `threads` is for each task, and 1 by default, as Dask already runs a task for
+            each core.
     """
-    model, index = model._with_threads(threads), None
+    threads = options.get("threads", 1)
+    model, index = model._with_threads(threads or 0), None
     # A generator must give all partitions the same seed.
-    options = {"seed": _reductions.batch_options(model.reduction)["seed"], **options, "threads": threads}
+    seed = _reductions.batch_options(model.reduction)["seed"]
+    given: dict[str, Any] = {"seed": seed, **options, "threads": threads, "quiet": quiet, "progress": False}
     is_catalogue = hasattr(data, "hc_structure")
     if not is_catalogue and not isinstance(data, dask.dataframe.DataFrame):
         raise TypeError(f"a {type(data).__name__} is no Dask DataFrame or LSDB catalogue; use model.embed_batch")
     empty = data.meta if is_catalogue else data._meta
     if is_catalogue:
         info, index = data.hc_structure.catalog_info, empty.index.name
-        keep = options.get("keep") or []
+        keep = given.get("keep") or []
         keep = [*(keep.split(",") if isinstance(keep, str) else keep), info.ra_column, info.dec_column, index]
-        options["keep"] = [name for name in dict.fromkeys(keep) if name is not None]
+        given["keep"] = [name for name in dict.fromkeys(keep) if name is not None]
     if options.get("wide") and not options.get("bands") and getattr(model, "bands", ()) is None:
         raise ValueError("partitions may differ in their bands, so `wide` needs the list of `bands`")
 
-    sample = model.embed_batch(empty, **options | {"quiet": True})
+    sample = _batch.embed(model, empty, given | {"quiet": True})
     column = sample.summary.id_column
     if column is None or (column not in empty.columns and column not in (*empty.index.names, "index")):
         raise ValueError("no column of `data` tells its objects apart; name one with `id`")
@@ -51,7 +56,7 @@ def embed(model: EmbeddingSession, data: Any, *, threads: int = 1, grouped: bool
             )
         data = data.shuffle(on=column) if column in empty.columns else data.shuffle(on_index=True)
     meta = _frame(sample.to_pandas(), empty, index)
-    task = _Task(model, options, index, meta)
+    task = _Task(model, given, index, meta)
     return data.map_partitions(task, meta=meta)
 
 

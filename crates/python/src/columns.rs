@@ -1,0 +1,142 @@
+//! Columns from NumPy to Arrow, and back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType, UInt64Type};
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, DictionaryArray, LargeListArray, PrimitiveArray, StringArray,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_cast::cast;
+use arrow_schema::{DataType, Field};
+use pyo3::IntoPyObjectExt;
+use pyo3::buffer::Element;
+use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
+
+use crate::{buffers, errors};
+
+/// A `lcembed._columns.Column`.
+#[derive(FromPyObject)]
+pub struct Column<'py> {
+    values: Bound<'py, PyAny>,
+    labels: Option<Vec<String>>,
+    missing: Option<Bound<'py, PyAny>>,
+    offsets: Option<Bound<'py, PyAny>>,
+    unit: Option<String>,
+}
+
+impl Column<'_> {
+    pub fn into_arrow(self, name: String) -> PyResult<(Field, ArrayRef)> {
+        let nulls = self.missing.map(|missing| flags(&missing)).transpose()?;
+        let nulls = nulls.map(|missing| missing.into_iter().map(|is_missing| !is_missing).collect());
+        let mut array = match self.labels {
+            Some(labels) => {
+                let codes = primitive::<Int32Type>(&self.values, nulls)?;
+                let labels = Arc::new(StringArray::from(labels));
+                Arc::new(DictionaryArray::try_new(codes, labels).map_err(errors::invalid)?)
+            }
+            None => plain(&self.values, nulls)?,
+        };
+        if let Some(offsets) = self.offsets {
+            let offsets = OffsetBuffer::new(buffers::read::<i64>(&offsets)?.into());
+            let item = Arc::new(Field::new_list_field(array.data_type().clone(), true));
+            array = Arc::new(LargeListArray::try_new(item, offsets, array, None).map_err(errors::invalid)?);
+        }
+        let metadata = HashMap::from_iter(self.unit.map(|unit| ("unit".to_owned(), unit)));
+        Ok((Field::new(name, array.data_type().clone(), true).with_metadata(metadata), array))
+    }
+}
+
+fn plain(values: &Bound<'_, PyAny>, nulls: Option<NullBuffer>) -> PyResult<ArrayRef> {
+    Ok(match values.getattr("dtype")?.getattr("name")?.extract::<String>()?.as_str() {
+        "float32" => Arc::new(primitive::<Float32Type>(values, nulls)?),
+        "int64" => Arc::new(primitive::<Int64Type>(values, nulls)?),
+        "uint64" => Arc::new(primitive::<UInt64Type>(values, nulls)?),
+        "bool" => Arc::new(BooleanArray::new(flags(values)?.into(), nulls)),
+        "datetime64[us]" => {
+            Arc::new(primitive::<TimestampMicrosecondType>(&values.call_method1("view", ("int64",))?, nulls)?)
+        }
+        _ => Arc::new(primitive::<Float64Type>(values, nulls)?),
+    })
+}
+
+fn primitive<T>(values: &Bound<'_, PyAny>, nulls: Option<NullBuffer>) -> PyResult<PrimitiveArray<T>>
+where
+    T: ArrowPrimitiveType<Native: Element>,
+{
+    PrimitiveArray::try_new(buffers::read::<T::Native>(values)?.into(), nulls).map_err(errors::invalid)
+}
+
+fn flags(array: &Bound<'_, PyAny>) -> PyResult<Vec<bool>> {
+    let bytes = buffers::read::<u8>(&array.call_method1("view", ("uint8",))?)?;
+    Ok(bytes.into_iter().map(|byte| byte != 0).collect())
+}
+
+/// A NumPy type with the values' bytes, or `object` with a list.
+pub type Converted<'py> = (&'static str, Bound<'py, PyAny>);
+
+pub fn to_numpy<'py>(py: Python<'py>, chunks: &[&dyn Array]) -> PyResult<Converted<'py>> {
+    let column = arrow_select::concat::concat(chunks).map_err(errors::invalid)?;
+    let converted = |to: DataType| cast(&column, &to).map_err(errors::invalid);
+    let (kind, is_whole) = (column.data_type(), column.null_count() == 0);
+    Ok(if *kind == DataType::UInt64 {
+        let values = column.as_primitive::<UInt64Type>();
+        if is_whole { ("uint64", buffers::write(py, values.values())) } else { objects(py, values.iter())? }
+    } else if kind.is_integer() {
+        let values = converted(DataType::Int64)?;
+        let values = values.as_primitive::<Int64Type>();
+        if is_whole { ("int64", buffers::write(py, values.values())) } else { objects(py, values.iter())? }
+    } else if kind.is_numeric() {
+        let values = converted(DataType::Float64)?;
+        let values = values.as_primitive::<Float64Type>().iter().map(|value| value.unwrap_or(f64::NAN));
+        ("float64", buffers::write(py, &Vec::from_iter(values)))
+    } else if *kind == DataType::Boolean {
+        objects(py, column.as_boolean().iter())?
+    } else {
+        objects(py, converted(DataType::LargeUtf8)?.as_string::<i64>().iter())?
+    })
+}
+
+fn objects<'py, T: IntoPyObject<'py>>(py: Python<'py>, values: impl Iterator<Item = T>) -> PyResult<Converted<'py>> {
+    Ok(("object", Vec::from_iter(values).into_bound_py_any(py)?))
+}
+
+/// All vectors as float32, their width, and for sequences how many each row has.
+pub type Vectors<'py> = (Bound<'py, PyByteArray>, usize, Option<Vec<usize>>);
+
+/// A null vector becomes NaN, and a null sequence is empty.
+pub fn vectors<'py>(py: Python<'py>, chunks: &[&dyn Array]) -> PyResult<Vectors<'py>> {
+    let (mut parts, mut counts) = (Vec::new(), None::<Vec<usize>>);
+    for chunk in chunks {
+        let vectors = match chunk.as_list_opt::<i32>() {
+            Some(sequences) => {
+                let offsets = sequences.offsets();
+                counts.get_or_insert_default().extend(offsets.lengths());
+                let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+                sequences.values().slice(first, last - first)
+            }
+            None => chunk.slice(0, chunk.len()),
+        };
+        let vectors = vectors.as_fixed_size_list_opt();
+        parts.push(vectors.ok_or_else(|| errors::invalid("the column `embedding` holds no vectors"))?.clone());
+    }
+    let width = parts[0].value_length() as usize;
+    let row_bytes = width * size_of::<f32>();
+    let rows: usize = parts.iter().map(Array::len).sum();
+    let missing = vec![f32::NAN; width];
+    let joined = PyByteArray::new_with(py, rows * row_bytes, |space| {
+        let mut targets = space.chunks_exact_mut(row_bytes);
+        for part in &parts {
+            let numbers = cast(part.values(), &DataType::Float32).map_err(errors::invalid)?;
+            let numbers = numbers.as_primitive::<Float32Type>().values().chunks_exact(width);
+            for ((row, vector), target) in numbers.enumerate().zip(&mut targets) {
+                target.copy_from_slice(bytemuck::cast_slice(if part.is_null(row) { &missing } else { vector }));
+            }
+        }
+        Ok(())
+    });
+    Ok((joined?, width, counts))
+}
