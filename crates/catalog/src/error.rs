@@ -1,7 +1,6 @@
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 use std::{fmt, io};
 
 /// Why reading or writing stopped.
@@ -10,7 +9,7 @@ use std::{fmt, io};
 pub enum Error {
     /// An input cannot be read as light curves.
     #[error("{file}{}: {problem}", place.as_ref().map(|place| format!(", {place}")).unwrap_or_default())]
-    Input { file: String, place: Option<String>, problem: String },
+    Input { file: String, place: Option<String>, kind: InputFault, problem: String },
     /// An output cannot be written.
     #[error("cannot write {}: {source}; {}", path.display(), advice(source))]
     Output { path: PathBuf, source: io::Error },
@@ -23,6 +22,26 @@ pub enum Error {
     /// The cancel flag was raised.
     #[error("interrupted")]
     Cancelled,
+}
+
+/// What kind of thing is wrong with an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputFault {
+    /// The system or the server does not give its bytes.
+    Unreadable(io::ErrorKind),
+    /// It breaks the rules of its own format.
+    Corrupt,
+    /// It is a table, but its columns or cells are not those of light curves.
+    Invalid,
+    /// It is past a stated limit.
+    OverLimit,
+    /// It is within the limits, but needs more memory than the process may have.
+    OutOfMemory,
+    /// It changed while it was read.
+    Changed,
+    /// An observation would be dropped, and the options forbid that.
+    Strict,
 }
 
 fn advice(error: &io::Error) -> &'static str {
@@ -43,33 +62,69 @@ impl Error {
 }
 
 /// What is wrong inside a file, before the file's name is attached.
-#[derive(Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{problem}")]
 pub(crate) struct Fault {
     place: Option<String>,
+    cause: Cause,
     problem: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Cause {
+    Input(InputFault),
+    /// The input is not to blame.
+    TemporaryFile(io::ErrorKind),
 }
 
 pub(crate) type Parsed<T> = Result<T, Fault>;
 
 impl Fault {
+    pub fn of_kind(kind: InputFault, problem: impl Into<String>) -> Self {
+        Self { place: None, cause: Cause::Input(kind), problem: problem.into() }
+    }
+
     pub fn new(problem: impl Into<String>) -> Self {
-        Self { place: None, problem: problem.into() }
+        Self::of_kind(InputFault::Invalid, problem)
     }
 
     pub fn at(place: impl fmt::Display, problem: impl Into<String>) -> Self {
-        Self { place: Some(place.to_string()), problem: problem.into() }
+        Self::new(problem).placed(place)
     }
 
     pub fn corrupt(format: &str, cause: impl fmt::Display) -> Self {
-        Self::new(format!("this {format} file is truncated or corrupt ({cause}); copy or download it again"))
+        let problem = format!("this {format} file is truncated or corrupt ({cause}); copy or download it again");
+        Self::of_kind(InputFault::Corrupt, problem)
     }
 
-    pub fn over_limit(found: impl fmt::Display, what: &str, limit: usize, option: &str) -> Self {
-        Self::new(format!("found {found} {what}, and the limit is {limit}; raise it with {option}"))
+    pub fn over_limit(found: impl fmt::Display, what: &str, limit: usize, option: impl fmt::Display) -> Self {
+        let problem = format!("found {found} {what}, and the limit is {limit}; raise it with {option}");
+        Self::of_kind(InputFault::OverLimit, problem)
+    }
+
+    pub fn out_of_memory(bytes: usize) -> Self {
+        let size = bytes.div_ceil(1 << 20);
+        let problem =
+            format!("it needs at least {size} MiB of memory at once, which is refused; allow more, or split it");
+        Self::of_kind(InputFault::OutOfMemory, problem)
+    }
+
+    pub fn changed() -> Self {
+        Self::of_kind(InputFault::Changed, "it changed while being read; run again once it is complete")
     }
 
     pub fn strict(reason: &str) -> Self {
-        Self::new(format!("an observation would be dropped ({reason}); correct it, or run without --strict"))
+        let problem = format!("an observation would be dropped ({reason}); correct it, or run without ‹strict›");
+        Self::of_kind(InputFault::Strict, problem)
+    }
+
+    pub fn temporary_file(error: io::Error) -> Self {
+        Self { place: None, cause: Cause::TemporaryFile(error.kind()), problem: error.to_string() }
+    }
+
+    /// Why the bytes could not be had, if that is the fault.
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        if let Cause::Input(InputFault::Unreadable(kind)) = self.cause { Some(kind) } else { None }
     }
 
     pub fn placed(self, place: impl fmt::Display) -> Self {
@@ -77,13 +132,37 @@ impl Fault {
     }
 
     pub fn in_file(self, file: &str) -> Error {
-        Error::Input { file: file.to_owned(), place: self.place, problem: self.problem }
+        match self.cause {
+            Cause::Input(kind) => {
+                Error::Input { file: file.to_owned(), place: self.place, kind, problem: self.problem }
+            }
+            Cause::TemporaryFile(kind) => Error::Spill(io::Error::new(kind, self.problem)),
+        }
+    }
+
+    /// The fault that `error` or one of its causes carries.
+    fn within(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        if let Some(fault) = error.downcast_ref::<Self>() {
+            return Some(fault.clone());
+        }
+        match error.downcast_ref::<io::Error>() {
+            Some(error) => Self::within(error.get_ref()?),
+            None => Self::within(error.source()?),
+        }
+    }
+}
+
+/// A fault can pass through a reader, and is then found again.
+impl From<Fault> for io::Error {
+    fn from(fault: Fault) -> Self {
+        Self::other(fault)
     }
 }
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        Self::new(format!("cannot read it: {error}"))
+        let unreadable = || Self::of_kind(InputFault::Unreadable(error.kind()), format!("cannot read it: {error}"));
+        Self::within(&error).unwrap_or_else(unreadable)
     }
 }
 
@@ -93,35 +172,41 @@ impl From<arrow_schema::ArrowError> for Fault {
     }
 }
 
-/// `text` in backticks, cut short and with control characters escaped, for a message.
-pub(crate) fn quoted(text: &str) -> String {
-    let mut shown = String::from("`");
+/// A user's text, cut short and with control characters escaped, for a terminal.
+pub fn escaped(text: &str) -> String {
+    let mut shown = String::new();
     for character in text.chars().take(60) {
         if character.is_control() { shown.extend(character.escape_default()) } else { shown.push(character) }
     }
-    shown + if text.chars().nth(60).is_some() { "...`" } else { "`" }
+    shown + if text.chars().nth(60).is_some() { "..." } else { "" }
+}
+
+/// [`escaped`] text in backticks.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("`{}`", escaped(text))
 }
 
 thread_local! {
     static DECODING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs another crate's decoder. Some panic on corrupt bytes, which must reach the user as an error alone.
-pub(crate) fn decode<T, E: fmt::Display>(format: &str, decoder: impl FnOnce() -> Result<T, E>) -> Parsed<T> {
-    static QUIET: Once = Once::new();
-    QUIET.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !DECODING.get() {
-                report(panic);
-            }
-        }));
-    });
+/// Whether this thread is in another crate's decoder, whose panic on corrupt bytes is caught and becomes an error.
+/// A program's panic hook can ask, and keep such a panic off the terminal.
+pub fn is_decoding() -> bool {
+    DECODING.get()
+}
+
+/// Runs another crate's decoder. Its errors and panics mean corrupt bytes, unless they carry a fault of ours.
+pub(crate) fn decode<T, E: Into<Box<dyn std::error::Error>>>(
+    format: &str,
+    decoder: impl FnOnce() -> Result<T, E>,
+) -> Parsed<T> {
     let outer = DECODING.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(decoder));
     DECODING.set(outer);
-    match outcome {
-        Ok(result) => result.map_err(|error| Fault::corrupt(format, error)),
+    match outcome.map(|result| result.map_err(Into::into)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(error)) => Err(Fault::within(&*error).unwrap_or_else(|| Fault::corrupt(format, error))),
         Err(_) => Err(Fault::corrupt(format, "its contents contradict each other")),
     }
 }

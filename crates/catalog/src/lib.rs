@@ -6,28 +6,33 @@
 //!
 //! This crate serves the `lcembed` command and promises no stable API.
 
+mod cells;
 mod curves;
 mod error;
 mod extract;
 mod group;
 mod input;
+mod memory;
 mod names;
 mod options;
 mod output;
+mod plain_table;
 mod plan;
+mod read_ahead;
 mod report;
 mod survey;
 mod table;
 mod units;
 
-pub use curves::{BandGroup, Chunk, Reader};
-pub use error::Error;
-pub use group::ObjectColumns;
+pub use curves::{BandGroup, Chunk, Reader, Row, fold_times};
+pub use error::{Error, InputFault, escaped, is_decoding};
+pub use extract::{ObjectColumns, needed_columns};
 pub use input::{Catalog, Hats, Input, Partition};
 pub use options::{Limits, ModelNeeds, ReadOptions, Share};
 pub use output::{
     Dtype, Embedded, PendingFile, StoredTable, TableShape, Writer, remove_abandoned_files, remove_pending_files,
 };
+pub use plain_table::read_columns;
 pub use plan::Layout;
 pub use report::Report;
 pub use survey::{Condition, Survey};

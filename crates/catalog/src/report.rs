@@ -96,7 +96,7 @@ impl Report {
 
     /// Counts observations that belong to no object.
     pub(crate) fn count_strays(&mut self, points: &[Point], reason: &str, dictionary: &Dictionary) {
-        for point in points.iter().filter(|point| point.fate != Point::PLACEHOLDER) {
+        for point in points.iter().filter(|point| point.is_observation()) {
             self.count_band(&dictionary.bands[usize::from(point.band)], 1, 0);
             *self.dropped.entry(reason.to_owned()).or_default() += 1;
         }

@@ -51,6 +51,13 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     logging::start(cli.quiet, cli.verbose);
+    // A decoder's panic on a damaged file is caught, and reported as an error.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !lcembed_catalog::is_decoding() {
+            report(panic);
+        }
+    }));
     let outcome = match cli.command {
         Command::Catalog(command) => commands::catalog::run(command),
         Command::Models(command) => commands::models::run(command),

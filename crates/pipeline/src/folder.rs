@@ -74,7 +74,12 @@ impl Recipe {
 impl Manifest {
     fn read(folder: &Path) -> Result<Option<Self>, Error> {
         let path = folder.join(MANIFEST);
-        let fail = |problem: String| CatalogError::Input { file: path.display().to_string(), place: None, problem };
+        let fail = |problem: String| CatalogError::Input {
+            file: path.display().to_string(),
+            place: None,
+            kind: lcembed_catalog::InputFault::Invalid,
+            problem,
+        };
         let damaged =
             |error: serde_json::Error| fail(format!("it is damaged ({error}); delete it and run the job again"));
         let text = match fs::read(&path) {
@@ -231,6 +236,7 @@ impl FolderStatus {
         let manifest = Manifest::read(folder)?.ok_or(CatalogError::Input {
             file: folder.display().to_string(),
             place: None,
+            kind: lcembed_catalog::InputFault::Invalid,
             problem,
         })?;
         let (mut missing, mut damaged, mut finished, mut rows) = (BTreeMap::new(), BTreeMap::new(), 0, 0);

@@ -59,6 +59,13 @@ struct PartWriter {
     objects: u64,
 }
 
+/// A curve's random draws depend on its id and band, not on its place in the job.
+fn seeded<'a>(chunk: &Chunk, row: lcembed_catalog::Row<'a>, seed: u64) -> lcembed::Curve<'a> {
+    let id = chunk.id_text(row.object);
+    let key = [&seed.to_le_bytes(), id.as_bytes(), &[0], row.band.unwrap_or("").as_bytes()].concat();
+    row.curve.with_seed(lcembed_curves::SplitMix64::keyed(&key).next_u64())
+}
+
 impl Stages for Running<'_> {
     type Reader = (usize, Reader);
     type Writer = PartWriter;
@@ -86,13 +93,15 @@ impl Stages for Running<'_> {
         Ok(reader.next_chunk(curves)?.map(|chunk| (*part, chunk)))
     }
 
-    fn process(&self, (part, chunk): Self::Chunk) -> Result<Self::Rows, Error> {
+    fn process(&self, (_, chunk): Self::Chunk) -> Result<Self::Rows, Error> {
         let _span = profile::span("stage", "embed");
-        let outcomes = self.job.embedder.embed_batch(chunk.curves());
+        let asked = || chunk.rows().enumerate().filter(|(_, row)| !row.is_withheld);
+        let seeded = |(_, row): (usize, _)| seeded(&chunk, row, self.read.seed);
+        let outcomes = self.job.embedder.embed_batch(asked().map(seeded));
         match outcomes {
             Ok(outcomes) => Ok((chunk, outcomes)),
             Err(lcembed::Error::UnsuitableCurve { index, problem, .. }) => {
-                Err(chunk.fault(index, &self.job.tasks[part].inputs, problem).into())
+                Err(chunk.fault(asked().nth(index).map_or(0, |(row, _)| row), problem).into())
             }
             Err(error) => Err(error.into()),
         }

@@ -1,5 +1,6 @@
 //! Which row of the output each band goes to.
 
+use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -35,15 +36,15 @@ pub(super) enum Route {
     Out { is_suspect: bool },
 }
 
-#[derive(Default)]
+#[derive(Clone)]
 pub(super) struct Router {
     /// The `band` cell of each row.
     pub rows: Vec<Option<Arc<str>>>,
     /// The labels asked for, with their routes. Every object then has every row.
     listed: Vec<(String, Route)>,
     is_default: bool,
-    /// By band number.
-    pub routes: Vec<Route>,
+    /// The rows that were found in the data, by name.
+    found: HashMap<Option<Arc<str>>, usize>,
 }
 
 impl Router {
@@ -53,23 +54,23 @@ impl Router {
         let same = |labels: &[String]| BandGroup(labels.iter().map(|label| (label.clone(), label.clone())).collect());
         let groups = match (model.is_empty(), options.bands.is_empty(), options.band_groups.is_empty()) {
             (true, _, false) => {
-                return fail("--band-group is for multi-band models; pick bands with --bands".to_owned());
+                return fail("‹band_groups› is for multi-band models; pick bands with ‹bands›".to_owned());
             }
             (true, _, true) => options.bands.chunks(1).map(same).collect(),
-            (false, false, false) => return fail("give --bands or --band-group, not both".to_owned()),
+            (false, false, false) => return fail("give ‹bands› or ‹band_groups›, not both".to_owned()),
             (false, true, false) => options.band_groups.clone(),
             (false, false, true) => vec![same(&options.bands)],
             (false, true, true) => vec![same(model)],
         };
         let is_default = options.bands.is_empty() && options.band_groups.is_empty();
-        let mut router = Self { rows: Vec::new(), listed: Vec::new(), is_default, routes: Vec::new() };
+        let mut router = Self { rows: Vec::new(), listed: Vec::new(), is_default, found: HashMap::new() };
         for (row, BandGroup(pairs)) in groups.iter().enumerate() {
             for (label, band) in pairs {
                 let Some(model_band) = model.iter().position(|known| known == band).or(model.is_empty().then_some(0))
                 else {
                     let known = model.join(", ");
                     return fail(format!(
-                        "the model has no band `{band}`, only {known}; map labels with --band-group {label}=BAND"
+                        "the model has no band `{band}`, only {known}; map labels with ‹band_groups={label}=BAND›"
                     ));
                 };
                 if router.listed.iter().any(|(known, _)| known == label) {
@@ -90,27 +91,21 @@ impl Router {
         self.listed.iter().map(|(label, _)| label.as_str()).collect::<Vec<_>>().join(", ")
     }
 
-    /// Routes the bands that are new since the last call.
-    pub fn learn(&mut self, bands: &[Band]) {
-        for band in &bands[self.routes.len()..] {
-            let names = [&band.name, &band.label, &band.model_name].map(|name| name.as_deref());
-            let names = names.into_iter().flatten();
-            let find = |name: &str| self.listed.iter().find(|(label, _)| label == name).map(|(_, route)| *route);
-            let route = names.clone().find_map(find).unwrap_or_else(|| {
-                if self.has_fixed_rows() {
-                    let differs_in_case =
-                        |name: &str| self.listed.iter().any(|(label, _)| label.eq_ignore_ascii_case(name));
-                    return Route::Out { is_suspect: self.is_default || names.clone().any(differs_in_case) };
-                }
-                Route::To {
-                    row: self.rows.iter().position(|row| *row == band.name).unwrap_or(self.rows.len()),
-                    model_band: 0,
-                }
-            });
-            if matches!(route, Route::To { row, .. } if row == self.rows.len()) {
+    /// Where `band` goes. If no bands were asked for, each new name adds a row.
+    pub fn route(&mut self, band: &Band) -> Route {
+        if !self.has_fixed_rows() {
+            let row = *self.found.entry(band.name.clone()).or_insert(self.rows.len());
+            if row == self.rows.len() {
                 self.rows.push(band.name.clone());
             }
-            self.routes.push(route);
+            return Route::To { row, model_band: 0 };
         }
+        let mut names = [&band.name, &band.label, &band.model_name].into_iter().filter_map(Option::as_deref);
+        let find = |name: &str| self.listed.iter().find(|(label, _)| label == name).map(|(_, route)| *route);
+        let differs_in_case = |name: &str| self.listed.iter().any(|(label, _)| label.eq_ignore_ascii_case(name));
+        names
+            .clone()
+            .find_map(find)
+            .unwrap_or_else(|| Route::Out { is_suspect: self.is_default || names.any(differs_in_case) })
     }
 }

@@ -1,36 +1,55 @@
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
+use arrow_schema::ArrowError;
 use lcembed_curves::{Brightness, Curve};
 
-use crate::error::{Fault, quoted};
-use crate::extract::Object;
-use crate::{Error, Input};
+use crate::error::Fault;
+use crate::extract::{Object, id_array, value_array};
+use crate::{Error, Input, ObjectColumns};
 
 /// The curves of some whole objects, one for each row of the output, with nothing left to drop.
-#[derive(Default)]
 pub struct Chunk {
-    /// Without their points.
-    pub(crate) objects: Vec<Object>,
-    pub(crate) rows: Vec<Row>,
-    pub(super) time: Vec<f64>,
-    pub(super) value: Vec<f64>,
-    /// Empty unless the model needs them, as is `band`.
-    pub(super) error: Vec<f64>,
-    pub(super) band: Vec<u8>,
-    pub(super) has_errors: bool,
-    pub(super) has_bands: bool,
+    pub(super) objects: Vec<Object>,
+    pub(super) curves: Vec<(StoredCurve, Arc<Samples>)>,
+    pub(super) columns: Arc<ObjectColumns>,
+    pub(super) inputs: Arc<[Input]>,
 }
 
-pub(crate) struct Row {
+/// The kept points of several curves, one after another.
+pub(super) struct Samples {
+    pub time: Vec<f64>,
+    pub value: Vec<f64>,
+    /// `None` unless the model asks for them, as is `band`.
+    pub error: Option<Vec<f64>>,
+    pub band: Option<Vec<u8>>,
+}
+
+pub(super) struct StoredCurve {
     pub object: usize,
     pub band: Option<Arc<str>>,
     pub points: Range<usize>,
     pub dropped: usize,
-    /// Under `--min-points`, so the model is not asked.
     pub is_withheld: bool,
     pub brightness: Brightness,
-    pub seed: u64,
+    /// Of the values and errors as stored, and of the values as handed out.
+    pub sums: [f64; 3],
+}
+
+/// One curve of a [`Chunk`].
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Row<'a> {
+    /// The index of its object within the chunk. The rows of an object are adjacent.
+    pub object: usize,
+    pub band: Option<&'a str>,
+    pub dropped: usize,
+    /// It has fewer points than the options ask for, so no model should get it.
+    pub is_withheld: bool,
+    /// In the order of the input, and folded if the options say so.
+    pub curve: Curve<'a>,
 }
 
 impl Chunk {
@@ -39,25 +58,58 @@ impl Chunk {
         self.objects.len()
     }
 
-    /// The error for curve `index`, which a model refused. `inputs` are those of the reader.
-    pub fn fault(&self, index: usize, inputs: &[Input], problem: String) -> Error {
-        let row = self.rows.iter().filter(|row| !row.is_withheld).nth(index);
-        let object = &self.objects[row.map_or(0, |row| row.object)];
-        inputs[object.input].fail(Fault::at(format!("object {}", quoted(&object.id)), problem))
+    /// The id of each object, in the type of [`Reader::columns`](crate::Reader::columns).
+    pub fn ids(&self) -> Result<ArrayRef, Error> {
+        id_array(self.objects.iter().map(|object| &object.id), &self.columns.id).map_err(|error| self.unfit(error))
     }
 
-    /// The curves to embed, in order.
-    pub fn curves(&self) -> impl Iterator<Item = Curve<'_>> {
-        self.rows.iter().filter(|row| !row.is_withheld).map(|row| {
-            let points = || row.points.clone();
-            let mut curve = Curve::new(&self.time[points()], &self.value[points()]);
-            if self.has_errors {
-                curve = curve.and_then(|curve| curve.with_errors(&self.error[points()]));
+    /// The kept columns, likewise.
+    pub fn kept(&self) -> Result<Vec<ArrayRef>, Error> {
+        let column = |(index, (_, data_type)): (usize, &(String, _))| {
+            value_array(self.objects.iter().map(|object| &object.kept[index]), data_type)
+        };
+        self.columns.kept.iter().enumerate().map(column).collect::<Result<_, _>>().map_err(|error| self.unfit(error))
+    }
+
+    fn unfit(&self, error: ArrowError) -> Error {
+        let problem = format!("its id or a kept column cannot be written ({error}); give it another type");
+        self.inputs[self.objects[0].input].fail(Fault::new(problem))
+    }
+
+    /// The id of an object as text.
+    pub fn id_text(&self, object: usize) -> Cow<'_, str> {
+        self.objects[object].id.text()
+    }
+
+    /// An object's period in days, if the options name a source of periods and it has a positive one.
+    pub fn period(&self, object: usize) -> Option<f64> {
+        self.objects[object].period
+    }
+
+    /// The error for row `index`, which a model refused.
+    pub fn fault(&self, index: usize, problem: String) -> Error {
+        let object = self.curves.get(index).map_or(0, |(curve, _)| curve.object);
+        self.objects[object].fail(&self.inputs, Fault::new(problem))
+    }
+
+    /// The curves, in order.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> + Clone {
+        self.curves.iter().map(|(stored, samples)| {
+            let points = || stored.points.clone();
+            let mut curve = Curve::new(&samples.time[points()], &samples.value[points()]);
+            if let Some(error) = &samples.error {
+                curve = curve.and_then(|curve| curve.with_errors(&error[points()]));
             }
-            if self.has_bands {
-                curve = curve.and_then(|curve| curve.with_bands(&self.band[points()]));
+            if let Some(band) = &samples.band {
+                curve = curve.and_then(|curve| curve.with_bands(&band[points()]));
             }
-            curve.expect("the slices share one range").with_brightness(row.brightness).with_seed(row.seed)
+            Row {
+                object: stored.object,
+                band: stored.band.as_deref(),
+                dropped: stored.dropped,
+                is_withheld: stored.is_withheld,
+                curve: curve.expect("the slices share one range").with_brightness(stored.brightness),
+            }
         })
     }
 }

@@ -1,12 +1,23 @@
-//! The rules that need a whole object: repeated alerts, and folding.
+//! The rules that need a whole object: stray times, repeated alerts, and folding.
 
 use std::collections::HashSet;
 
 use lcembed_curves::Brightness;
 
 use crate::ReadOptions;
-use crate::error::{Fault, Parsed, quoted};
+use crate::error::{Fault, Parsed};
+use crate::extract::meaning::{STRAY_TIME, stray_times};
 use crate::extract::{Dictionary, Object, Point};
+
+pub(super) fn drop_stray_times(points: &mut [Point], dictionary: &mut Dictionary, options: &ReadOptions) -> Parsed<()> {
+    for index in stray_times(points) {
+        if options.strict {
+            return Err(Fault::strict(STRAY_TIME));
+        }
+        points[index].drop_reason = dictionary.drop_reason(STRAY_TIME);
+    }
+    Ok(())
+}
 
 /// Alerts repeat their history: of observations with one time and band, the first stays.
 pub(super) fn drop_repeats(points: &mut [Point], dictionary: &mut Dictionary, options: &ReadOptions) -> Parsed<()> {
@@ -14,10 +25,10 @@ pub(super) fn drop_repeats(points: &mut [Point], dictionary: &mut Dictionary, op
     if !dictionary.units.iter().any(|unit| unit.drops_repeats) {
         return Ok(());
     }
-    let (fate, mut seen) = (dictionary.fate(REASON), HashSet::new());
-    for point in points.iter_mut().filter(|point| point.fate != Point::PLACEHOLDER) {
+    let (reason, mut seen) = (dictionary.drop_reason(REASON), HashSet::<_, ahash::RandomState>::default());
+    for point in points.iter_mut().filter(|point| point.is_observation()) {
         // A flag on the first copy holds for all; a first copy that is unusable or unwanted hides none.
-        let is_measured = point.fate == Point::KEPT || dictionary.flagged.contains(&point.fate);
+        let is_measured = point.is_kept() || dictionary.reason(point.drop_reason).is_quality_cut;
         let name = &dictionary.bands[usize::from(point.band)].name;
         if is_measured
             && dictionary.units[usize::from(point.unit)].drops_repeats
@@ -26,34 +37,40 @@ pub(super) fn drop_repeats(points: &mut [Point], dictionary: &mut Dictionary, op
             if options.strict {
                 return Err(Fault::strict(REASON));
             }
-            point.fate = fate;
+            point.drop_reason = reason;
         }
     }
     Ok(())
 }
 
-/// The period to fold by. An object without one has no phases, so all its observations are dropped.
-pub(super) fn period(object: &mut Object, dictionary: &mut Dictionary, options: &ReadOptions) -> Parsed<Option<f64>> {
+pub(super) fn folds(options: &ReadOptions) -> bool {
+    options.fold.is_some() || options.periods.is_some()
+}
+
+/// Settles an object's period. To be folded it needs one, or else all its observations are dropped.
+pub(super) fn settle_period(
+    object: &mut Object,
+    points: &mut [Point],
+    dictionary: &mut Dictionary,
+    options: &ReadOptions,
+) -> Parsed<()> {
     const REASON: &str = "no period to fold by";
-    let Some(name) = &options.fold else { return Ok(None) };
-    let parse = |text: &str| {
-        text.parse()
-            .map_err(|_| Fault::new(format!("the period {} in `{name}` is not a number; correct it", quoted(text))))
-    };
-    let period: Option<f64> = object.fields.last().and_then(Option::as_deref).map(parse).transpose()?;
-    let period = period.filter(|period| period.is_finite() && *period > 0.0);
-    if period.is_none() {
+    if let Some(periods) = &options.periods {
+        object.period = periods.get(&*object.id.text()).copied();
+    }
+    object.period = object.period.filter(|period| period.is_finite() && *period > 0.0);
+    if object.period.is_none() && folds(options) {
         if options.strict {
             return Err(Fault::strict(REASON));
         }
-        let fate = dictionary.fate(REASON);
-        object.points.iter_mut().filter(|point| point.fate == Point::KEPT).for_each(|point| point.fate = fate);
+        let reason = dictionary.drop_reason(REASON);
+        points.iter_mut().filter(|point| point.is_kept()).for_each(|point| point.drop_reason = reason);
     }
-    Ok(period)
+    Ok(())
 }
 
 /// Turns times into days since phase zero. That is the brightest point, so that like stars give like sequences.
-pub(super) fn fold(times: &mut [f64], values: &[f64], brightness: Brightness, period: f64) {
+pub fn fold_times(times: &mut [f64], values: &[f64], brightness: Brightness, period: f64) {
     let sign = if brightness == Brightness::Magnitude { 1.0 } else { -1.0 };
     let points = values.iter().zip(&*times).map(|(value, time)| (sign * value, *time));
     let Some((_, origin)) = points.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1))) else { return };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lcembed_curves::Brightness;
 
 use crate::Survey;
+use crate::error::{Fault, InputFault, Parsed};
 
 /// One observation, kept or not.
 #[derive(Clone, Copy, Default)]
@@ -19,29 +20,30 @@ pub(crate) struct Point {
     pub gain: f64,
     pub band: u16,
     pub unit: u16,
-    pub fate: u16,
+    /// One of the two below, or the number of a reason in the dictionary.
+    pub drop_reason: u16,
     /// Whether the survey says that its difference from the reference is negative.
     pub is_negative: bool,
 }
 
 impl Point {
     pub const KEPT: u16 = 0;
-    /// No observation: it says that an object, and perhaps a band, exists.
-    pub const PLACEHOLDER: u16 = 1;
-    /// Any other fate is a reason to drop the point.
+    /// It only says that an object, and perhaps a band, exists.
+    pub const NO_OBSERVATION: u16 = 1;
     const FIRST_REASON: u16 = 2;
     pub const NO_BAND: u16 = 0;
-}
 
-/// Some or all of the observations of one object.
-#[derive(Default)]
-pub(crate) struct Object {
-    pub id: String,
-    /// The index of the first input that holds it.
-    pub input: usize,
-    /// The `--keep` columns, then the period, as text.
-    pub fields: Vec<Option<String>>,
-    pub points: Vec<Point>,
+    pub fn no_observation(band: u16) -> Self {
+        Self { band, drop_reason: Self::NO_OBSERVATION, ..Self::default() }
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.drop_reason == Self::KEPT
+    }
+
+    pub fn is_observation(&self) -> bool {
+        self.drop_reason != Self::NO_OBSERVATION
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -60,23 +62,42 @@ pub(crate) struct Unit {
     pub drops_repeats: bool,
 }
 
+#[derive(Clone, PartialEq)]
+pub(crate) struct Reason {
+    pub text: Arc<str>,
+    /// Given by a survey's quality cut, to what is otherwise a measurement.
+    pub is_quality_cut: bool,
+}
+
+/// Each batch has its own, so that batches can be read side by side.
+#[derive(Clone)]
 pub(crate) struct Dictionary {
     pub bands: Vec<Band>,
-    band_numbers: HashMap<Band, u16>,
+    band_numbers: HashMap<Band, u16, ahash::RandomState>,
     pub units: Vec<Unit>,
-    reasons: Vec<String>,
-    /// The fates that a survey's quality cuts give.
-    pub flagged: Vec<u16>,
+    reasons: Vec<Reason>,
 }
 
 impl Default for Dictionary {
     fn default() -> Self {
-        Self {
-            bands: vec![Band::default()],
-            band_numbers: HashMap::new(),
-            units: Vec::new(),
-            reasons: Vec::new(),
-            flagged: Vec::new(),
+        Self { bands: vec![Band::default()], band_numbers: HashMap::default(), units: Vec::new(), reasons: Vec::new() }
+    }
+}
+
+/// What the numbers of one dictionary are in another.
+pub(crate) struct Renumbering {
+    bands: Vec<u16>,
+    units: Vec<u16>,
+    drop_reasons: Vec<u16>,
+}
+
+impl Renumbering {
+    pub fn apply(&self, point: &Point) -> Point {
+        Point {
+            band: self.bands[usize::from(point.band)],
+            unit: if point.is_observation() { self.units[usize::from(point.unit)] } else { 0 },
+            drop_reason: self.drop_reasons[usize::from(point.drop_reason)],
+            ..*point
         }
     }
 }
@@ -90,7 +111,15 @@ fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> u16 {
 }
 
 impl Dictionary {
-    pub fn band(&mut self, label: &str, survey: &Survey) -> Result<u16, String> {
+    pub const MOST_BANDS: usize = u16::MAX as usize;
+
+    pub fn too_many_bands() -> Fault {
+        let limit = Self::MOST_BANDS;
+        let problem = format!("found over {limit} band labels, which is the limit; pick another column with ‹band›");
+        Fault::of_kind(InputFault::OverLimit, problem)
+    }
+
+    pub fn band(&mut self, label: &str, survey: &Survey) -> Parsed<u16> {
         let label = label.trim_matches(|letter: char| letter.is_whitespace() || letter == '\0');
         // A column of integer codes turns into floats once it holds a null.
         let label = label.strip_suffix(".0").filter(|code| code.parse::<i64>().is_ok()).unwrap_or(label);
@@ -100,14 +129,16 @@ impl Dictionary {
         }
         let name = survey.bands.get(label).map_or(label, String::as_str);
         let model_name = survey.model_bands.get(name).map_or(name, String::as_str);
-        let band = Band { label: Some(label.into()), name: Some(name.into()), model_name: Some(model_name.into()) };
-        if let Some(&number) = self.band_numbers.get(&band) {
+        self.add_band(&Band { label: Some(label.into()), name: Some(name.into()), model_name: Some(model_name.into()) })
+    }
+
+    fn add_band(&mut self, band: &Band) -> Parsed<u16> {
+        if let Some(&number) = self.band_numbers.get(band) {
             return Ok(number);
         }
-        let too_many = |_| format!("it holds over {} labels, so it is no band; pick another with --band", u16::MAX);
-        let number = u16::try_from(self.bands.len()).map_err(too_many)?;
+        let number = u16::try_from(self.bands.len()).map_err(|_| Self::too_many_bands())?;
         self.bands.push(band.clone());
-        self.band_numbers.insert(band, number);
+        self.band_numbers.insert(band.clone(), number);
         Ok(number)
     }
 
@@ -115,11 +146,29 @@ impl Dictionary {
         intern(&mut self.units, unit)
     }
 
-    pub fn fate(&mut self, reason: &str) -> u16 {
-        Point::FIRST_REASON + intern(&mut self.reasons, reason.to_owned())
+    pub fn drop_reason(&mut self, text: &str) -> u16 {
+        match self.reasons.iter().position(|known| *known.text == *text && !known.is_quality_cut) {
+            Some(index) => Point::FIRST_REASON + index as u16,
+            None => self.add_reason(Reason { text: text.into(), is_quality_cut: false }),
+        }
     }
 
-    pub fn reason(&self, fate: u16) -> &str {
-        &self.reasons[usize::from(fate - Point::FIRST_REASON)]
+    pub fn add_reason(&mut self, reason: Reason) -> u16 {
+        Point::FIRST_REASON + intern(&mut self.reasons, reason)
+    }
+
+    pub fn reason(&self, drop_reason: u16) -> &Reason {
+        &self.reasons[usize::from(drop_reason - Point::FIRST_REASON)]
+    }
+
+    /// Adds what `other` holds, so that its points can join ours.
+    pub fn absorb(&mut self, other: &Self) -> Parsed<Renumbering> {
+        let mut bands = vec![Point::NO_BAND];
+        for band in &other.bands[1..] {
+            bands.push(self.add_band(band)?);
+        }
+        let units = other.units.iter().map(|unit| self.unit(*unit)).collect();
+        let reasons = other.reasons.iter().map(|reason| self.add_reason(reason.clone()));
+        Ok(Renumbering { bands, units, drop_reasons: (0..Point::FIRST_REASON).chain(reasons).collect() })
     }
 }

@@ -9,7 +9,7 @@ use arrow_schema::{ArrowError, DataType};
 use arrow_select::nullif::nullif;
 use arrow_select::take::take;
 
-use super::cells::cast;
+use crate::cells::cast;
 use crate::plan::{Column, Source};
 
 /// A column's cells, with no list around them.

@@ -17,7 +17,7 @@ pub(crate) fn stray_times(points: &[Point]) -> Vec<usize> {
     if !points.iter().any(|point| point.stored_time <= 0.0) {
         return Vec::new();
     }
-    let kept = || points.iter().enumerate().filter(|(_, point)| point.fate == Point::KEPT);
+    let kept = || points.iter().enumerate().filter(|(_, point)| point.is_kept());
     let dates = || kept().filter(|(_, point)| !is_sentinel_time(point.stored_time)).map(|(_, point)| point.mjd);
     let (Some(first), Some(last)) = (dates().reduce(f64::min), dates().reduce(f64::max)) else { return Vec::new() };
     let is_stray = |point: &Point| {

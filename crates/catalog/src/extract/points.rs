@@ -1,39 +1,44 @@
-//! One part of one batch as observations, each with its fate.
-
-use std::collections::HashMap;
+//! One part of one batch as observations, each kept or with the reason to drop it.
 
 use arrow_array::Array;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use lcembed_curves::{Brightness, DropReason};
 
-use super::Rows;
-use super::cells::{self, BadCell, Cells, DecimalMarks};
-use super::dictionary::{Dictionary, Point, Unit};
+use super::batch::{Findings, Rows};
+use super::dictionary::{Dictionary, Point, Reason, Unit};
 use super::flatten::{Flat, Shape};
+use crate::cells::{self, Numbers, Times};
 use crate::error::{Fault, Parsed};
-use crate::plan::{Column, Filter, Part, Placeholder};
-use crate::{ReadOptions, Survey};
+use crate::plan::{Column, Filter, Part};
+use crate::{ReadOptions, Survey, memory};
 
 /// Float32 steps in days above which a warning is due.
 const COARSE_STEP: f64 = 0.01;
-
-/// What is carried from batch to batch of one file.
-#[derive(Default)]
-pub(super) struct FileState {
-    pub marks: DecimalMarks,
-    labels: HashMap<String, u16>,
-    pub measured: u64,
-    pub sentinels: u64,
-    pub warnings: Vec<(&'static str, String)>,
-}
+/// A point, and the columns that it is made from.
+const BYTES_PER_POINT: usize = 2 * size_of::<Point>();
 
 pub(super) struct Points {
     pub shape: Shape,
     pub points: Vec<Point>,
-    /// The band column's depth, and its bands at that depth.
-    pub bands: Option<(usize, Vec<u16>)>,
+    /// If the band column is less nested than the observations: its depth, and its bands at that depth.
+    pub outer_bands: Option<(usize, Vec<u16>)>,
+}
+
+/// The numbers of all observations.
+#[derive(Clone, Copy)]
+struct Columns<'a> {
+    stored_times: &'a [f64],
+    mjds: &'a [f64],
+    values: &'a [f64],
+    errors: &'a [f64],
+}
+
+impl Columns<'_> {
+    fn iter(self) -> impl Iterator<Item = (f64, f64, f64, f64)> {
+        let all = self.stored_times.iter().zip(self.mjds).zip(self.values).zip(self.errors);
+        all.map(|(((stored_time, mjd), value), error)| (*stored_time, *mjd, *value, *error))
+    }
 }
 
 pub(super) struct PartReader<'a> {
@@ -41,7 +46,7 @@ pub(super) struct PartReader<'a> {
     pub part: &'a Part,
     pub survey: &'a Survey,
     pub options: &'a ReadOptions,
-    pub state: &'a mut FileState,
+    pub findings: &'a mut Findings,
     pub dictionary: &'a mut Dictionary,
 }
 
@@ -49,66 +54,92 @@ impl PartReader<'_> {
     pub fn read(mut self) -> Parsed<Points> {
         let (rows, part) = (self.rows, self.part);
         let time = rows.flat(&part.time)?;
-        let shape = &time.shape;
+        let (shape, count) = (&time.shape, time.cells.len());
         rows.check_lengths(&part.time, shape, rows.id_column, &rows.ids.shape)?;
-        let mut times = cells::times(&time.cells, &mut self.state.marks, |time| part.clock.mjd(time))
-            .map_err(|bad| rows.fault(&part.time, shape, bad))?;
-        if let Some(addend) = &part.time.addend {
-            let sums = times.iter_mut().zip(self.numbers(addend, shape)?);
-            sums.for_each(|(time, addend)| *time = (time.0 + addend, time.1 + addend));
-        }
-        if *time.cells.data_type() == DataType::Float32 {
-            self.warn_if_coarse(&times);
-        }
-        if part.clock.expects_dates && rows.before == 0 {
-            self.warn_if_no_date(&time, &times);
-        }
-        let mut values = self.numbers(&part.value, shape)?;
-        let mut errors = part.error.as_ref().map(|column| self.numbers(column, shape)).transpose()?.unwrap_or_default();
-        let is_negative = part.negative.as_ref().map(|sign| self.test(sign, shape, values.len())).transpose()?;
+        memory::ensure_room(count.saturating_mul(BYTES_PER_POINT))?;
+        let times = self.times(&time)?;
+        let Numbers { values, limits } = self.numbers(&part.value, shape)?;
+        let mut values = Vec::from(values);
+        let mut errors = match &part.error {
+            Some(column) => self.numbers(column, shape)?.values.into(),
+            None => vec![f64::NAN; count],
+        };
+        let is_negative = part.negative.as_ref().map(|sign| self.test(sign, shape, count)).transpose()?;
         let is_negative = is_negative.unwrap_or_default();
         part.calibrate(&mut values, &mut errors, &is_negative);
-        self.state.warnings.extend(part.doubts(times.iter().copied(), &values));
-        let unit = self.dictionary.unit(Unit { brightness: part.brightness, drops_repeats: self.survey.drop_repeats });
-        let blank = Point { error: f64::NAN, gain: 1.0, unit, ..Point::default() };
-        let point = |(&(stored_time, mjd), value)| Point { stored_time, mjd, value, ..blank };
-        let mut points: Vec<_> = times.iter().zip(values).map(point).collect();
-
-        points.iter_mut().zip(errors).for_each(|(point, error)| point.error = error);
-        points.iter_mut().zip(is_negative).for_each(|(point, is_negative)| point.is_negative = is_negative);
-        let mut bands = None;
+        let both_times = times.stored.iter().copied().zip(times.mjd.iter().copied());
+        self.findings.warnings.extend(part.doubts(both_times, &values));
+        let (mut bands, mut outer_bands) = (vec![Point::NO_BAND; count], None);
         if let Some(column) = &part.band {
-            let flat = self.aligned(column, shape, false)?;
-            let own = self.bands(&flat).map_err(|bad| rows.fault(column, &flat.shape, bad))?;
-            points.iter_mut().zip(shape.spread(column.depth, own.clone())).for_each(|(point, band)| point.band = band);
-            bands = Some((column.depth, own));
+            bands = self.bands(column, shape)?;
+            if column.depth < shape.depth() {
+                outer_bands = Some((column.depth, bands.clone()));
+                bands = shape.spread(column.depth, bands);
+            }
         }
-        self.calibrate(&mut points, shape)?;
-        self.judge(&mut points, shape)?;
-        Ok(Points { shape: time.shape, points, bands })
+        let gains = self.gains(shape)?;
+        let columns = Columns { stored_times: &times.stored, mjds: &times.mjd, values: &values, errors: &errors };
+        let drop_reasons = self.judge(columns, gains.as_deref(), &limits, shape)?;
+
+        let unit = self.dictionary.unit(Unit { brightness: part.brightness, drops_repeats: self.survey.drop_repeats });
+        let point = |(((stored_time, mjd, value, error), band), drop_reason)| Point {
+            stored_time,
+            mjd,
+            value,
+            error,
+            gain: 1.0,
+            band,
+            unit,
+            drop_reason,
+            is_negative: false,
+        };
+        let mut points: Vec<_> = columns.iter().zip(bands).zip(drop_reasons).map(point).collect();
+        points.iter_mut().zip(is_negative).for_each(|(point, is_negative)| point.is_negative = is_negative);
+        points.iter_mut().zip(gains.unwrap_or_default()).for_each(|(point, gain)| point.gain = gain);
+        if !part.band_zero_points.is_empty() {
+            self.set_units_by_band(&mut points);
+        }
+        Ok(Points { shape: time.shape, points, outer_bands })
     }
 
-    fn warn_if_coarse(&mut self, times: &[(f64, f64)]) {
-        let largest = times.iter().map(|time| time.0.abs() as f32).filter(|time| time.is_finite()).fold(0.0, f32::max);
+    fn times(&mut self, time: &Flat) -> Parsed<Times> {
+        let (part, clock) = (self.part, self.part.clock);
+        let mut times = cells::times(&time.cells, &mut self.findings.marks, move |time| clock.mjd(time))
+            .map_err(|bad| self.rows.fault(&part.time, &time.shape, bad))?;
+        if let Some(addend) = &part.time.addend {
+            let addends = self.numbers(addend, &time.shape)?.values;
+            let add = |times: &[f64]| times.iter().zip(&addends).map(|(time, addend)| time + addend).collect();
+            times = Times { stored: add(&times.stored), mjd: add(&times.mjd) };
+        }
+        if *time.cells.data_type() == DataType::Float32 {
+            self.warn_if_coarse(&times.stored);
+        }
+        if part.clock.expects_dates {
+            self.warn_if_no_date(time, &times);
+        }
+        Ok(times)
+    }
+
+    fn warn_if_coarse(&mut self, times: &[f64]) {
+        let largest = times.iter().map(|time| time.abs() as f32).filter(|time| time.is_finite()).fold(0.0, f32::max);
         let step = f64::from(largest.next_up() - largest) / self.part.clock.per_day;
         if step > COARSE_STEP {
-            let text = format!(
-                "`{}` is float32, which rounds these times to {step} days; store them as float64",
-                self.part.time.name
-            );
-            self.state.warnings.push(("float32", text));
+            let name = &self.part.time.name;
+            let text = format!("`{name}` is float32, which rounds these times to {step} days; store them as float64");
+            self.findings.warnings.push(("float32", text));
         }
     }
 
     /// A spreadsheet's day numbers and 20200201 both pass for days.
-    fn warn_if_no_date(&mut self, time: &Flat, times: &[(f64, f64)]) {
-        let Some(first) = times.iter().position(|(stored, mjd)| stored == mjd) else { return };
-        if cells::numbers(&time.cells.slice(first, 1), &mut self.state.marks).is_ok() {
-            let (name, time) = (&self.part.time.name, times[first].0);
+    fn warn_if_no_date(&mut self, time: &Flat, times: &Times) {
+        let Some(first) = times.stored.iter().zip(&times.mjd).position(|(stored, mjd)| stored == mjd) else { return };
+        if cells::numbers(&time.cells.slice(first, 1), &mut self.findings.marks).is_ok() {
+            let (name, time) = (&self.part.time.name, times.stored[first]);
             let text = format!(
-                "`{name}` holds numbers such as {time}, which are read as MJD; if they are not, write ISO dates or give --time-unit and --time-offset"
+                "`{name}` holds numbers such as {time}, which are read as MJD; if they are not, write ISO dates or \
+                 give ‹time_unit› and ‹time_offset›"
             );
-            self.state.warnings.push(("dates", text));
+            self.findings.warnings.push(("dates", text));
         }
     }
 
@@ -122,66 +153,45 @@ impl PartReader<'_> {
     }
 
     /// One for each observation.
-    fn numbers(&mut self, column: &Column, shape: &Shape) -> Parsed<Vec<f64>> {
+    fn numbers(&mut self, column: &Column, shape: &Shape) -> Parsed<Numbers> {
         let flat = self.aligned(column, shape, false)?;
-        let values = cells::numbers(&flat.cells, &mut self.state.marks);
-        Ok(shape.spread(column.depth, values.map_err(|bad| self.rows.fault(column, &flat.shape, bad))?))
+        let numbers = cells::numbers(&flat.cells, &mut self.findings.marks);
+        let numbers = numbers.map_err(|bad| self.rows.fault(column, &flat.shape, bad))?;
+        if column.depth == shape.depth() {
+            return Ok(numbers);
+        }
+        let values = ScalarBuffer::from(shape.spread(column.depth, numbers.values.to_vec()));
+        Ok(Numbers { values, limits: Vec::new() })
     }
 
-    fn bands(&mut self, flat: &Flat) -> Cells<u16> {
-        let mut look_up = |label: &str| -> Result<u16, BadCell> {
-            if let Some(&band) = self.state.labels.get(label) {
-                return Ok(band);
-            }
-            let band = self.dictionary.band(label, self.survey).map_err(|problem| BadCell { index: None, problem })?;
-            self.state.labels.insert(label.to_owned(), band);
-            Ok(band)
+    /// One for each cell of the column.
+    fn bands(&mut self, column: &Column, shape: &Shape) -> Parsed<Vec<u16>> {
+        let flat = self.aligned(column, shape, false)?;
+        let look_up = |label: &str| self.dictionary.band(label, self.survey).map_err(|fault| fault.to_string());
+        cells::labels(&flat.cells, look_up).map_err(|bad| self.rows.fault(column, &flat.shape, bad))
+    }
+
+    /// What brings each observation from a zero point of its own to the common one.
+    fn gains(&mut self, shape: &Shape) -> Parsed<Option<Vec<f64>>> {
+        let (Some(column), Brightness::Flux { zero_point: Some(common) }) =
+            (&self.part.zero_point, self.part.brightness)
+        else {
+            return Ok(None);
         };
-        // Nearly every label is one letter or a small code, which needs no hashing.
-        let mut by_byte = [None; 256];
-        let mut bands = Vec::with_capacity(flat.cells.len());
-        if flat.cells.data_type().is_integer() {
-            for code in cells::cast(&flat.cells, &DataType::Int64)?.as_primitive::<Int64Type>() {
-                let slot = code.and_then(|code| by_byte.get_mut(usize::try_from(code).ok()?));
-                let mut find = || look_up(&code.map(|code| code.to_string()).unwrap_or_default());
-                bands.push(match slot {
-                    Some(Some(band)) => *band,
-                    Some(slot) => *slot.insert(find()?),
-                    None => find()?,
-                });
-            }
-            return Ok(bands);
-        }
-        let mut last = ("", Point::NO_BAND);
-        for label in cells::texts(&flat.cells)?.iter().map(Option::unwrap_or_default) {
-            bands.push(match *label.as_bytes() {
-                [byte] => match by_byte[usize::from(byte)] {
-                    Some(band) => band,
-                    None => *by_byte[usize::from(byte)].insert(look_up(label)?),
-                },
-                _ if label == last.0 => last.1,
-                _ => {
-                    last = (label, look_up(label)?);
-                    last.1
-                }
+        Ok(Some(self.numbers(column, shape)?.values.iter().map(|own| 10f64.powf(0.4 * (common - own))).collect()))
+    }
+
+    fn set_units_by_band(&mut self, points: &mut [Point]) {
+        let mut units = vec![None; self.dictionary.bands.len()];
+        for point in points {
+            let band = usize::from(point.band);
+            point.unit = *units[band].get_or_insert_with(|| {
+                let name = self.dictionary.bands[band].name.as_deref();
+                let zero_point = name.and_then(|name| self.part.band_zero_points.get(name).copied());
+                let brightness = Brightness::Flux { zero_point };
+                self.dictionary.unit(Unit { brightness, drops_repeats: self.survey.drop_repeats })
             });
         }
-        Ok(bands)
-    }
-
-    fn calibrate(&mut self, points: &mut [Point], shape: &Shape) -> Parsed<()> {
-        let part = self.part;
-        if let (Some(column), Brightness::Flux { zero_point: Some(common) }) = (&part.zero_point, part.brightness) {
-            let rows = points.iter_mut().zip(self.numbers(column, shape)?);
-            rows.for_each(|(point, own)| point.gain = 10f64.powf(0.4 * (common - own)));
-        }
-        for point in points.iter_mut().filter(|_| !part.band_zero_points.is_empty()) {
-            let name = self.dictionary.bands[usize::from(point.band)].name.as_deref();
-            let brightness =
-                Brightness::Flux { zero_point: name.and_then(|name| part.band_zero_points.get(name).copied()) };
-            point.unit = self.dictionary.unit(Unit { brightness, drops_repeats: self.survey.drop_repeats });
-        }
-        Ok(())
     }
 
     /// Whether `filter` drops each observation.
@@ -191,7 +201,7 @@ impl PartReader<'_> {
             let mut all = vec![true; count];
             for (column, comparison) in comparisons {
                 let flat = self.aligned(column, shape, true)?;
-                let holds = comparison.test(&flat.cells, self.state.marks.allows_comma);
+                let holds = comparison.test(&flat.cells, self.rows.allows_decimal_comma);
                 let holds = shape.spread(column.depth, holds.map_err(|bad| self.rows.fault(column, &flat.shape, bad))?);
                 all.iter_mut().zip(holds).for_each(|(all, holds)| *all &= holds);
             }
@@ -200,53 +210,75 @@ impl PartReader<'_> {
         Ok(any.into_iter().map(|holds| holds == filter.drops_when).collect())
     }
 
-    /// Gives each observation the first reason that drops it.
-    fn judge(&mut self, points: &mut [Point], shape: &Shape) -> Parsed<()> {
-        let (part, survey) = (self.part, self.survey);
-        let missing = self.dictionary.fate(DropReason::Missing.name());
-        let no_value = survey.missing_value.as_ref().map_or(missing, |reason| self.dictionary.fate(reason));
-        let (limit, no_error) = (self.dictionary.fate("upper limit"), self.dictionary.fate("missing error"));
-        for point in points.iter_mut() {
-            if !(point.value * point.gain).is_finite() {
-                point.fate = if cells::is_limit(point.value) { limit } else { no_value };
-            } else if !point.mjd.is_finite() {
-                point.fate = missing;
-            } else if part.needs_error && !point.error.is_finite() {
-                point.fate = no_error;
-            }
-        }
+    /// The first reason that drops each observation. `limits` are those whose value is only a limit.
+    fn judge(&mut self, columns: Columns, gains: Option<&[f64]>, limits: &[usize], shape: &Shape) -> Parsed<Vec<u16>> {
+        let mut reasons = self.find_incomplete(columns, gains, limits);
         let mut selections = Vec::new();
-        for filter in &part.cuts {
-            let fate = self.dictionary.fate(&filter.reason);
+        for filter in &self.part.cuts {
+            let cut = Reason { text: filter.reason.as_str().into(), is_quality_cut: !filter.is_selection };
+            let cut = self.dictionary.add_reason(cut);
             if filter.is_selection {
-                selections.push(fate);
-            } else if !self.dictionary.flagged.contains(&fate) {
-                self.dictionary.flagged.push(fate);
+                selections.push(cut);
             }
-            let drops = self.test(filter, shape, points.len())?;
-            points
-                .iter_mut()
-                .zip(drops)
-                .filter(|(point, drops)| *drops && point.fate == Point::KEPT)
-                .for_each(|(point, _)| point.fate = fate);
-        }
-        let placeholders = Placeholder::ALL.map(|placeholder| self.dictionary.fate(placeholder.name()));
-        for point in points.iter_mut().filter(|point| point.fate == Point::KEPT) {
-            self.state.measured += 1;
-            if let Some(reason) = part.cleaning.reject(point.mjd, point.value, point.error) {
-                self.state.sentinels += u64::from(reason == DropReason::Sentinel);
-                point.fate = self.dictionary.fate(reason.name());
-            } else if let Some(placeholder) = part.placeholder(point.stored_time, point.value, point.error) {
-                point.fate = placeholders[placeholder as usize];
+            let drops = self.test(filter, shape, reasons.len())?;
+            for (reason, drops) in reasons.iter_mut().zip(drops) {
+                if drops && *reason == Point::KEPT {
+                    *reason = cut;
+                }
             }
         }
-        let is_dropped = |point: &Point| point.fate != Point::KEPT && !selections.contains(&point.fate);
-        match self.options.strict.then(|| points.iter().position(is_dropped)).flatten() {
-            None => Ok(()),
+        self.find_non_measurements(columns, &mut reasons);
+        let is_dropped = |reason: &u16| *reason != Point::KEPT && !selections.contains(reason);
+        match self.options.strict.then(|| reasons.iter().position(is_dropped)).flatten() {
+            None => Ok(reasons),
             Some(index) => {
-                let reason = self.dictionary.reason(points[index].fate);
+                let reason = &self.dictionary.reason(reasons[index]).text;
                 Err(Fault::strict(reason).placed(self.rows.place(shape.holder(shape.depth(), index, 0))))
             }
         }
+    }
+
+    fn find_incomplete(&mut self, columns: Columns, gains: Option<&[f64]>, limits: &[usize]) -> Vec<u16> {
+        let missing = self.dictionary.drop_reason(DropReason::Missing.name());
+        let no_value = self.survey.missing_value.as_ref().map_or(missing, |text| self.dictionary.drop_reason(text));
+        let no_error = if self.part.needs_error { self.dictionary.drop_reason("missing error") } else { Point::KEPT };
+        let reason = |(_, mjd, value, error): (f64, f64, f64, f64)| {
+            if !value.is_finite() {
+                no_value
+            } else if !mjd.is_finite() {
+                missing
+            } else if !error.is_finite() {
+                no_error
+            } else {
+                Point::KEPT
+            }
+        };
+        let mut reasons: Vec<_> = columns.iter().map(reason).collect();
+        for (index, gain) in gains.unwrap_or_default().iter().enumerate() {
+            if !(columns.values[index] * gain).is_finite() {
+                reasons[index] = no_value;
+            }
+        }
+        for &index in limits {
+            reasons[index] = self.dictionary.drop_reason("upper limit");
+        }
+        reasons
+    }
+
+    fn find_non_measurements(&mut self, columns: Columns, reasons: &mut [u16]) {
+        let (part, cleaning, mut measured) = (self.part, self.part.cleaning, 0);
+        for (reason, (stored_time, mjd, value, error)) in reasons.iter_mut().zip(columns.iter()) {
+            if *reason != Point::KEPT {
+                continue;
+            }
+            measured += 1;
+            if let Some(rejected) = cleaning.reject(mjd, value, error) {
+                self.findings.sentinels += u64::from(rejected == DropReason::Sentinel);
+                *reason = self.dictionary.drop_reason(rejected.name());
+            } else if let Some(placeholder) = part.placeholder(stored_time, value, error) {
+                *reason = self.dictionary.drop_reason(placeholder.name());
+            }
+        }
+        self.findings.measured += measured;
     }
 }

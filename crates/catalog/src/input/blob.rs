@@ -1,11 +1,13 @@
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::remote::RemoteFile;
+use crate::error::Fault;
+use crate::memory;
 
 /// The bytes of one file, wherever they are, readable at any offset.
 #[derive(Clone)]
@@ -16,14 +18,14 @@ pub(crate) struct Blob {
 
 #[derive(Clone)]
 enum Store {
-    File(Arc<Mutex<File>>),
+    File(Arc<File>),
     Memory(Bytes),
     Remote(Arc<RemoteFile>),
 }
 
 impl Blob {
     pub fn file(file: File) -> io::Result<Self> {
-        Ok(Self { len: file.metadata()?.len(), store: Store::File(Arc::new(Mutex::new(file))) })
+        Ok(Self { len: file.metadata()?.len(), store: Store::File(Arc::new(file)) })
     }
 
     pub fn memory(bytes: Bytes) -> Self {
@@ -35,10 +37,18 @@ impl Blob {
     }
 
     /// Copies a stream, which cannot seek, into a nameless temporary file.
-    pub fn spooled(mut stream: impl Read) -> io::Result<Self> {
-        let mut file = tempfile::tempfile()?;
-        io::copy(&mut stream, &mut file)?;
-        Self::file(file)
+    pub fn spooled(stream: impl Read) -> io::Result<Self> {
+        let mut file = tempfile::tempfile().map_err(Fault::temporary_file)?;
+        let mut stream = BufReader::with_capacity(64 << 10, stream);
+        loop {
+            let count = match stream.fill_buf() {
+                Ok([]) => return Self::file(file),
+                Ok(bytes) => file.write(bytes).map_err(Fault::temporary_file)?,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error),
+            };
+            stream.consume(count);
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -52,12 +62,20 @@ impl Blob {
         }
     }
 
+    /// Likewise for the last bytes.
+    pub fn will_read_end(&self) {
+        if let Store::Remote(file) = &self.store {
+            file.will_read_end();
+        }
+    }
+
     /// Exactly `count` bytes. The range is checked before anything is allocated.
     pub fn bytes(&self, offset: u64, count: usize) -> io::Result<Vec<u8>> {
         if offset.checked_add(count as u64).is_none_or(|end| end > self.len) {
             let problem = format!("it points to {count} bytes at offset {offset}, but has only {}", self.len);
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, problem));
         }
+        memory::ensure_room(count)?;
         let mut bytes = vec![0; count];
         self.cursor(offset).read_exact(&mut bytes)?;
         Ok(bytes)
@@ -79,11 +97,10 @@ impl Read for Cursor {
             return Ok(0);
         }
         let count = match &self.blob.store {
-            Store::File(file) => {
-                let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-                file.seek(SeekFrom::Start(self.offset))?;
-                file.read(buffer)?
-            }
+            #[cfg(unix)]
+            Store::File(file) => std::os::unix::fs::FileExt::read_at(&**file, buffer, self.offset)?,
+            #[cfg(windows)]
+            Store::File(file) => std::os::windows::fs::FileExt::seek_read(&**file, buffer, self.offset)?,
             Store::Memory(bytes) => (&bytes[self.offset as usize..]).read(buffer)?,
             Store::Remote(file) => file.read_at(self.offset, buffer)?,
         };

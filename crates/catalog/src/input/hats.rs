@@ -6,14 +6,18 @@ use std::path::Path;
 
 use arrow_schema::SchemaRef;
 
-use super::discover::list;
-use super::{Input, Partition, remote};
-use crate::error::Fault;
+use super::discover::{files_of, list, pixel_files};
+use super::{Input, OPENED_AHEAD, Partition, Place, remote};
+use crate::error::{Fault, InputFault};
 use crate::table::Table;
 use crate::{Error, PendingFile, ReadOptions, output};
 
 const PROPERTIES: [&str; 2] = ["hats.properties", "properties"];
 const COLLECTION: &str = "collection.properties";
+/// Enough for a list of ten million pixels.
+const LONGEST_TEXT: u64 = 256 << 20;
+/// Every shard checks the number of rows, so it reads the footers of at most this many pixels without cause.
+const COUNTED_PIXELS: usize = 64;
 
 /// What a HATS catalogue of embeddings takes over from the catalogue of light curves.
 #[derive(Clone)]
@@ -25,11 +29,13 @@ pub struct Hats {
 }
 
 fn read_text(file: &Input) -> Result<Option<String>, Error> {
-    if file.stamp().is_err() || file.path().is_some_and(Path::is_dir) {
+    if !file.exists()? || file.path().is_some_and(|path| !path.is_file()) {
         return Ok(None);
     }
     let mut text = String::new();
-    file.open().and_then(|blob| blob.cursor(0).read_to_string(&mut text)).map_err(|error| file.fail(error))?;
+    file.open()
+        .and_then(|blob| blob.cursor(0).take(LONGEST_TEXT).read_to_string(&mut text))
+        .map_err(|error| file.fail(error))?;
     Ok(Some(text))
 }
 
@@ -46,8 +52,29 @@ fn pixel_path((order, index): (u8, u64), suffix: &str) -> String {
 }
 
 impl Hats {
-    pub(super) fn is_at(folder: &Input) -> bool {
-        PROPERTIES.iter().chain([&COLLECTION]).any(|name| folder.join(name).stamp().is_ok())
+    /// A service may answer every path, so what the files say decides.
+    pub(super) fn is_at(folder: &Input) -> Result<bool, Error> {
+        let files = [PROPERTIES[0], PROPERTIES[1], COLLECTION].map(|name| folder.join(name));
+        Input::will_open_some(&files);
+        let is_hats = |key: &String| key.starts_with("hats_") || key == "dataproduct_type";
+        for file in &files {
+            if file.exists()?
+                && read_properties(file).is_ok_and(|found| found.iter().flat_map(BTreeMap::keys).any(is_hats))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Its `hats.properties`.
+    pub fn properties(&self) -> &BTreeMap<String, String> {
+        &self.properties
+    }
+
+    /// The order and the index of each pixel, in the order of the partitions.
+    pub fn pixels(&self) -> &[(u8, u64)] {
+        &self.pixels
     }
 
     /// `None` if `folder` is no catalogue or collection.
@@ -79,14 +106,41 @@ impl Hats {
         let suffix = properties.get("hats_npix_suffix").map_or(".parquet", String::as_str);
         let partition = |&pixel: &(u8, u64)| {
             let source = root.join(&pixel_path(pixel, suffix.trim_end_matches('/')));
-            let mut inputs = vec![source.clone()];
-            if suffix.ends_with('/') {
-                inputs = list(&source)?.0.into_iter().filter(|file| file.extension().is_some()).collect();
-            }
+            let inputs = match &source.place {
+                _ if !suffix.ends_with('/') => vec![source.clone()],
+                Place::Remote(remote) => vec![Input::new(source.name(), Place::RemoteFolder(remote.clone()))],
+                _ => pixel_files(&source)?,
+            };
             Ok(Partition { source, inputs, pixel: Some(pixel_path(pixel, ".parquet")) })
         };
-        let partitions = pixels.iter().map(partition).collect::<Result<_, Error>>()?;
-        Ok(Some((Self { root: root.clone(), properties, pixels }, partitions)))
+        let partitions = pixels.iter().map(partition).collect::<Result<Vec<_>, Error>>()?;
+        let hats = Self { root: root.clone(), properties, pixels };
+        hats.check_rows(&partitions)?;
+        Ok(Some((hats, partitions)))
+    }
+
+    /// Fails if the pixels hold fewer rows than `hats_nrows`, as when `partition_info.csv` is cut short.
+    fn check_rows(&self, partitions: &[Partition]) -> Result<(), Error> {
+        let Some(declared) = self.properties.get("hats_nrows").and_then(|rows| rows.parse::<usize>().ok()) else {
+            return Ok(());
+        };
+        let inputs: Vec<_> = partitions.iter().flat_map(|partition| partition.inputs.iter().cloned()).collect();
+        let needs_listing = inputs.iter().any(|input| matches!(input.place, Place::RemoteFolder(_)));
+        let has_unlisted_pixels = || find_pixels(&self.root).is_ok_and(|found| found.len() > self.pixels.len());
+        if (needs_listing || partitions.len() > COUNTED_PIXELS) && !has_unlisted_pixels() {
+            return Ok(());
+        }
+        // A pixel that cannot be read fails in its turn, without the others.
+        let Some(found) = files_of(&inputs).ok().and_then(|files| count_rows(&files)).filter(|found| *found < declared)
+        else {
+            return Ok(());
+        };
+        let problem = format!(
+            "its {} pixel(s) hold {found} rows, but hats_nrows is {declared}; copy partition_info.csv and the pixels \
+             again, or correct hats_nrows if this is a subset",
+            partitions.len()
+        );
+        Err(self.root.fail(Fault::of_kind(InputFault::Corrupt, problem)))
     }
 
     fn property(&self, key: &str) -> Result<&str, Error> {
@@ -100,7 +154,7 @@ impl Hats {
 
     /// The position and HEALPix columns, which every row of the output must carry. `inputs` show if the latter exists.
     pub fn spatial_columns(&self, inputs: &[Input], options: &ReadOptions) -> Result<Vec<String>, Error> {
-        let table = inputs.iter().find_map(|input| Table::open(input, options).ok());
+        let table = inputs.chunks(1).find_map(|input| Table::open(files_of(input).ok()?.first()?, options).ok());
         let has_index = table.is_none_or(|table| table.schema.index_of(self.healpix_column()).is_ok());
         let position = [self.property("hats_col_ra")?, self.property("hats_col_dec")?];
         Ok(position.into_iter().chain(has_index.then(|| self.healpix_column())).map(str::to_owned).collect())
@@ -132,6 +186,21 @@ impl Hats {
     }
 }
 
+/// By the footers, of which several are fetched at once.
+fn count_rows(files: &[Input]) -> Option<usize> {
+    let mut rows = 0usize;
+    for files in files.chunks(OPENED_AHEAD) {
+        Input::will_open_some(files);
+        for file in files {
+            file.open().ok()?.will_read_end();
+        }
+        for file in files {
+            rows = rows.saturating_add(Table::open(file, &ReadOptions::default()).ok()?.rows?);
+        }
+    }
+    Some(rows)
+}
+
 fn parse_pixels(text: &str) -> Result<Vec<(u8, u64)>, Fault> {
     let mut lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
     let header = lines.next().map_or("", |(_, line)| line);
@@ -158,5 +227,7 @@ fn find_pixels(root: &Input) -> Result<Vec<(u8, u64)>, Error> {
             pixels.extend(files.iter().chain(&folders).filter_map(index).map(|index| (order, index)));
         }
     }
+    pixels.sort_unstable();
+    pixels.dedup();
     Ok(pixels)
 }

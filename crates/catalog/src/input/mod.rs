@@ -3,7 +3,9 @@
 mod blob;
 mod discover;
 mod hats;
+mod namesakes;
 mod remote;
+mod versions;
 
 use std::fs::{self, File};
 use std::io;
@@ -14,9 +16,11 @@ use std::time::UNIX_EPOCH;
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_schema::SchemaRef;
 pub(crate) use blob::{Blob, Cursor};
+pub(crate) use discover::files_of;
 pub use discover::{Catalog, Partition};
 pub use hats::Hats;
 use remote::Remote;
+pub(crate) use versions::Versions;
 
 use crate::Error;
 use crate::error::Fault;
@@ -28,16 +32,25 @@ pub(crate) type BatchStream = Box<dyn RecordBatchReader + Send>;
 pub struct Input {
     name: Arc<str>,
     place: Place,
+    /// In place of the file's name, where another URL differs only in its query.
+    tagged_name: Option<Arc<str>>,
+    /// If other inputs have its name: how many folders, from the top, they all have in common.
+    shared_folders: Option<usize>,
 }
 
 #[derive(Clone)]
 enum Place {
     Local(PathBuf),
     Remote(Remote),
+    /// A HATS pixel, which is listed only by whoever reads it.
+    RemoteFolder(Remote),
     Held(Blob),
     Table(SchemaRef, Arc<[RecordBatch]>),
     Stream(Arc<Mutex<Option<BatchStream>>>),
 }
+
+/// How many remote files are asked for before their turn.
+const OPENED_AHEAD: usize = 8;
 
 /// Endings of the files that are read from a folder, with or without `.gz`.
 const EXTENSIONS: [&str; 24] = [
@@ -46,27 +59,31 @@ const EXTENSIONS: [&str; 24] = [
 ];
 
 impl Input {
+    fn new(name: &str, place: Place) -> Self {
+        Self { name: name.into(), place, tagged_name: None, shared_folders: None }
+    }
+
     /// A stream of Arrow record batches, which can be read once. Messages call it `name`.
     pub fn from_batches(name: &str, batches: impl RecordBatchReader + Send + 'static) -> Self {
-        Self { name: name.into(), place: Place::Stream(Arc::new(Mutex::new(Some(Box::new(batches))))) }
+        Self::new(name, Place::Stream(Arc::new(Mutex::new(Some(Box::new(batches))))))
     }
 
     /// A table in memory. Unlike a stream it can be read twice, so it is not copied if its objects are grouped.
     pub fn from_table(name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
-        Self { name: name.into(), place: Place::Table(schema, batches.into()) }
+        Self::new(name, Place::Table(schema, batches.into()))
     }
 
     /// The contents of a file called `name`.
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Self {
-        Self { name: name.into(), place: Place::Held(Blob::memory(bytes.into())) }
+        Self::new(name, Place::Held(Blob::memory(bytes.into())))
     }
 
     fn local(path: PathBuf) -> Self {
-        Self { name: path.to_string_lossy().into(), place: Place::Local(path) }
+        Self::new(&path.to_string_lossy(), Place::Local(path.clone()))
     }
 
     fn remote(remote: Remote) -> Self {
-        Self { name: remote.name().into(), place: Place::Remote(remote) }
+        Self::new(&remote.name(), Place::Remote(remote))
     }
 
     /// The path or URL, as messages give it.
@@ -84,16 +101,24 @@ impl Input {
         matches!(self.place, Place::Stream(_))
     }
 
+    /// Whether a later run can find it again, and tell if it has changed.
+    pub fn is_resumable(&self) -> bool {
+        matches!(self.place, Place::Local(_) | Place::Remote(_) | Place::RemoteFolder(_))
+    }
+
     /// The folders above the file, then its name.
     pub(crate) fn segments(&self) -> Vec<String> {
         match self.path().and_then(|path| std::path::absolute(path).ok()) {
             Some(path) => path.iter().skip(1).map(|segment| segment.to_string_lossy().into_owned()).collect(),
-            None => self.name.split('/').filter(|segment| !segment.is_empty()).map(str::to_owned).collect(),
+            None => {
+                let folders = self.name.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
+                folders.chain([self.file_name()]).filter(|segment| !segment.is_empty()).map(str::to_owned).collect()
+            }
         }
     }
 
     pub(crate) fn file_name(&self) -> &str {
-        self.name.rsplit(std::path::is_separator).next().unwrap_or_default()
+        self.tagged_name.as_deref().or_else(|| self.name.rsplit(std::path::is_separator).next()).unwrap_or_default()
     }
 
     /// The file's name without its format's ending.
@@ -108,7 +133,8 @@ impl Input {
     pub(crate) fn open(&self) -> io::Result<Blob> {
         match &self.place {
             Place::Local(path) => Blob::file(File::open(path)?),
-            Place::Remote(remote) => remote.open(),
+            Place::Remote(remote) => Ok(remote.open()?),
+            Place::RemoteFolder(_) => Err(io::ErrorKind::IsADirectory.into()),
             Place::Held(blob) => Ok(blob.clone()),
             Place::Table(..) | Place::Stream(_) => {
                 Err(io::Error::other("a stream of record batches can be read only once"))
@@ -128,13 +154,27 @@ impl Input {
         }
     }
 
-    /// Whether the ids can be read ahead without a second download.
-    pub(crate) fn is_cheap_to_reread(&self) -> bool {
-        match self.place {
-            Place::Local(_) | Place::Held(_) | Place::Table(..) => true,
-            Place::Remote(_) => matches!(self.extension().as_deref(), Some("parquet" | "parq" | "pq")),
-            Place::Stream(_) => false,
+    /// Sends the first request for each of the next few remote inputs, and does not wait.
+    pub(crate) fn will_open_some(upcoming: &[Self]) {
+        for input in upcoming.iter().take(OPENED_AHEAD) {
+            match &input.place {
+                Place::Remote(remote) => remote.will_open(),
+                Place::RemoteFolder(remote) => remote.will_list(),
+                _ => {}
+            }
         }
+    }
+
+    /// Whether the ids can be read ahead without a second download.
+    pub(crate) fn are_cheap_to_reread(inputs: &[Self]) -> bool {
+        inputs.iter().enumerate().all(|(index, input)| match &input.place {
+            Place::Local(_) | Place::Held(_) | Place::Table(..) => true,
+            Place::Remote(remote) => {
+                Self::will_open_some(&inputs[index..]);
+                matches!(input.extension().as_deref(), Some("parquet" | "parq" | "pq")) && remote.has_ranges()
+            }
+            Place::RemoteFolder(_) | Place::Stream(_) => false,
+        })
     }
 
     fn extension(&self) -> Option<String> {
@@ -149,8 +189,16 @@ impl Input {
                 let modified = meta.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
                 Ok(format!("{} bytes, modified {}.{:09}", meta.len(), modified.as_secs(), modified.subsec_nanos()))
             }
-            Place::Remote(remote) => remote.stamp(),
+            Place::Remote(remote) => Ok(remote.stamp()?),
             _ => Err(io::Error::other("only files can be resumed, so it cannot go to a folder; write one file")),
+        }
+    }
+
+    /// A server may refuse what it does not have, so only one that does not answer is a failure.
+    fn exists(&self) -> Result<bool, Error> {
+        match self.stamp().map_err(Fault::from) {
+            Err(fault) if fault.io_kind() == Some(io::ErrorKind::TimedOut) => Err(self.fail(fault)),
+            stamp => Ok(stamp.is_ok()),
         }
     }
 
@@ -167,7 +215,7 @@ impl Input {
             Place::Remote(remote) => Self::remote(remote.sibling(name)),
             _ => return None,
         };
-        sibling.stamp().is_ok().then_some(sibling)
+        sibling.exists().unwrap_or(false).then_some(sibling)
     }
 
     /// The FITS file beside this one with `to` in place of the last `from` in its name: SNANA's HEAD and PHOT.

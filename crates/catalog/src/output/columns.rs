@@ -11,7 +11,7 @@ use half::f16;
 use lcembed_curves::Status;
 use serde::Serialize;
 
-use crate::extract::cast;
+use crate::cells::cast;
 use crate::{Chunk, Error, ObjectColumns};
 
 /// The type of an embedding's stored numbers.
@@ -116,8 +116,8 @@ impl TableShape {
         chunk: &Chunk,
         mut embedded: impl Iterator<Item = Embedded<'a>>,
     ) -> Vec<Embedded<'a>> {
-        let result = |row: &crate::curves::Row| {
-            let withheld = Embedded { status: Status::TooFewPoints, used: row.points.len(), dropped: 0, values: None };
+        let result = |row: crate::Row<'_>| {
+            let withheld = Embedded { status: Status::TooFewPoints, used: row.curve.len(), dropped: 0, values: None };
             let mut result =
                 if row.is_withheld { withheld } else { embedded.next().expect("one result for each curve") };
             result.dropped += row.dropped;
@@ -127,7 +127,7 @@ impl TableShape {
             }
             result
         };
-        chunk.rows.iter().map(result).collect()
+        chunk.rows().map(result).collect()
     }
 
     pub(super) fn batch(
@@ -137,9 +137,12 @@ impl TableShape {
         results: &[Embedded<'_>],
     ) -> Result<RecordBatch, ArrowError> {
         let step = self.curves_per_row();
-        let objects = || chunk.rows.iter().step_by(step).map(|row| &chunk.objects[row.object]);
+        let objects =
+            arrow_array::UInt64Array::from_iter_values(chunk.rows().step_by(step).map(|row| row.object as u64));
+        let of_rows = |cells: &ArrayRef| arrow_select::take::take(cells, &objects, None);
+        let external = |error| ArrowError::ExternalError(Box::new(error));
         let joined = self.wide_bands.as_ref().map(|bands| bands.join(","));
-        let bands = chunk.rows.iter().step_by(step).map(|row| joined.as_deref().or(row.band.as_deref()));
+        let bands = chunk.rows().step_by(step).map(|row| joined.as_deref().or(row.band));
         let status = |row: &[Embedded<'_>]| {
             row.iter().map(|curve| curve.status).find(|status| *status != Status::Ok).unwrap_or(Status::Ok)
         };
@@ -148,7 +151,7 @@ impl TableShape {
             Arc::new(Int32Array::from_iter_values(results.chunks(step).map(total)))
         };
         let mut columns = vec![
-            restore(objects().map(|object| Some(object.id.as_str())).collect(), schema.field(0))?,
+            of_rows(&chunk.ids().map_err(external)?)?,
             Arc::new(bands.collect::<StringArray>()),
             Arc::new(StringArray::from_iter_values(results.chunks(step).map(|row| status(row).name()))),
             count(|curve| curve.used),
@@ -159,8 +162,8 @@ impl TableShape {
             columns
                 .push(Arc::new(StringArray::from_iter_values(results.chunks(step).map(|row| row[band].status.name()))));
         }
-        for (index, field) in schema.fields().iter().skip(columns.len()).enumerate() {
-            columns.push(restore(objects().map(|object| object.fields[index].as_deref()).collect(), field)?);
+        for cells in chunk.kept().map_err(external)? {
+            columns.push(of_rows(&cells)?);
         }
         RecordBatch::try_new(schema.clone(), columns)
     }
@@ -188,12 +191,4 @@ impl TableShape {
         );
         Ok(Arc::new(ListArray::try_new(item(self.vector()), offsets, vectors, nulls)?))
     }
-}
-
-/// Ids and kept cells travel as text; this gives them their type back.
-fn restore(cells: StringArray, field: &Field) -> Result<ArrayRef, ArrowError> {
-    if field.data_type().is_temporal() {
-        return cast(&cast(&cells, &DataType::Int64)?, field.data_type());
-    }
-    cast(&cells, field.data_type())
 }

@@ -4,7 +4,7 @@ use chrono::NaiveDate;
 
 use super::columns::{Column, Columns};
 use crate::ReadOptions;
-use crate::extract::parse_date;
+use crate::cells::parse_date;
 use crate::table::TimeFormat;
 use crate::units::{
     JD_OF_MJD_ZERO, JULIAN_YEAR, MJD_OF_1970, MJD_OF_BKJD_ZERO, MJD_OF_BTJD_ZERO, TimeUnit, astropy_format, origin_in,
@@ -77,11 +77,14 @@ impl TimeKeywords<'_> {
 }
 
 impl Clock {
+    #[inline(always)]
     pub fn mjd(&self, time: f64) -> f64 {
         if self.detects_jd && (2_400_000.0..2_600_000.0).contains(&time) {
             time - JD_OF_MJD_ZERO
         } else if self.is_decimal_year {
             mjd_of_decimal_year(time)
+        } else if self.per_day == 1.0 {
+            time + self.offset
         } else {
             time / self.per_day + self.offset
         }

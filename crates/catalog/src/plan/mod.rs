@@ -13,7 +13,7 @@ use columns::Columns;
 pub(crate) use columns::{Column, Source};
 use lcembed_curves::Brightness;
 pub(crate) use part::{Filter, Part};
-pub(crate) use placeholder::{Placeholder, is_sentinel_time};
+pub(crate) use placeholder::is_sentinel_time;
 use recognise::Recognised;
 use serde::Serialize;
 
@@ -117,7 +117,10 @@ impl Plan {
             Ok(column.clone())
         };
         let keep = options.keep.iter().map(|name| of_object(name, "‹keep›")).collect::<Parsed<_>>()?;
-        let period = options.fold.as_ref().map(|name| of_object(name, "‹fold›")).transpose()?;
+        let period = match (&options.fold, &options.period_column) {
+            (Some(name), _) => Some(of_object(name, "‹fold›")?),
+            (None, name) => name.as_ref().map(|name| of_object(name, "‹period›")).transpose()?,
+        };
         let layout = Layout::new(table, &found, &id, &parts);
         Ok(Self { survey: found.survey.clone(), id, keep, period, parts, layout, warnings })
     }

@@ -9,8 +9,6 @@ pub(crate) enum Placeholder {
 }
 
 impl Placeholder {
-    pub const ALL: [Self; 3] = [Self::Padding, Self::Flux, Self::Error];
-
     /// The reason in summaries.
     pub fn name(self) -> &'static str {
         match self {

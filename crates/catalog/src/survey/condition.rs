@@ -8,8 +8,8 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
+use crate::cells::{BadCell, Number, exact_numbers, texts};
 use crate::error::quoted;
-use crate::extract::{BadCell, Number, exact_numbers, texts};
 
 /// A test on each observation, such as `rb >= 0.65 and flags & 4 == 0`.
 #[derive(Clone, Debug, Deserialize, Serialize)]

@@ -164,7 +164,7 @@ impl Survey {
             let names = names.join(", ");
             Error::Options(format!("`{name}` is no preset ({names}, none) and no readable preset file: {error}"))
         })?;
-        Self::parse(&text).map_err(|problem| Error::Input { file: name.to_owned(), place: None, problem })
+        Self::parse(&text).map_err(|problem| crate::error::Fault::new(problem).in_file(name))
     }
 
     /// Reads a preset from TOML.

@@ -1,10 +1,10 @@
 //! Arrow: IPC files (Feather), IPC streams, and batches in memory.
 
-use std::io::Read;
+use std::io::{self, BufReader, Read};
 
 use arrow_array::RecordBatch;
 use arrow_ipc::reader::{FileReader, StreamReader};
-use arrow_schema::ArrowError;
+use arrow_schema::{ArrowError, SchemaRef};
 
 use super::{BATCH_VALUES, Batch, Batches, Table};
 use crate::error::{Fault, Parsed, decode};
@@ -13,6 +13,11 @@ use crate::input::{BatchStream, Blob};
 const FORMAT: &str = "Arrow";
 
 pub(super) fn open_file(blob: Blob) -> Parsed<Table> {
+    // The decoder allocates the footer's declared length before it looks.
+    let tail = blob.bytes(blob.len().saturating_sub(10), blob.len().min(10) as usize)?;
+    if tail.first_chunk().is_none_or(|length| u64::from(u32::from_le_bytes(*length)) > blob.len()) {
+        return Err(Fault::corrupt(FORMAT, "it has no footer"));
+    }
     let schema = decode(FORMAT, || FileReader::try_new(blob.cursor(0), None))?.schema();
     Ok(Table::new(FORMAT, schema, move |selection| {
         Ok(decoded(decode(FORMAT, || FileReader::try_new(blob.cursor(0), Some(selection.roots.clone())))?))
@@ -20,24 +25,65 @@ pub(super) fn open_file(blob: Blob) -> Parsed<Table> {
 }
 
 pub(super) fn open_stream(bytes: Box<dyn Read + Send>) -> Parsed<Table> {
-    let reader = decode(FORMAT, || StreamReader::try_new_buffered(bytes, None))?;
-    Ok(Table::new(FORMAT, reader.schema(), move |_| Ok(decoded(reader))))
+    let bytes = Counted { bytes: BufReader::new(bytes), count: 0, has_ended: false };
+    let mut reader = decode(FORMAT, || StreamReader::try_new(bytes, None))?;
+    let schema = reader.schema();
+    Ok(Table::new(FORMAT, schema.clone(), move |_| {
+        let batches = std::iter::from_fn(move || {
+            if reader.is_finished() {
+                return None;
+            }
+            let batch = decode(FORMAT, || reader.next().transpose()).transpose().map(|batch| batch.map(Batch::from));
+            batch.or_else(|| reader.get_ref().abrupt_end(&schema))
+        });
+        Ok(sliced(batches))
+    }))
+}
+
+/// Tells how a stream ended, which the decoder does not.
+struct Counted<R> {
+    bytes: R,
+    count: u64,
+    has_ended: bool,
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.bytes.read(buffer)?;
+        self.count += count as u64;
+        self.has_ended |= count == 0 && !buffer.is_empty();
+        Ok(count)
+    }
+}
+
+impl<R> Counted<R> {
+    /// The format lets a stream stop between two messages without its end marker. Messages are padded to 8 bytes.
+    fn abrupt_end(&self, schema: &SchemaRef) -> Option<Parsed<Batch>> {
+        let warning = "this Arrow stream has no end marker, so it may be cut short; if so, copy it again".to_owned();
+        self.has_ended.then(|| match self.count % 8 {
+            0 => Ok(Batch { warning: Some(("no end", warning)), ..RecordBatch::new_empty(schema.clone()).into() }),
+            _ => Err(Fault::corrupt(FORMAT, "it ends inside a message")),
+        })
+    }
 }
 
 pub(super) fn from_stream(stream: BatchStream) -> Table {
-    Table::new(FORMAT, stream.schema(), move |_| Ok(sliced(stream.map(|batch| batch.map_err(Fault::from)))))
+    Table::new(FORMAT, stream.schema(), move |_| Ok(sliced(stream.map(|batch| Ok(batch?.into())))))
 }
 
 fn decoded(mut reader: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static) -> Batches {
-    sliced(std::iter::from_fn(move || decode(FORMAT, || reader.next().transpose()).transpose()))
+    sliced(
+        std::iter::from_fn(move || decode(FORMAT, || reader.next().transpose()).transpose())
+            .map(|batch| Ok(batch?.into())),
+    )
 }
 
 /// A batch may be a whole catalogue; what is made from it must stay small.
-fn sliced(batches: impl Iterator<Item = Parsed<RecordBatch>> + Send + 'static) -> Batches {
+fn sliced(batches: impl Iterator<Item = Parsed<Batch>> + Send + 'static) -> Batches {
     Box::new(batches.flat_map(|batch| -> Batches {
         let batch = match batch {
-            Ok(batch) => batch,
-            Err(fault) => return Box::new(std::iter::once(Err(fault))),
+            Ok(batch) if batch.columns.num_rows() > 0 => batch.columns,
+            other => return Box::new(std::iter::once(other)),
         };
         let rows = batch.num_rows();
         let widest = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).max();

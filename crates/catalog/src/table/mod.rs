@@ -1,6 +1,7 @@
 //! Any supported file as a stream of Arrow record batches. The format is told from the bytes, not the name.
 
 mod avro;
+mod batch;
 mod declared;
 mod fits;
 mod ipc;
@@ -12,17 +13,15 @@ mod votable;
 
 use std::io::{self, BufReader, Read};
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
+use batch::BATCH_VALUES;
+pub(crate) use batch::{Batch, Batches, Selection, Stretch, Stretches};
 pub(crate) use declared::{Likeness, TimeFormat, UNIT, UNTYPED};
 use flate2::bufread::MultiGzDecoder;
 
-use crate::error::{Fault, Parsed};
+use crate::error::{Fault, InputFault, Parsed};
 use crate::input::Blob;
 use crate::{Input, ReadOptions};
-
-/// About how many observations a batch holds: few enough to stay in the cache.
-const BATCH_VALUES: usize = 8192;
 
 pub(crate) struct Table {
     pub format: &'static str,
@@ -34,42 +33,12 @@ pub(crate) struct Table {
     pub allows_decimal_comma: bool,
     /// What the user should know, by kind.
     pub warnings: Vec<(&'static str, String)>,
+    /// How many rows there are, if the file says.
+    pub rows: Option<usize>,
     source: Source,
 }
 
-type Source = Box<dyn FnOnce(&Selection) -> Parsed<Batches> + Send>;
-
-/// The columns to read: top-level indices, and the indices of leaves in depth-first order. Both are sorted.
-#[derive(Default)]
-pub(crate) struct Selection {
-    pub roots: Vec<usize>,
-    pub leaves: Vec<usize>,
-    /// A row that equals the one before in these columns may be left out.
-    pub skips_repeats: bool,
-}
-
-pub(crate) type Batches = Box<dyn Iterator<Item = Parsed<Batch>> + Send>;
-
-pub(crate) struct Batch {
-    pub columns: RecordBatch,
-    /// The line of each row, for text.
-    pub lines: Option<Vec<u64>>,
-    pub warning: Option<(&'static str, String)>,
-}
-
-impl Batch {
-    /// There may be no columns to tell the number of rows.
-    pub fn new(schema: impl Into<SchemaRef>, columns: Vec<ArrayRef>, rows: usize) -> Parsed<Self> {
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(schema.into(), columns, &options)?.into())
-    }
-}
-
-impl From<RecordBatch> for Batch {
-    fn from(columns: RecordBatch) -> Self {
-        Self { columns, lines: None, warning: None }
-    }
-}
+type Source = Box<dyn FnOnce(&Selection) -> Parsed<Stretches> + Send>;
 
 const BARE_AVRO: &str =
     "an Avro message without its schema; save it in an Avro container file, as fastavro's `writer` does";
@@ -89,10 +58,19 @@ const OTHER_FILES: [(&[u8], &str); 10] = [
 ];
 
 impl Table {
+    /// A table that is decoded from its start to its end.
     fn new(
         format: &'static str,
         schema: SchemaRef,
         source: impl FnOnce(&Selection) -> Parsed<Batches> + Send + 'static,
+    ) -> Self {
+        Self::in_stretches(format, schema, |selection| source(selection).map(Stretch::whole))
+    }
+
+    fn in_stretches(
+        format: &'static str,
+        schema: SchemaRef,
+        source: impl FnOnce(&Selection) -> Parsed<Stretches> + Send + 'static,
     ) -> Self {
         let source = Box::new(source);
         Self {
@@ -102,6 +80,7 @@ impl Table {
             constants: Vec::new(),
             allows_decimal_comma: false,
             warnings: Vec::new(),
+            rows: None,
             source,
         }
     }
@@ -139,7 +118,7 @@ impl Table {
         }
     }
 
-    pub fn read(self, selection: &Selection) -> Parsed<Batches> {
+    pub fn read(self, selection: &Selection) -> Parsed<Stretches> {
         (self.source)(selection)
     }
 }
@@ -195,9 +174,8 @@ impl<R: Read> Read for Gunzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
-                io::Error::other(format!(
-                    "its gzip stream is truncated or corrupt ({error}); copy or download it again"
-                ))
+                let problem = format!("its gzip stream is truncated or corrupt ({error}); copy or download it again");
+                Fault::of_kind(InputFault::Corrupt, problem).into()
             }
             _ => error,
         })

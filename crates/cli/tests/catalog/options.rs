@@ -95,7 +95,8 @@ fn flux_is_converted_only_on_request_or_for_a_model_that_needs_it() {
         assert_says(&said, &["1: non-positive flux"]);
         assert_eq!(rows[0].embedding, folder.embed(&format!("mags --model {model}")).0[0].embedding);
     }
-    folder.fail("inspect in.csv mags", &["object `in`", "units of brightness"]);
+    folder.write("in.txt", "mjd,mag\n5,20\n");
+    folder.fail("inspect in.csv in.txt", &["object `in`", "units of brightness"]);
 }
 
 #[test]

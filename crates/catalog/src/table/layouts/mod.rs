@@ -10,8 +10,8 @@ mod snana;
 use super::text::lines::Lines;
 use super::{Contents, Table};
 use crate::ReadOptions;
+use crate::cells::looks_numeric;
 use crate::error::{Fault, Parsed};
-use crate::extract::looks_numeric;
 
 /// A declaration comes before this many lines with numbers, and within these bytes.
 const NUMERIC_LINES: usize = 16;

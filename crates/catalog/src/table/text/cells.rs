@@ -6,8 +6,8 @@ use arrow_array::{ArrayRef, LargeBinaryArray, LargeListArray, LargeStringArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::DataType;
 
+use crate::cells::is_missing;
 use crate::error::quoted;
-use crate::extract::is_missing;
 
 pub(super) struct Cells {
     bytes: Vec<u8>,
@@ -27,6 +27,12 @@ fn not_utf8(cell: &[u8]) -> String {
 }
 
 impl Cells {
+    pub fn with_capacity(rows: usize) -> Self {
+        let mut cells = Self::default();
+        cells.offsets.reserve(rows);
+        cells
+    }
+
     #[inline]
     pub fn push(&mut self, cell: &[u8]) {
         self.bytes.extend_from_slice(cell);

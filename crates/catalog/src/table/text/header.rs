@@ -4,8 +4,8 @@ use super::cells::array_body;
 use super::ecsv::Declarations;
 use super::lines::{Fields, Lines, Split, WHITESPACE};
 use super::unnamed::likenesses;
+use crate::cells::looks_numeric;
 use crate::error::{Fault, Parsed, quoted};
-use crate::extract::looks_numeric;
 use crate::names::KnownNames;
 use crate::units::is_unit;
 
@@ -249,7 +249,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
     for row in sniffer.rows_from(next).filter(|&row| sample[row].text.contains(['[', '(', '{'])) {
         for (column, cell) in sniffer.cells(row, delimiter)?.iter().take(names.len()).enumerate() {
             let is_bracketed = array_body(cell).is_some();
-            is_plain[column] |= !is_bracketed && !crate::extract::is_missing(cell);
+            is_plain[column] |= !is_bracketed && !crate::cells::is_missing(cell);
             // One `(17.5)` among plain numbers is no array.
             is_array[column] |= is_bracketed && (cell.starts_with('[') || cell.contains(','));
         }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::{Fault, Parsed};
+use crate::memory;
 use crate::table::Contents;
 
 pub(in crate::table) struct Lines {
@@ -42,9 +43,7 @@ impl Lines {
             let end = memchr::memchr2(b'\n', b'\r', buffer);
             let count = end.unwrap_or(buffer.len());
             if line.len() + count > self.limit {
-                let found = format!("at least {}", line.len() + count);
-                let fault = Fault::over_limit(found, "bytes in one line", self.limit, "--max-line-bytes");
-                return Err(fault.placed(format!("line {}", self.number + 1)));
+                return Err(too_long(line.len() + count, self.limit, self.number + 1));
             }
             line.extend_from_slice(&buffer[..count]);
             let is_over = end.is_some() || buffer.is_empty();
@@ -57,6 +56,20 @@ impl Lines {
             }
         }
     }
+
+    /// Appends up to `count` of the bytes after the last line, and returns how many. It does not count their lines.
+    pub fn append_bytes(&mut self, bytes: &mut Vec<u8>, count: usize) -> Parsed<usize> {
+        if std::mem::take(&mut self.after_return) && self.reader.fill_buf()?.starts_with(b"\n") {
+            self.reader.consume(1);
+        }
+        memory::reserve(bytes, count + 1)?;
+        Ok(self.reader.by_ref().take(count as u64).read_to_end(bytes)?)
+    }
+}
+
+pub(super) fn too_long(bytes: usize, limit: usize, line: u64) -> Fault {
+    Fault::over_limit(format!("at least {bytes}"), "bytes in one line", limit, "‹max_line_bytes›")
+        .placed(format!("line {line}"))
 }
 
 /// A space stands for any run of spaces and tabs.
@@ -182,7 +195,7 @@ fn unescape(cell: &[u8]) -> Vec<u8> {
     cell.iter().copied().filter(is_kept).collect()
 }
 
-fn closing_quote(line: &[u8], mut from: usize) -> Option<usize> {
+pub(super) fn closing_quote(line: &[u8], mut from: usize) -> Option<usize> {
     loop {
         let quote = from + memchr::memchr(b'"', &line[from..])?;
         if line.get(quote + 1) != Some(&b'"') {

@@ -1,6 +1,6 @@
 //! What the columns of a table without a header look like, by its first rows.
 
-use crate::extract::is_missing;
+use crate::cells::is_missing;
 use crate::table::Likeness;
 
 /// From the Sun to the faintest galaxies.

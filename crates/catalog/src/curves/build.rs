@@ -1,0 +1,359 @@
+//! One block of whole objects as curves, on any thread.
+
+use lcembed_curves::{Brightness, Cleaning, Conversion, MAX_SPAN_DAYS};
+
+use super::bands::{Route, Router};
+use super::chunk::{Samples, StoredCurve};
+use super::rules::{drop_repeats, drop_stray_times, fold_times, folds, settle_period};
+use crate::error::{Fault, Parsed, quoted};
+use crate::extract::{Block, Dictionary, Object, Piece, Point, check_size};
+use crate::{Error, Input, ReadOptions, Report, memory, report};
+
+/// What one point of an object takes from here until it is embedded: an index, and three copies of its numbers.
+const BYTES_PER_POINT: usize = 64;
+
+/// The objects of a block, up to the first that is at fault.
+pub(super) struct Built {
+    pub objects: Vec<Object>,
+    pub curves: Vec<StoredCurve>,
+    pub samples: Samples,
+    /// Without the sums, which are added curve by curve so that they do not depend on where blocks end.
+    pub report: Report,
+    pub error: Option<Error>,
+}
+
+impl Built {
+    pub fn bytes(&self) -> usize {
+        let numbers = 2 + usize::from(self.samples.error.is_some());
+        numbers * size_of_val(&self.samples.time[..]) + size_of_val(&self.objects[..]) + size_of_val(&self.curves[..])
+    }
+}
+
+pub(super) fn build(block: Block, router: &Router, inputs: &[Input], options: &ReadOptions) -> Built {
+    let Block { pieces, mut points, dictionary } = block;
+    let model = &options.model;
+    let samples = Samples {
+        time: Vec::new(),
+        value: Vec::new(),
+        error: (model.errors || model.optional_errors).then(Vec::new),
+        band: (!model.bands.is_empty()).then(Vec::new),
+    };
+    let objects = Vec::with_capacity(pieces.len());
+    let mut builder = Builder {
+        options,
+        router: router.clone(),
+        slots: router.rows.iter().map(|_| Slot::default()).collect(),
+        open_rows: Vec::new(),
+        bands: vec![BandUse::default(); dictionary.bands.len()],
+        dropped: Vec::new(),
+        indices: Vec::new(),
+        dictionary,
+        built: Built { objects, curves: Vec::new(), samples, report: Report::default(), error: None },
+    };
+    let mut room = Some(points.len());
+    for Piece { mut object, points: range } in pieces {
+        let reserved = room.take().map_or(Ok(()), |count| builder.reserve(count));
+        if let Err(fault) = reserved.and_then(|()| builder.add(&mut object, &mut points[range])) {
+            builder.built.error = Some(object.fail(inputs, fault));
+            break;
+        }
+        builder.built.objects.push(object);
+    }
+    builder.finish()
+}
+
+/// One row of the object at hand.
+#[derive(Default)]
+struct Slot {
+    is_open: bool,
+    /// Those that have kept points.
+    bands: Vec<usize>,
+    dropped: usize,
+}
+
+#[derive(Clone, Default)]
+struct BandUse {
+    /// `None` until a point has this band.
+    route: Option<Route>,
+    /// The kept points of the object at hand.
+    indices: Vec<usize>,
+    kept: u64,
+    not_kept: u64,
+}
+
+struct Builder<'a> {
+    options: &'a ReadOptions,
+    dictionary: Dictionary,
+    router: Router,
+    /// By row of the router.
+    slots: Vec<Slot>,
+    /// The rows of the object at hand, in order.
+    open_rows: Vec<usize>,
+    /// By the dictionary's numbers, as is `dropped`.
+    bands: Vec<BandUse>,
+    dropped: Vec<u64>,
+    /// The kept points of the row at hand.
+    indices: Vec<usize>,
+    built: Built,
+}
+
+impl Builder<'_> {
+    fn reserve(&mut self, points: usize) -> Parsed<()> {
+        memory::ensure_room(points.saturating_mul(BYTES_PER_POINT))?;
+        let samples = &mut self.built.samples;
+        [&mut samples.time, &mut samples.value]
+            .into_iter()
+            .chain(&mut samples.error)
+            .for_each(|numbers| numbers.reserve(points));
+        Ok(())
+    }
+
+    fn add(&mut self, object: &mut Object, points: &mut [Point]) -> Parsed<()> {
+        let options = self.options;
+        check_size(points.len(), options.limits)?;
+        drop_stray_times(points, &mut self.dictionary, options)?;
+        drop_repeats(points, &mut self.dictionary, options)?;
+        settle_period(object, points, &mut self.dictionary, options)?;
+        let nothing = [Point::no_observation(Point::NO_BAND)];
+        let points = if points.is_empty() { &nothing } else { &*points };
+        self.sort_into_slots(points)?;
+        let mut has_kept = false;
+        for at in 0..self.open_rows.len() {
+            let row = self.open_rows[at];
+            let (mut indices, dropped) = self.close_slot(row);
+            let mut curve = self.append(points, &mut indices, dropped)?;
+            self.indices = indices;
+            curve.band = self.router.rows[row].clone();
+            if let Some(period) = object.period.filter(|_| folds(options)) {
+                let Samples { time, value, .. } = &mut self.built.samples;
+                fold_times(&mut time[curve.points.clone()], &value[curve.points.clone()], curve.brightness, period);
+            }
+            has_kept |= !curve.points.is_empty();
+            *self.built.report.lengths.entry(curve.points.len()).or_default() += 1;
+            self.built.curves.push(curve);
+        }
+        self.built.report.objects += 1;
+        self.built.report.objects_with_kept += u64::from(has_kept);
+        Ok(())
+    }
+
+    fn route(&mut self, band: usize) -> Route {
+        let route = self.router.route(&self.dictionary.bands[band]);
+        self.slots.resize_with(self.router.rows.len(), Slot::default);
+        *self.bands[band].route.insert(route)
+    }
+
+    fn count_dropped(&mut self, band: usize, drop_reason: u16) {
+        self.bands[band].not_kept += 1;
+        let reason = usize::from(drop_reason);
+        self.dropped.resize(self.dropped.len().max(reason + 1), 0);
+        self.dropped[reason] += 1;
+    }
+
+    /// Fills the bands' indices, the slots and the open rows.
+    fn sort_into_slots(&mut self, points: &[Point]) -> Parsed<()> {
+        self.open_rows.clear();
+        self.open_rows.extend(0..if self.router.has_fixed_rows() { self.slots.len() } else { 0 });
+        for (index, point) in points.iter().enumerate() {
+            let indices = &mut self.bands[usize::from(point.band)].indices;
+            if point.is_kept() && !indices.is_empty() {
+                indices.push(index);
+            } else {
+                self.sort_unusual(index, point)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a point that is dropped, unwanted or the first of its band.
+    #[inline(never)]
+    fn sort_unusual(&mut self, index: usize, point: &Point) -> Parsed<()> {
+        let (band, is_real) = (usize::from(point.band), point.is_observation());
+        let row = match self.bands[band].route.unwrap_or_else(|| self.route(band)) {
+            Route::To { row, .. } => row,
+            Route::Out { is_suspect } if is_suspect && is_real && self.options.strict => {
+                let name = quoted(self.dictionary.bands[band].name.as_deref().unwrap_or(""));
+                return Err(Fault::strict(&format!("unknown band {name}")));
+            }
+            Route::Out { .. } => {
+                // The one row of a multi-band model answers for the whole object.
+                let is_only_row = self.slots.len() == 1 && !self.options.model.bands.is_empty();
+                self.slots[0].dropped += usize::from(is_real && is_only_row);
+                self.bands[band].not_kept += u64::from(is_real);
+                return Ok(());
+            }
+        };
+        let slot = &mut self.slots[row];
+        if !self.router.has_fixed_rows() && !slot.is_open {
+            slot.is_open = true;
+            self.open_rows.push(row);
+        }
+        if point.is_kept() {
+            slot.bands.push(band);
+            self.bands[band].indices.push(index);
+        } else if is_real {
+            slot.dropped += 1;
+            self.count_dropped(band, point.drop_reason);
+        }
+        Ok(())
+    }
+
+    /// The kept points of a row in the order of the input, and how many were dropped.
+    fn close_slot(&mut self, row: usize) -> (Vec<usize>, usize) {
+        let (slot, mut indices) = (&mut self.slots[row], std::mem::take(&mut self.indices));
+        indices.clear();
+        for &band in &slot.bands {
+            let band = &mut self.bands[band];
+            band.kept += band.indices.len() as u64;
+            indices.append(&mut band.indices);
+        }
+        if slot.bands.len() > 1 {
+            indices.sort();
+        }
+        slot.bands.clear();
+        slot.is_open = false;
+        (indices, std::mem::take(&mut slot.dropped))
+    }
+
+    /// Appends one curve's points, in the unit of the first.
+    fn append(&mut self, points: &[Point], indices: &mut Vec<usize>, mut dropped: usize) -> Parsed<StoredCurve> {
+        let (options, start) = (self.options, self.built.samples.time.len());
+        let stored_as = indices.first().map(|&index| self.dictionary.units[usize::from(points[index].unit)].brightness);
+        let brightness = match stored_as {
+            Some(_) if options.magnitudes => Brightness::Magnitude,
+            Some(brightness) => brightness,
+            None => options.model.brightness.unwrap_or_default(),
+        };
+        let mut totals = Totals::of(points, indices);
+        let mut converted_sum = totals.value;
+        if totals.has_one_unit && stored_as == Some(brightness) {
+            let samples = &mut self.built.samples;
+            samples.value.extend(indices.iter().map(|&index| points[index].value));
+            if let Some(errors) = &mut samples.error {
+                errors.extend(indices.iter().map(|&index| points[index].error));
+            }
+        } else {
+            dropped += self.append_converted(points, indices, brightness)?;
+            totals = Totals::of(points, indices);
+            converted_sum = self.built.samples.value[start..].iter().fold(0.0, |sum, value| sum + value);
+        }
+        let Built { samples, report, objects, .. } = &mut self.built;
+        samples.time.extend(indices.iter().map(|&index| points[index].mjd));
+        if let Some(bands) = &mut samples.band {
+            bands.extend(indices.iter().map(|&index| match self.bands[usize::from(points[index].band)].route {
+                Some(Route::To { model_band, .. }) => model_band,
+                _ => 0,
+            }));
+        }
+        let Totals { stored_times, mjds, .. } = totals;
+        if mjds.1 - mjds.0 > MAX_SPAN_DAYS {
+            return Err(Fault::new(format!(
+                "its times run from {} to {}, over {MAX_SPAN_DAYS} days; if they are not days, give ‹time_unit› \
+                 (s, min, h), else correct the odd time",
+                stored_times.0, stored_times.1
+            )));
+        }
+        if !indices.is_empty() {
+            report::widen(&mut report.time_range, Some(stored_times));
+            report::widen(&mut report.mjd_range, Some(mjds));
+        }
+        report.negative += totals.negative;
+        Ok(StoredCurve {
+            object: objects.len(),
+            band: None,
+            points: start..samples.time.len(),
+            dropped,
+            is_withheld: (1..options.min_points).contains(&indices.len()),
+            brightness,
+            sums: [totals.value, totals.error, converted_sum],
+        })
+    }
+
+    /// Appends the values and errors. Those that are no measurement in the unit `to` leave `indices`, and are counted.
+    fn append_converted(&mut self, points: &[Point], indices: &mut Vec<usize>, to: Brightness) -> Parsed<usize> {
+        let all = std::mem::take(indices);
+        for &index in &all {
+            let Some((value, error)) = self.convert(&points[index], to)? else { continue };
+            indices.push(index);
+            self.built.samples.value.push(value);
+            if let Some(errors) = &mut self.built.samples.error {
+                errors.push(error);
+            }
+        }
+        Ok(all.len() - indices.len())
+    }
+
+    /// The value and error in the unit `to`. `None`, and counted, if they are no measurement in that unit.
+    fn convert(&mut self, point: &Point, to: Brightness) -> Parsed<Option<(f64, f64)>> {
+        let options = self.options;
+        let from = self.dictionary.units[usize::from(point.unit)].brightness;
+        let has_zero_point = |brightness| !matches!(brightness, Brightness::Flux { zero_point: None });
+        let is_same_kind = (from == Brightness::Magnitude) == (to == Brightness::Magnitude);
+        let is_possible =
+            from == to || has_zero_point(from) && has_zero_point(to) && (is_same_kind || options.magnitudes);
+        let conversion = Conversion::between(from, to).filter(|_| is_possible).ok_or_else(|| {
+            Fault::new("its inputs differ in their units of brightness; embed them apart, or give ‹magnitudes› and ‹zero_point›")
+        })?;
+        let (value, error) = conversion.apply(point.value * point.gain, point.error * point.gain);
+        let rules = Cleaning::new(to, options.model.brightness.unwrap_or(to), options.sentinel);
+        match rules.and_then(|rules| rules.needing_errors(options.model.errors).reject(point.mjd, value, error)) {
+            None => Ok(Some((value, error))),
+            Some(reason) if options.strict => Err(Fault::strict(reason.name())),
+            Some(reason) => {
+                let reason = self.dictionary.drop_reason(reason.name());
+                self.count_dropped(usize::from(point.band), reason);
+                self.bands[usize::from(point.band)].kept -= 1;
+                Ok(None)
+            }
+        }
+    }
+
+    fn finish(self) -> Built {
+        let Self { mut built, dictionary, .. } = self;
+        for (band, used) in dictionary.bands.iter().zip(self.bands).filter(|(_, used)| used.kept + used.not_kept > 0) {
+            let observations = used.kept + used.not_kept;
+            built.report.count_band(band, observations, used.kept);
+            if let Some(Route::Out { .. }) = used.route {
+                let name = band.name.as_deref().unwrap_or("none");
+                *built.report.other_bands.entry(name.to_owned()).or_default() += observations;
+            }
+        }
+        for (reason, count) in self.dropped.into_iter().enumerate().filter(|(_, count)| *count > 0) {
+            *built.report.dropped.entry(dictionary.reason(reason as u16).text.to_string()).or_default() += count;
+        }
+        built
+    }
+}
+
+/// Of the kept points of one curve, as stored.
+struct Totals {
+    stored_times: (f64, f64),
+    mjds: (f64, f64),
+    value: f64,
+    error: f64,
+    negative: u64,
+    /// And no gain.
+    has_one_unit: bool,
+}
+
+impl Totals {
+    #[inline(never)]
+    fn of(points: &[Point], indices: &[usize]) -> Self {
+        // The times are finite. `f64::min` also handles NaN, which takes several instructions more.
+        let widened = |(first, last): (f64, f64), time: f64| {
+            (if time < first { time } else { first }, if time > last { time } else { last })
+        };
+        let (none, unit) = ((f64::INFINITY, f64::NEG_INFINITY), indices.first().map_or(0, |&index| points[index].unit));
+        let mut totals =
+            Self { stored_times: none, mjds: none, value: 0.0, error: 0.0, negative: 0, has_one_unit: true };
+        for point in indices.iter().map(|&index| &points[index]) {
+            totals.stored_times = widened(totals.stored_times, point.stored_time);
+            totals.mjds = widened(totals.mjds, point.mjd);
+            totals.value += point.value;
+            totals.error += if point.error.is_finite() { point.error } else { 0.0 };
+            totals.negative += u64::from(point.is_negative);
+            totals.has_one_unit &= (point.unit == unit) & (point.gain == 1.0);
+        }
+        totals
+    }
+}

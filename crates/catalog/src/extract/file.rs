@@ -1,0 +1,86 @@
+//! One input, opened and planned.
+
+use arrow_schema::{Schema, SchemaRef};
+
+use crate::error::Parsed;
+use crate::plan::{Column, Part, Plan, Source};
+use crate::table::{Batch, Selection, Stretch, Stretches, Table};
+use crate::{Error, Input, ReadOptions};
+
+/// What a reading of the inputs is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pass {
+    /// The objects come without their observations.
+    Ids,
+    Points,
+}
+
+pub(crate) struct File {
+    pub plan: Plan,
+    pub(super) input: usize,
+    pub(super) pass: Pass,
+    pub(super) allows_decimal_comma: bool,
+    /// Each row is a whole curve, and only the file's name is there to tell them apart.
+    pub(super) holds_one_row: bool,
+    /// Each cell of the id column is an observation.
+    pub(super) has_point_per_id: bool,
+}
+
+impl File {
+    pub fn open(inputs: &[Input], index: usize, options: &ReadOptions, pass: Pass) -> Parsed<(Self, Stretches)> {
+        let table = Table::open(&inputs[index], options)?;
+        let mut plan = Plan::new(&table, &inputs[index], options)?;
+        let is_nested = plan.parts.iter().any(|part| part.time.depth > 0);
+        let holds_one_row = is_nested && plan.is_named_after_file() && options.id.is_none();
+        let has_point_per_id = plan.parts.iter().any(|part| part.time.depth == plan.id.depth);
+        if plan.is_named_after_file() {
+            let band = plan.parts.iter().find_map(|part| part.band.as_ref());
+            let prefix = inputs[index].id_prefix(band.map(|band| (band.name.as_str(), constant(band))));
+            plan.id.source = Source::Constant(prefix + constant(&plan.id).unwrap_or_default());
+        }
+        if pass == Pass::Ids {
+            plan.parts.clear();
+        }
+        let allows_decimal_comma = table.allows_decimal_comma;
+        let selection = selection(&plan, pass);
+        let stretches = if selection.roots.is_empty() { one_blank_row(table.rows) } else { table.read(&selection)? };
+        Ok((Self { plan, input: index, pass, allows_decimal_comma, holds_one_row, has_point_per_id }, stretches))
+    }
+}
+
+fn constant(column: &Column) -> Option<&str> {
+    if let Source::Constant(value) = &column.source { Some(value) } else { None }
+}
+
+fn selection(plan: &Plan, pass: Pass) -> Selection {
+    let root = |column: &Column| if let Source::Stored { root, .. } = column.source { Some(root) } else { None };
+    let roots_of = |pick: fn(&Part) -> Vec<&Column>| plan.parts.iter().flat_map(pick).filter_map(root).collect();
+    let all = || plan.parts.iter().flat_map(Part::columns).chain([&plan.id]).chain(&plan.keep).chain(&plan.period);
+    let masks = all().filter_map(|column| column.mask.as_deref());
+    let uses: Vec<_> = all().chain(masks).filter_map(root).collect();
+    // A column that is also compared, kept or a label must stay as it is stored.
+    let only = |roots: Vec<usize>| -> Vec<usize> {
+        let count = |roots: &[usize], root: &usize| roots.iter().filter(|other| *other == root).count();
+        roots.iter().filter(|root| count(&roots, root) == count(&uses, root)).copied().collect()
+    };
+    Selection {
+        skips_repeats: pass == Pass::Ids,
+        numbers: only(roots_of(|part| [&part.time, &part.value].into_iter().chain(&part.error).collect())),
+        labels: only(roots_of(|part| part.band.iter().collect())),
+        id: only(root(&plan.id).into_iter().collect()).pop(),
+        ..plan.selection()
+    }
+}
+
+/// Stands in for a file of which no column is wanted, as when the id is its name.
+fn one_blank_row(rows: Option<usize>) -> Stretches {
+    let blank = Batch::new(Schema::empty(), Vec::new(), 1);
+    Stretch::whole(std::iter::once(blank.map(|batch| Batch { repeats: rows.map(|rows| vec![rows]), ..batch })))
+}
+
+/// The indices of the columns that would be read from a table with this schema.
+pub fn needed_columns(schema: SchemaRef, options: &ReadOptions) -> Result<Vec<usize>, Error> {
+    let input = Input::from_table("the table", schema, Vec::new());
+    let plan = Table::open(&input, options).and_then(|table| Plan::new(&table, &input, options));
+    Ok(plan.map_err(|fault| input.fail(fault))?.selection().roots)
+}

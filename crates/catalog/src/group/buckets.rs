@@ -1,0 +1,120 @@
+//! Records dealt out by a hash, in memory up to a budget and then in a nameless temporary file.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::ops::Range;
+
+use crate::input::Blob;
+
+/// A smaller budget has fewer buckets, so that each write to the file stays worth its entry in memory.
+const BYTES_PER_BUCKET: usize = 4 << 10;
+const CACHED_BYTES: usize = 4 << 20;
+
+/// Each level of splitting needs a hash of its own.
+pub(super) fn hasher(level: u64) -> ahash::RandomState {
+    ahash::RandomState::with_seeds(level, 1, 2, 3)
+}
+
+/// Whole records, in the order in which they were added: first those in the file, then the held ones.
+#[derive(Default)]
+pub(super) struct Bucket {
+    file: Option<Blob>,
+    spilled: Vec<Range<u64>>,
+    held: Vec<u8>,
+}
+
+impl Bucket {
+    pub fn len(&self) -> usize {
+        self.spilled.iter().map(|range| (range.end - range.start) as usize).sum::<usize>() + self.held.len()
+    }
+
+    /// Its records, some at a time.
+    pub fn segments(&self) -> impl Iterator<Item = io::Result<Cow<'_, [u8]>>> {
+        let read = |(file, range): (&Blob, &Range<u64>)| file.bytes(range.start, (range.end - range.start) as usize);
+        let spilled = self.file.iter().cycle().zip(&self.spilled).map(move |segment| read(segment).map(Cow::Owned));
+        spilled.chain([Ok(Cow::Borrowed(&self.held[..]))])
+    }
+
+    pub fn read(&self) -> io::Result<Cow<'_, [u8]>> {
+        let Some(file) = &self.file else { return Ok(Cow::Borrowed(&self.held)) };
+        let (mut bytes, mut filled) = (vec![0; self.len()], 0);
+        for range in &self.spilled {
+            let count = (range.end - range.start) as usize;
+            file.cursor(range.start).read_exact(&mut bytes[filled..][..count])?;
+            filled += count;
+        }
+        Ok(Cow::Owned(bytes))
+    }
+}
+
+pub(super) struct Buckets {
+    buckets: Vec<Bucket>,
+    budget: usize,
+    spill_at: usize,
+    held_bytes: usize,
+    file: Option<BufWriter<File>>,
+    file_bytes: u64,
+}
+
+impl Buckets {
+    pub fn new(budget: usize) -> Self {
+        Self::at_most(256, budget)
+    }
+
+    pub fn at_most(count: usize, budget: usize) -> Self {
+        let buckets = (0..count.min(budget / BYTES_PER_BUCKET).max(8)).map(|_| Bucket::default()).collect();
+        Self { buckets, budget, spill_at: budget, held_bytes: 0, file: None, file_bytes: 0 }
+    }
+
+    /// `put` appends one record.
+    #[inline(always)]
+    pub fn push(&mut self, hash: u64, put: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+        let index = (((hash >> 32) * self.buckets.len() as u64) >> 32) as usize;
+        // Out of its bucket, the vector's length can stay in a register.
+        let mut held = std::mem::take(&mut self.buckets[index].held);
+        let before = held.len();
+        put(&mut held);
+        self.held_bytes += held.len() - before;
+        self.buckets[index].held = held;
+        if self.held_bytes > self.spill_at { self.spill() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn spill(&mut self) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(BufWriter::with_capacity(1 << 16, tempfile::tempfile()?)),
+        };
+        // Once there is a file, small buffers that stay in the cache are faster, until their entries grow too many.
+        self.spill_at = (self.file_bytes as usize / 1024).max(CACHED_BYTES).min(self.budget);
+        let fair_share = self.spill_at / self.buckets.len();
+        for bucket in self.buckets.iter_mut().filter(|bucket| !bucket.held.is_empty()) {
+            file.write_all(&bucket.held)?;
+            let start = self.file_bytes;
+            self.file_bytes += bucket.held.len() as u64;
+            bucket.spilled.push(start..self.file_bytes);
+            bucket.held.clear();
+            // One long object after another must not leave every bucket large.
+            bucket.held.shrink_to(2 * fair_share);
+        }
+        self.held_bytes = 0;
+        Ok(())
+    }
+
+    /// The buckets that are not empty. They are all in memory, or all in the file.
+    pub fn finish(mut self) -> io::Result<Vec<Bucket>> {
+        if self.file.is_some() {
+            self.spill()?;
+        }
+        if let Some(file) = self.file {
+            log::debug!("grouping spilled {} bytes to disk", self.file_bytes);
+            let file = Blob::file(file.into_inner()?)?;
+            for bucket in &mut self.buckets {
+                (bucket.file, bucket.held) = (Some(file.clone()), Vec::new());
+            }
+        }
+        self.buckets.retain(|bucket| bucket.len() > 0);
+        Ok(self.buckets)
+    }
+}

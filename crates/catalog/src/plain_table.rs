@@ -1,0 +1,58 @@
+//! A small table that holds no light curves, such as a list of periods or labels.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
+use arrow_schema::{DataType, Field, Schema};
+use arrow_select::concat::concat;
+
+use crate::error::{Fault, Parsed, quoted};
+use crate::extract::typed;
+use crate::table::{Selection, Table, UNTYPED};
+use crate::{Error, Input, ReadOptions, memory};
+
+/// All of a table. A column of a text file gets the type that holds its cells exactly, as a kept column does.
+pub fn read_columns(input: &Input, options: &ReadOptions) -> Result<RecordBatch, Error> {
+    read(input, options).map_err(|fault| input.fail(fault))
+}
+
+fn count_leaves(data_type: &DataType) -> usize {
+    use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView, Map, Struct};
+    match data_type {
+        Struct(fields) => fields.iter().map(|field| count_leaves(field.data_type())).sum(),
+        List(item) | LargeList(item) | FixedSizeList(item, _) | ListView(item) | LargeListView(item) | Map(item, _) => {
+            count_leaves(item.data_type())
+        }
+        _ => 1,
+    }
+}
+
+fn read(input: &Input, options: &ReadOptions) -> Parsed<RecordBatch> {
+    let table = Table::open(input, options)?;
+    let (fields, allows_decimal_comma) = (table.schema.fields().clone(), table.allows_decimal_comma);
+    let leaves = (0..count_leaves(&DataType::Struct(fields.clone()))).collect();
+    let selection = Selection { roots: (0..fields.len()).collect(), leaves, ..Selection::default() };
+    let (mut batches, mut bytes) = (Vec::new(), 0);
+    for stretch in table.read(&selection)? {
+        for batch in stretch?.batches {
+            let batch = batch?.columns;
+            bytes +=
+                batch.columns().iter().filter_map(|cells| cells.to_data().get_slice_memory_size().ok()).sum::<usize>();
+            memory::ensure_room(2 * bytes)?;
+            batches.push(batch);
+        }
+    }
+    let (mut typed_fields, mut columns) = (Vec::new(), Vec::<ArrayRef>::new());
+    for (index, field) in fields.iter().enumerate() {
+        let pieces: Vec<_> = batches.iter().map(|batch| batch.column(index).as_ref()).collect();
+        let mut cells = if pieces.is_empty() { new_empty_array(field.data_type()) } else { concat(&pieces)? };
+        if field.metadata().contains_key(UNTYPED) && cells.data_type().is_string() {
+            let place = format!("column {}", quoted(field.name()));
+            cells = typed(&cells, allows_decimal_comma).map_err(|bad| Fault::at(place, bad.problem))?;
+        }
+        typed_fields.push(Field::new(field.name(), cells.data_type().clone(), true));
+        columns.push(cells);
+    }
+    let rows = RecordBatchOptions::new().with_row_count(Some(batches.iter().map(RecordBatch::num_rows).sum()));
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(typed_fields)), columns, &rows)?)
+}

@@ -1,0 +1,138 @@
+//! The footer's bytes. The decoder builds the schema by recursion, so its depth is checked here first.
+
+use super::FORMAT;
+use crate::error::{Fault, InputFault, Parsed};
+use crate::input::Blob;
+use crate::memory;
+
+/// A list takes two levels.
+const MOST_LEVELS: usize = 64;
+/// What the decoder may allocate for each byte of a footer.
+const GROWTH: usize = 16;
+
+pub(super) fn read(blob: &Blob) -> Parsed<Vec<u8>> {
+    let corrupt = |cause| Fault::corrupt(FORMAT, cause);
+    let end = blob.len().checked_sub(8).ok_or_else(|| corrupt("it is too short"))?;
+    let length = match blob.bytes(end, 8)?[..] {
+        [a, b, c, d, b'P', b'A', b'R', b'1'] => u32::from_le_bytes([a, b, c, d]),
+        _ => return Err(corrupt("it has no footer")),
+    };
+    let start = end.checked_sub(length.into()).ok_or_else(|| corrupt("its footer is longer than the file"))?;
+    memory::ensure_room((length as usize).saturating_mul(GROWTH))?;
+    let footer = blob.bytes(start, length as usize)?;
+    let levels = schema_levels(&mut Thrift(&footer)).ok_or_else(|| corrupt("its footer cannot be decoded"))?;
+    if levels > MOST_LEVELS {
+        let problem =
+            format!("its columns are nested {levels} levels deep, and the limit is {MOST_LEVELS}; flatten them");
+        return Err(Fault::of_kind(InputFault::OverLimit, problem));
+    }
+    Ok(footer)
+}
+
+/// The depth of field 2 of `FileMetaData`: the schema in depth-first order, with `num_children` as field 5.
+fn schema_levels(thrift: &mut Thrift) -> Option<usize> {
+    let (mut deepest, mut id) = (0, 0);
+    while let Some(kind) = thrift.field(&mut id)? {
+        if id != 2 {
+            thrift.skip(kind, 0)?;
+            continue;
+        }
+        let (count, _) = thrift.list()?;
+        // How many children each open group still has.
+        let mut open = Vec::new();
+        for _ in 0..count {
+            let (mut children, mut id) = (0, 0);
+            while let Some(kind) = thrift.field(&mut id)? {
+                match id {
+                    5 => children = u64::try_from(thrift.integer()?).ok().filter(|children| *children < count)?,
+                    _ => thrift.skip(kind, 0)?,
+                }
+            }
+            deepest = deepest.max(open.len());
+            if let Some(left) = open.last_mut() {
+                *left -= 1;
+            }
+            open.push(children);
+            while open.pop_if(|left| *left == 0).is_some() {}
+        }
+    }
+    Some(deepest)
+}
+
+/// Just enough of Thrift's compact protocol to walk it. `None` means that the bytes are not valid.
+pub(super) struct Thrift<'a>(pub &'a [u8]);
+
+impl Thrift<'_> {
+    pub fn byte(&mut self) -> Option<u8> {
+        self.0.split_off_first().copied()
+    }
+
+    pub fn varint(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+
+    pub fn integer(&mut self) -> Option<i64> {
+        self.varint().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+    }
+
+    /// The type of the next field of a struct, if there is one. `id` goes from the last field's to this one's.
+    pub fn field(&mut self, id: &mut i64) -> Option<Option<u8>> {
+        let byte = self.byte()?;
+        if byte & 15 == 0 {
+            return Some(None);
+        }
+        *id = if byte >> 4 == 0 { self.integer()? } else { id.checked_add((byte >> 4).into())? };
+        Some(Some(byte & 15))
+    }
+
+    /// The length of a list, and the type of its items.
+    fn list(&mut self) -> Option<(u64, u8)> {
+        let byte = self.byte()?;
+        Some((if byte >> 4 == 15 { self.varint()? } else { (byte >> 4).into() }, byte & 15))
+    }
+
+    fn advance(&mut self, count: u64) -> Option<()> {
+        self.0.split_off(..usize::try_from(count).ok()?).map(drop)
+    }
+
+    /// A boolean field is its own type, but in a list or a map it takes a byte.
+    fn skip_item(&mut self, kind: u8, depth: usize) -> Option<()> {
+        if matches!(kind, 1 | 2) { self.advance(1) } else { self.skip(kind, depth + 1) }
+    }
+
+    fn skip(&mut self, kind: u8, depth: usize) -> Option<()> {
+        match kind {
+            _ if depth > MOST_LEVELS => None,
+            1 | 2 => Some(()),
+            3 => self.advance(1),
+            4..=6 => self.varint().map(drop),
+            7 => self.advance(8),
+            8 => self.varint().and_then(|length| self.advance(length)),
+            9 | 10 => self.list().and_then(|(count, kind)| (0..count).try_for_each(|_| self.skip_item(kind, depth))),
+            11 => {
+                let count = self.varint()?;
+                let kinds = if count > 0 { self.byte()? } else { 0 };
+                (0..count).try_for_each(|_| {
+                    self.skip_item(kinds >> 4, depth).and_then(|()| self.skip_item(kinds & 15, depth))
+                })
+            }
+            12 => {
+                let mut id = 0;
+                while let Some(kind) = self.field(&mut id)? {
+                    self.skip(kind, depth + 1)?;
+                }
+                Some(())
+            }
+            13 => self.advance(16),
+            _ => None,
+        }
+    }
+}

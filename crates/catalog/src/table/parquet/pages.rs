@@ -1,0 +1,224 @@
+//! The pages of some row groups. The decoder allocates what a page declares, so each is checked on its way there.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::RowGroups;
+use parquet::basic::{Encoding, Type};
+use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::footer::Thrift;
+use super::{BATCH_VALUES, values_in};
+use crate::input::{Blob, Cursor};
+use crate::memory;
+
+fn invalid(problem: &str) -> ParquetError {
+    ParquetError::General(problem.to_owned())
+}
+
+impl Length for Blob {
+    fn len(&self) -> u64 {
+        Blob::len(self)
+    }
+}
+
+impl ChunkReader for Blob {
+    type T = PageHeader;
+
+    fn get_read(&self, start: u64) -> Result<Self::T> {
+        Ok(PageHeader { bytes: BufReader::with_capacity(512, self.cursor(start)), is_checked: false })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+        Ok(self.bytes(start, length)?.into())
+    }
+}
+
+/// The bytes of a page's header, which fail if there is no memory for the unpacked page.
+pub(crate) struct PageHeader {
+    bytes: BufReader<Cursor>,
+    is_checked: bool,
+}
+
+/// A header starts with the integers `type` and `uncompressed_page_size`.
+fn unpacked_size(header: &[u8]) -> Option<usize> {
+    let (mut thrift, mut id) = (Thrift(header), 0);
+    loop {
+        thrift.field(&mut id)??;
+        let value = thrift.integer()?;
+        if id == 2 {
+            return (value as i32).try_into().ok();
+        }
+    }
+}
+
+impl Read for PageHeader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !std::mem::replace(&mut self.is_checked, true) {
+            memory::ensure_room(2 * unpacked_size(self.bytes.fill_buf()?).unwrap_or(0))?;
+        }
+        self.bytes.read(buffer)
+    }
+}
+
+/// The pages of one column in one row group.
+pub(super) struct ColumnPages {
+    pages: SerializedPageReader<Blob>,
+    values_left: usize,
+    is_text: bool,
+    max_repetition: i16,
+}
+
+impl ColumnPages {
+    pub fn new(blob: &Blob, group: &RowGroupMetaData, chunk: &ColumnChunkMetaData) -> Result<Self> {
+        Ok(Self {
+            pages: SerializedPageReader::new(Arc::new(blob.clone()), chunk, group.num_rows() as usize, None)?,
+            values_left: values_in(chunk),
+            is_text: chunk.column_type() == Type::BYTE_ARRAY,
+            max_repetition: chunk.column_descr().max_rep_level(),
+        })
+    }
+
+    fn check(&mut self, page: &Page) -> Result<()> {
+        let (count, bytes) = (page.num_values() as usize, page.buffer());
+        if page.is_data_page() {
+            let left = self.values_left.checked_sub(count);
+            self.values_left = left.ok_or_else(|| invalid("its pages hold more values than its footer says"))?;
+            // Delta-encoded lengths are unpacked for a whole page at once.
+            if matches!(page.encoding(), Encoding::DELTA_LENGTH_BYTE_ARRAY | Encoding::DELTA_BYTE_ARRAY) {
+                memory::ensure_room(16 * count).map_err(io::Error::from)?;
+            }
+        } else if count > 8 * bytes.len() {
+            return Err(invalid("a dictionary has more entries than bytes"));
+        } else if self.is_text {
+            // Every row of a batch may be a copy of the longest entry.
+            let (mut rest, mut longest) = (&bytes[..], 0);
+            while let Some((length, after)) = rest.split_first_chunk()
+                && let Some(after_entry) = after.get(u32::from_le_bytes(*length) as usize..)
+            {
+                (longest, rest) = (longest.max(after.len() - after_entry.len()), after_entry);
+            }
+            memory::ensure_room(3 * longest * BATCH_VALUES.min(self.values_left)).map_err(io::Error::from)?;
+        }
+        Ok(())
+    }
+
+    /// The most values in one row, from the repetition levels alone: a level of 0 starts a row.
+    pub fn longest_row(mut self) -> Result<usize> {
+        let width = (i16::BITS - self.max_repetition.leading_zeros()) as usize;
+        let (mut longest, mut current) = (0, 0);
+        while let Some(page) = self.get_next_page()? {
+            let levels = match &page {
+                Page::DataPage { buf, rep_level_encoding: Encoding::RLE, .. } => buf.get(4..),
+                Page::DataPageV2 { buf, .. } => Some(&buf[..]),
+                Page::DataPage { .. } => return Err(invalid("its lists have an obsolete encoding")),
+                Page::DictionaryPage { .. } => continue,
+            };
+            let see = |is_zero: bool, count: usize| {
+                current = if is_zero { 1 } else { current + count };
+                longest = longest.max(current);
+            };
+            let runs = levels.and_then(|levels| zero_runs(levels, width, page.num_values() as usize, see));
+            runs.ok_or_else(|| invalid("the levels of a page end early"))?;
+        }
+        Ok(longest)
+    }
+}
+
+/// Walks `count` levels of `width` bits in Parquet's hybrid of runs and packed bits, and tells of each run of equal
+/// levels whether they are zero, and its length.
+fn zero_runs(levels: &[u8], width: usize, mut count: usize, mut see: impl FnMut(bool, usize)) -> Option<()> {
+    let mut bytes = Thrift(levels);
+    while count > 0 {
+        let header = bytes.varint()?;
+        let length = usize::try_from(header >> 1).ok()?;
+        if header & 1 == 0 {
+            let level = bytes.0.split_off(..width.div_ceil(8))?;
+            if length > 0 {
+                see(level.iter().all(|&byte| byte == 0), length.min(count));
+            }
+            count -= length.min(count);
+        } else {
+            let length = length.checked_mul(8)?.min(count);
+            let packed = bytes.0.split_off(..(length * width).div_ceil(8))?;
+            let is_set = |bit: usize| (packed[bit / 8] >> (bit % 8)) & 1 == 1;
+            (0..length).for_each(|at| see(!(at * width..(at + 1) * width).any(is_set), 1));
+            count -= length;
+        }
+    }
+    Some(())
+}
+
+impl Iterator for ColumnPages {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
+
+impl PageReader for ColumnPages {
+    fn get_next_page(&mut self) -> Result<Option<Page>> {
+        let Some(page) = self.pages.get_next_page()? else { return Ok(None) };
+        self.check(&page).map(|()| Some(page))
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
+        self.pages.peek_next_page()
+    }
+
+    fn skip_next_page(&mut self) -> Result<()> {
+        self.pages.skip_next_page()
+    }
+
+    fn at_record_boundary(&mut self) -> Result<bool> {
+        self.pages.at_record_boundary()
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Groups {
+    pub blob: Blob,
+    pub metadata: Arc<ParquetMetaData>,
+    pub groups: Range<usize>,
+    pub rows: usize,
+}
+
+/// One column of each of some row groups.
+struct Chunks(Groups, usize);
+
+impl Iterator for Chunks {
+    type Item = Result<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let Self(Groups { blob, metadata, groups, .. }, leaf) = self;
+        let group = metadata.row_group(groups.next()?);
+        Some(ColumnPages::new(blob, group, group.column(*leaf)).map(|pages| Box::new(pages) as _))
+    }
+}
+
+impl PageIterator for Chunks {}
+
+impl RowGroups for Groups {
+    fn num_rows(&self) -> usize {
+        self.rows
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
+        Ok(Box::new(Chunks(self.clone(), leaf)))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(self.metadata.row_groups()[self.groups.clone()].iter())
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        &self.metadata
+    }
+}
