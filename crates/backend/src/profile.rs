@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Write as _;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -101,8 +100,8 @@ impl Trace {
     }
 
     /// Writes JSON for Perfetto or `chrome://tracing`.
-    pub fn write_chrome(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        let mut file = BufWriter::new(std::fs::File::create(path)?);
+    pub fn write_chrome(&self, file: impl Write) -> io::Result<()> {
+        let mut file = BufWriter::new(file);
         let spans: usize = self.totals.values().map(|total| total.0).sum();
         let other = json!({ "flops": self.flops, "spans_left_out": spans - self.events.len() });
         write!(file, "{{\"otherData\":{other},\"traceEvents\":[")?;

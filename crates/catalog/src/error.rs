@@ -1,18 +1,14 @@
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-/// Why reading or writing stopped.
+/// Why reading stopped.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// An input cannot be read as light curves.
     #[error("{file}{}: {problem}", place.as_ref().map(|place| format!(", {place}")).unwrap_or_default())]
     Input { file: String, place: Option<String>, kind: InputFault, problem: String },
-    /// An output cannot be written.
-    #[error("cannot write {}: {source}; {}", path.display(), advice(source))]
-    Output { path: PathBuf, source: io::Error },
     /// The temporary files that group rows by object cannot be written or read.
     #[error("cannot use temporary files in {folder}: {0}; set TMPDIR to a folder with room", folder = std::env::temp_dir().display())]
     Spill(io::Error),
@@ -42,23 +38,6 @@ pub enum InputFault {
     Changed,
     /// An observation would be dropped, and the options forbid that.
     Strict,
-}
-
-fn advice(error: &io::Error) -> &'static str {
-    match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
-            "free some space or choose another output"
-        }
-        io::ErrorKind::NotFound => "create its folder or choose another output",
-        _ => "choose another output",
-    }
-}
-
-impl Error {
-    /// A failure to write `path`.
-    pub fn output(path: &Path, source: io::Error) -> Self {
-        Self::Output { path: path.to_owned(), source }
-    }
 }
 
 /// What is wrong inside a file, before the file's name is attached.

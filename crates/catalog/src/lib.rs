@@ -1,8 +1,8 @@
-//! Light-curve files in, embedding tables out.
+//! Light-curve files in, light curves out.
 //!
 //! A [`Catalog`] lists the files. Each is opened as a `table` of Arrow batches, a `plan` says which of its columns
 //! are the light curves, `extract` turns batches into pieces of objects, `group` joins the pieces, and a [`Reader`]
-//! hands out [`Chunk`]s of curves. A [`Writer`] stores what a model made of them.
+//! hands out [`Chunk`]s of curves.
 //!
 //! This crate serves the `lcembed` command and promises no stable API.
 
@@ -15,7 +15,6 @@ mod input;
 mod memory;
 mod names;
 mod options;
-mod output;
 mod plain_table;
 mod plan;
 mod read_ahead;
@@ -29,9 +28,6 @@ pub use error::{Error, InputFault, escaped, is_decoding};
 pub use extract::{ObjectColumns, needed_columns};
 pub use input::{Catalog, Hats, Input, Partition};
 pub use options::{Limits, ModelNeeds, ReadOptions, Share};
-pub use output::{
-    Dtype, Embedded, PendingFile, StoredTable, TableShape, Writer, remove_abandoned_files, remove_pending_files,
-};
 pub use plain_table::read_columns;
 pub use plan::Layout;
 pub use report::Report;

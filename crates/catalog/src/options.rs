@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use lcembed_curves::options::{de, parse};
 use lcembed_curves::{Brightness, Cleaning};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 
 use crate::{BandGroup, Condition, Error, Survey, TimeUnit};
 
@@ -14,7 +14,7 @@ const COLUMNS: &str = "Columns (found from the survey or by their usual names; l
 const OBSERVATIONS: &str = "Observations";
 
 /// How to read light curves.
-#[derive(Clone, Debug, Deserialize, Serialize, clap::Args)]
+#[derive(Clone, Debug, Deserialize, clap::Args)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ReadOptions {
@@ -98,20 +98,16 @@ pub struct ReadOptions {
     pub fold: Option<String>,
     /// Fail rather than drop an observation
     #[arg(long, help_heading = OBSERVATIONS)]
-    #[serde(skip_serializing)]
     pub strict: bool,
 
     #[command(flatten)]
-    #[serde(flatten, skip_serializing)]
+    #[serde(flatten)]
     pub limits: Limits,
 
     // The job fills in the rest.
-    #[arg(skip)]
-    #[serde(skip_deserializing)]
-    pub seed: u64,
     /// Read only this share of the objects.
     #[arg(skip)]
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[serde(skip)]
     pub shard: Option<Share>,
     #[arg(skip)]
     #[serde(skip)]
@@ -120,7 +116,7 @@ pub struct ReadOptions {
     #[arg(skip)]
     #[serde(skip)]
     pub period_column: Option<String>,
-    /// The periods to fold by, by id, in place of the column that `fold` names.
+    /// The periods to fold by, by id, in place of `fold`.
     #[arg(skip)]
     #[serde(skip)]
     pub periods: Option<Arc<HashMap<String, f64>>>,
@@ -158,7 +154,6 @@ impl Default for ReadOptions {
             band_groups: Vec::new(),
             keep: Vec::new(),
             fold: None,
-            seed: 0,
             strict: false,
             shard: None,
             model: ModelNeeds::default(),
@@ -229,7 +224,7 @@ impl Default for Limits {
 }
 
 /// One of `count` equal shares of some numbered items.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Share {
     pub index: u64,
     pub count: u64,

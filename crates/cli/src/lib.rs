@@ -1,6 +1,7 @@
 //! The `lcembed` command. This crate has no API for other programs: use the `lcembed` library.
 
 mod commands;
+mod files;
 mod logging;
 mod progress;
 mod signals;
@@ -9,7 +10,6 @@ mod terminal;
 use std::ffi::OsString;
 
 use clap::Parser;
-pub use commands::catalog::{embed_job, embed_report};
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 

@@ -39,7 +39,7 @@ pub fn watch(cancel: Arc<AtomicBool>) -> io::Result<impl Sized> {
         if signals.forever().any(|signal| signal != SIGXFSZ) {
             cancel.store(true, Ordering::Relaxed);
             if ended.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
-                lcembed_catalog::remove_pending_files();
+                lcembed_table::remove_pending_files();
                 crate::logging::report(&lcembed_catalog::Error::Cancelled);
                 signal_hook::low_level::exit(1);
             }

@@ -1,39 +1,45 @@
 //! A job, and everything that is settled before its first curve is read.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use lcembed::{Device, Embedder, Model, Pooling, Precision};
-use lcembed_backend::{Threads, profile};
-use lcembed_catalog::{Catalog, Input, PendingFile, ReadOptions, Reader, TableShape, remove_abandoned_files};
-use serde_json::json;
+use arrow_schema::SchemaRef;
+use lcembed::{Embedder, Pooling};
+use lcembed_backend::Threads;
+use lcembed_catalog::{Catalog, Input, ReadOptions, Reader};
+use lcembed_features::Analyser;
+use lcembed_table::{PendingFile, Recipe, Shape, remove_abandoned_files};
 
-use crate::folder::{self, Folder, Task};
-use crate::stages::Embedding;
-use crate::{Error, JobSpec, Output, Progress, Shard, Summary, reading};
-
-/// About how many bytes a curve takes in a file, to guess the size of a job.
-const CURVE_BYTES: u64 = 700;
+use crate::folder::{self, Folder};
+use crate::join::{Join, Wanted};
+use crate::rows::RowMaker;
+use crate::stages::{self, Target};
+use crate::views::Views;
+use crate::{Error, JobSpec, Output, Progress, Shard, Summary, model, reading};
 
 /// Embeds every light curve of a catalogue.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Job {
     spec: JobSpec,
     embedder: Option<Embedder>,
+    joined: Option<Input>,
 }
 
 impl Job {
     /// A job that loads its own model.
     pub fn new(spec: JobSpec) -> Self {
-        Self { spec, embedder: None }
+        Self { spec, embedder: None, joined: None }
     }
 
     /// Uses a model that is already loaded. The job then fails if an option asks for it to be loaded otherwise.
     pub fn with_embedder(self, embedder: Embedder) -> Self {
         Self { embedder: Some(embedder), ..self }
+    }
+
+    /// Joins this table, in place of the one that the options name.
+    pub fn joining(self, table: Input) -> Self {
+        Self { joined: Some(table), ..self }
     }
 
     /// Stops the job soon after `flag` is set.
@@ -42,159 +48,194 @@ impl Job {
         self
     }
 
+    /// The indices of the columns that the job would read from a table with this schema.
+    pub fn needed_columns(&self, schema: SchemaRef) -> Result<Vec<usize>, Error> {
+        let job = self.clone().checked()?;
+        let (read, _) = job.reading(&[Input::from_table("the table", schema.clone(), Vec::new())])?;
+        Ok(lcembed_catalog::needed_columns(schema, &read)?)
+    }
+
     /// Runs the job on threads of its own. `progress` is called from those, one call at a time.
     pub fn run(
+        self,
+        catalog: &Catalog,
+        output: &Output,
+        progress: &(dyn Fn(Progress) + Sync),
+    ) -> Result<Summary, Error> {
+        let job = self.checked()?;
+        Threads::new(job.spec.run.threads).install(|| job.run_in_pool(catalog, output, progress))?
+    }
+
+    /// Refuses what is wrong whatever the input.
+    fn checked(mut self) -> Result<Self, Error> {
+        if let Some(embedder) = &self.embedder {
+            model::adopt(&mut self.spec, embedder)?;
+        }
+        self.spec.check()?;
+        if let (None, Some(name)) = (&self.joined, &self.spec.output.join) {
+            let Ok([table]) = <[Input; 1]>::try_from(Catalog::find(&[name])?.inputs()) else {
+                let problem = format!("{} holds several files; name one", name.display());
+                return Err(Error::InvalidOption { name: "join".to_owned(), problem });
+            };
+            self.joined = Some(table);
+        }
+        Ok(self)
+    }
+
+    fn run_in_pool(
         mut self,
         catalog: &Catalog,
         output: &Output,
         progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<Summary, Error> {
-        if let Some(embedder) = &self.embedder {
-            adopt(&mut self.spec, embedder)?;
-        }
-        self.spec.check()?;
-        if matches!(output, Output::Folder(_)) && self.spec.run.shard.is_none() {
-            self.spec.run.shard = Shard::from_slurm()?;
-            if let Some(shard) = self.spec.run.shard {
-                log::info!("shard {shard}, from the SLURM array; ‹shard=0/1› does every part");
-            }
-        }
-        Threads::new(self.spec.run.threads).install(|| self.run_in_pool(catalog, output, progress))?
-    }
-
-    fn run_in_pool(
-        &self,
-        catalog: &Catalog,
-        output: &Output,
-        progress: &(dyn Fn(Progress) + Sync),
-    ) -> Result<Summary, Error> {
         log::debug!("threads: {}", rayon::current_num_threads());
-        let (inputs, files) = (catalog.inputs(), output.files());
-        if let Output::Folder(path) = output {
-            folder::prepare(catalog, path)?;
-        }
-        for path in &files {
-            catalog.protect(path)?;
-            PendingFile::create(path)?;
-        }
-        let is_folder = matches!(output, Output::Folder(_));
-        let read = Arc::new(self.read_options(catalog, &inputs, is_folder)?);
-        let rows = Reader::check(if is_folder { &[] } else { &inputs }, &read)?;
-        let embedder = self.load(&inputs)?.cancelled_by(read.cancel.clone());
-        let shape = self.shape(&embedder, &read, rows);
-        read.check_cancel()?;
+        let (inputs, is_folder) = (catalog.inputs(), matches!(output, Output::Folder(_)));
+        self.check_output(catalog, output)?;
+        // A folder's shard is a share of its parts, which are the same whoever writes them. A file's is one of objects.
+        let shard_of_parts = if is_folder { Shard::or_from_slurm(self.spec.run.shard.take())? } else { None };
+        let positions = if is_folder { self.keep_positions(catalog, &inputs)? } else { Vec::new() };
+        let (mut read, join) = self.reading(&inputs)?;
+        read.keep.extend(positions.iter().cloned());
+        self.spec.read.keep.extend(positions);
 
-        let (mut folder, mut summary) = (None, Summary::default());
-        let tasks = match output {
-            Output::Folder(path) => {
-                folder.insert(Folder::open(path, catalog, &shape)?).tasks(self.spec.run.shard, &mut summary)?
-            }
-            _ => vec![Task { inputs, path: files.first().cloned(), stamp: None }],
-        };
-        Embedding { tasks: &tasks, read: &read, embedder: &embedder, shape: &shape, is_folder }
-            .run(&mut summary, progress)?;
-        summary.device = Some(embedder.device());
-        if let Some(folder) = folder {
-            folder.finish()?;
-            // One part may well lack a band; only the whole input shows a wrong label.
-            if summary.parts_written == catalog.partitions().len() {
-                Reader::check_bands(&summary.report, &read)?;
-            }
+        // A bad input fails only its own part of a folder.
+        let mut bands_of_rows = Reader::check(if is_folder { &[] } else { &inputs }, &read)?;
+        let mut summary = Summary::default();
+        let bands = self.bands(catalog, &inputs, &read, &mut summary)?;
+        if self.spec.output.wide && bands_of_rows.is_empty() {
+            (read.bands, self.spec.read.bands, bands_of_rows) = (bands.clone(), bands.clone(), bands.clone());
         }
-        remove_abandoned_files(files.iter().map(PathBuf::as_path));
+        read.shard = self.spec.run.shard.map(|shard| shard.0);
+        let read = Arc::new(read);
+
+        let embedder = match &self.embedder {
+            Some(loaded) => model::reuse(&self.spec, loaded)?,
+            None => model::load(&self.spec, &inputs)?,
+        };
+        let embedder = embedder.cancelled_by(read.cancel.clone());
+        read.check_cancel()?;
+        summary.device = Some(embedder.device());
+
+        let analysis = &self.spec.analysis;
+        let rows = RowMaker {
+            views: Views { embedder: &embedder, views: analysis.views(), seed: self.spec.model.seed },
+            analyser: analysis.is_active().then(|| Analyser::new(analysis, &bands)),
+            join: join.as_ref(),
+            shape: self.shape(&embedder, bands_of_rows),
+            read: &read,
+        };
+        let recipe = self.recipe(&embedder, bands, join.as_ref());
+        if let Output::Folder(path) = output {
+            let (folder, todo) = Folder::open(path, catalog, &recipe, &read, shard_of_parts)?;
+            summary.parts_skipped = todo.finished;
+            summary.failures.extend(todo.failures);
+            summary.warnings.extend(todo.warnings);
+            let target = Target::Folder { folder: &folder, catalog, partitions: &todo.partitions };
+            stages::run(&rows, &target, &mut summary, progress)?;
+            folder.finish()?;
+        } else {
+            let files = output.files();
+            let target = Target::Table { inputs: &inputs, path: files.first(), recipe: &recipe };
+            stages::run(&rows, &target, &mut summary, progress)?;
+            remove_abandoned_files(files);
+        }
         Ok(summary)
     }
 
-    fn read_options(&self, catalog: &Catalog, inputs: &[Input], is_folder: bool) -> Result<ReadOptions, Error> {
-        let (mut read, model) = (reading::within_limits(&self.spec.read), self.spec.model.model);
-        read.model.bands = model.bands().iter().map(|&band| band.to_owned()).collect();
-        read.model.errors = model.needs_errors();
-        read.model.brightness = model.brightness();
-        read.seed = self.spec.model.seed;
-        if let Some(hats) = catalog.hats().filter(|_| is_folder) {
-            let spatial = hats.spatial_columns(inputs, &read)?;
-            read.keep.retain(|name| !spatial.iter().any(|other| other.eq_ignore_ascii_case(name)));
-            read.keep.extend(spatial);
+    /// Makes sure that the output can be written and replaces no input, before any work is done.
+    fn check_output(&self, catalog: &Catalog, output: &Output) -> Result<(), Error> {
+        if let Output::Folder(path) = output {
+            folder::prepare(catalog, path)?;
         }
-        if self.spec.output.wide && read.bands.is_empty() && read.model.bands.is_empty() {
-            read.bands = reading::all_bands(catalog, &read, "wide")?;
+        for path in output.files() {
+            catalog.protect(&path)?;
+            if let Some(table) = &self.joined {
+                Catalog::from(table.clone()).protect(&path)?;
+            }
+            PendingFile::create(&path)?;
         }
-        read.shard = self.spec.run.shard.filter(|_| !is_folder).map(|shard| shard.0);
-        Ok(read)
+        Ok(())
     }
 
-    fn load(&self, inputs: &[Input]) -> Result<Embedder, Error> {
-        let JobSpec { model, run, read, .. } = &self.spec;
-        if let Some(embedder) = &self.embedder {
-            let reductions = if model.reduction.is_empty() { embedder.reductions() } else { &model.reduction };
-            return Ok(lcembed::raw::with_options(embedder, reductions, read.sentinel)?);
-        }
-        let _span = profile::span("stage", "load the model");
-        let mut builder = Embedder::builder(model.model).sentinel(read.sentinel).precision(model.precision);
-        let bytes = inputs.iter().map(|input| Some(input.path()?.metadata().ok()?.len())).sum::<Option<u64>>();
-        if let Some(bytes) = bytes {
-            builder = builder.expected_curves((bytes / CURVE_BYTES) as usize);
-        }
-        if let Some(pooling) = model.pooling {
-            builder = builder.pooling(pooling);
-        }
-        if !model.reduction.is_empty() {
-            builder = builder.reductions(model.reduction.iter().copied());
-        }
-        if let Some(path) = &model.weights {
-            builder = builder.weights(path);
-        }
-        if let Some(bytes) = model.max_weights_bytes {
-            builder = builder.max_weights_bytes(bytes as u64);
-        }
-        if let Some(device) = run.device {
-            builder = builder.device(device);
-        }
-        if let Some(parallelism) = run.parallelism {
-            builder = builder.parallelism(parallelism);
-        }
-        Ok(builder.build()?)
+    /// The columns that a HATS catalogue's rows must carry. They come last, and from the catalogue itself.
+    fn keep_positions(&mut self, catalog: &Catalog, inputs: &[Input]) -> Result<Vec<String>, Error> {
+        let Some(hats) = catalog.hats() else { return Ok(Vec::new()) };
+        let positions = hats.spatial_columns(inputs, &self.spec.read)?;
+        self.spec.read.keep.retain(|name| !positions.iter().any(|position| position.eq_ignore_ascii_case(name)));
+        Ok(positions)
     }
 
-    /// `rows` are the bands that every object has a row for.
-    fn shape(&self, embedder: &Embedder, read: &ReadOptions, rows: Vec<String>) -> TableShape {
-        let (model, output) = (embedder.model(), &self.spec.output);
-        let mut shape = TableShape::default();
-        shape.is_sequence = embedder.pooling() == Pooling::Sequence;
-        shape.width = model.dimension() * if shape.is_sequence { 1 } else { embedder.reductions().len() };
-        shape.dtype = output.dtype;
-        shape.wide_bands = (output.wide && !rows.is_empty()).then_some(rows);
-        let mut options = json!(read);
-        options["pooling"] = json!(embedder.pooling().name());
-        options["reductions"] = embedder.reductions().iter().map(|reduction| reduction.name()).collect();
-        options["precision"] = json!(embedder.precision().to_string());
-        options["dtype"] = json!(output.dtype);
-        options["wide"] = json!(output.wide);
-        shape.metadata = BTreeMap::from([
-            (folder::MODEL.to_owned(), model.name().to_owned()),
-            (folder::WEIGHTS.to_owned(), embedder.weights_sha256().to_owned()),
-            (folder::OPTIONS.to_owned(), options.to_string()),
-            ("lcembed.version".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
-        ]);
-        shape
+    /// What the reader is to do, and the table that supplies the rest.
+    fn reading(&self, inputs: &[Input]) -> Result<(ReadOptions, Option<Join>), Error> {
+        let JobSpec { model, analysis, .. } = &self.spec;
+        let mut read = reading::for_model(&self.spec.read, model.model);
+        read.model.optional_errors = analysis.is_active();
+        read.period_column = analysis.period_column().map(str::to_owned);
+        let Some(table) = &self.joined else { return Ok((read, None)) };
+
+        let period = read.fold.as_deref().or(analysis.period_column());
+        let join = Join::load(table, &read, &Wanted { id: id_names(inputs, &read), keep: &read.keep, period })?;
+        let mut supplied = join.kept.iter().map(Option::is_some);
+        read.keep.retain(|_| supplied.next() == Some(false));
+        if join.has_periods() {
+            read.period_column = None;
+            read.periods = read.fold.take().map(|_| Arc::new(join.periods_by_id()));
+        }
+        Ok((read, Some(join)))
+    }
+
+    /// The bands from blue to red, if wide rows or colours need them before any row is written.
+    fn bands(
+        &self,
+        catalog: &Catalog,
+        inputs: &[Input],
+        read: &ReadOptions,
+        summary: &mut Summary,
+    ) -> Result<Vec<String>, Error> {
+        let known = if read.bands.is_empty() { &read.model.bands } else { &read.bands };
+        let JobSpec { output, analysis, .. } = &self.spec;
+        if !known.is_empty() || !(output.wide || analysis.features) {
+            return Ok(reading::blue_to_red(known.clone()));
+        }
+        if !inputs.iter().any(Input::is_stream) {
+            return reading::all_bands(catalog, read);
+        }
+        if output.wide {
+            return Err(Error::BandsOfStream);
+        }
+        summary
+            .warnings
+            .push("a stream is read only once, so ‹features› has no colours unless ‹bands› lists them".into());
+        Ok(Vec::new())
+    }
+
+    /// `bands_of_rows` are the bands that every object has a curve for.
+    fn shape(&self, embedder: &Embedder, bands_of_rows: Vec<String>) -> Shape {
+        let JobSpec { output, analysis, .. } = &self.spec;
+        let is_sequence = embedder.pooling() == Pooling::Sequence;
+        let embeddings = if is_sequence { 1 } else { analysis.views().len() * embedder.reductions().len() };
+        let wide_bands = (output.wide && !bands_of_rows.is_empty()).then_some(bands_of_rows);
+        Shape { width: embeddings * embedder.model().dimension(), is_sequence, dtype: output.dtype, wide_bands }
+    }
+
+    fn recipe(&self, embedder: &Embedder, bands: Vec<String>, join: Option<&Join>) -> Recipe {
+        let mut spec = self.spec.clone();
+        (spec.model.pooling, spec.model.reduction) = (Some(embedder.pooling()), embedder.reductions().to_vec());
+        let mut options = spec.stored_options();
+        options.colours = if options.features { bands } else { Vec::new() };
+        options.join = join.map(|join| join.fingerprint.clone());
+        Recipe::new(embedder.model().name(), embedder.weights_sha256(), options)
     }
 }
 
-/// Makes `spec` describe a loaded model. An option at its default asks for nothing.
-fn adopt(spec: &mut JobSpec, loaded: &Embedder) -> Result<(), Error> {
-    let JobSpec { model, run, .. } = spec;
-    let contradictions = [
-        ("model", ![Model::default(), loaded.model()].contains(&model.model)),
-        ("precision", ![Precision::default(), loaded.precision()].contains(&model.precision)),
-        ("pooling", model.pooling.is_some_and(|pooling| pooling != loaded.pooling())),
-        ("device", run.device.is_some_and(|device| ![Device::Auto, loaded.device()].contains(&device))),
-        ("weights", model.weights.is_some()),
-        ("max_weights_bytes", model.max_weights_bytes.is_some()),
-        ("parallelism", run.parallelism.is_some()),
-    ];
-    if let Some((name, _)) = contradictions.into_iter().find(|(_, contradicts)| *contradicts) {
-        return Err(Error::SettledByModel { name });
-    }
-    (model.model, model.precision, model.pooling) = (loaded.model(), loaded.precision(), Some(loaded.pooling()));
-    Ok(())
+/// What a joined table may call its ids: as the input does, or `id` as our own tables do.
+fn id_names(inputs: &[Input], read: &ReadOptions) -> Vec<String> {
+    let mut of_curves = read.clone();
+    (of_curves.keep, of_curves.fold, of_curves.period_column) = (Vec::new(), None, None);
+    let found = inputs.first().filter(|input| !input.is_stream()).map(|input| Reader::layout(input, &of_curves));
+    let name = match found {
+        Some(Ok(layout)) => layout.id,
+        _ => read.id.clone(),
+    };
+    name.filter(|name| name != "id").into_iter().chain(["id".to_owned()]).collect()
 }

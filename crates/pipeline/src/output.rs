@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lcembed_catalog::{MANIFEST, Writer};
+use lcembed_table::{MANIFEST, id_table};
 
 use crate::Error;
 
@@ -55,7 +55,7 @@ impl Output {
     /// The files of an output that is no folder.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         let Self::File(path) = self else { return Vec::new() };
-        [path.clone()].into_iter().chain(Writer::id_table(path)).collect()
+        [path.clone()].into_iter().chain(id_table(path)).collect()
     }
 }
 

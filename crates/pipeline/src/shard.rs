@@ -17,15 +17,19 @@ impl Shard {
         self.0.owns(number)
     }
 
-    /// This task's share of a SLURM job array, if it runs in one of several tasks.
-    pub(crate) fn from_slurm() -> Result<Option<Self>, Error> {
+    /// `given`, or else this task's share of a SLURM job array, if it runs in one of several tasks.
+    pub(crate) fn or_from_slurm(given: Option<Self>) -> Result<Option<Self>, Error> {
         let variable = |name: &str| env::var(format!("SLURM_ARRAY_TASK_{name}")).ok();
-        if variable("ID").is_none() {
-            return Ok(None);
+        if given.is_some() || variable("ID").is_none() {
+            return Ok(given);
         }
         let number = |name: &str, default: Option<u64>| variable(name).map_or(default, |text| text.parse().ok());
-        let share = share_of_array(number).ok_or(Error::UnevenSlurmArray)?;
-        Ok((share.count > 1).then_some(Self(share)))
+        let shard = Self(share_of_array(number).ok_or(Error::UnevenSlurmArray)?);
+        if shard.0.count == 1 {
+            return Ok(None);
+        }
+        log::info!("shard {shard}, from the SLURM array; ‹shard=0/1› does every part");
+        Ok(Some(shard))
     }
 }
 

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use lcembed::{Device, Model, Parallelism, Pooling, Precision, Reduction};
-use lcembed_catalog::{Dtype, Limits, ReadOptions};
+use lcembed_catalog::{Limits, ReadOptions};
 use lcembed_curves::options::{de, parse};
+use lcembed_table::Dtype;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -25,6 +26,9 @@ pub struct JobSpec {
     #[command(flatten)]
     #[serde(flatten)]
     pub model: ModelSpec,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub analysis: lcembed_features::Options,
     #[command(flatten)]
     #[serde(flatten)]
     pub run: RunSpec,
@@ -77,9 +81,12 @@ pub struct OutputSpec {
     #[arg(long, help_heading = OUTPUT)]
     pub wide: bool,
     /// float32 or float16
-    #[arg(long, default_value = "float32", help_heading = OUTPUT)]
+    #[arg(long, default_value_t, help_heading = OUTPUT)]
     #[serde(deserialize_with = "de::parsed")]
     pub dtype: Dtype,
+    /// A table with one row per object, in which --keep, --period and --fold look for their columns first
+    #[arg(long, value_name = "TABLE", help_heading = OUTPUT)]
+    pub join: Option<PathBuf>,
 }
 
 /// Where the job runs, and on how much of the input.
@@ -141,10 +148,13 @@ impl JobSpec {
         if !self.read.bands.is_empty() && !self.read.band_groups.is_empty() {
             return conflict("bands", "band_groups", "a group lists its own bands; give one");
         }
-        if self.output.wide && self.model.pooling == Some(Pooling::Sequence) {
+        let (model, is_sequence) = (self.model.model, self.model.pooling == Some(Pooling::Sequence));
+        if self.output.wide && is_sequence {
             return conflict("wide", "pooling=sequence", "sequences differ in length; choose another ‹pooling›");
         }
-        Ok(())
+        let takes_bands_or_errors = !model.bands().is_empty() || model.needs_errors();
+        let model = lcembed_features::Model { name: model.name(), takes_bands_or_errors, is_sequence };
+        Ok(self.analysis.check(model, self.read.fold.is_some())?)
     }
 }
 

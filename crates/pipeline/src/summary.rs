@@ -1,3 +1,5 @@
+//! What a job did, as numbers and in words.
+
 use std::collections::BTreeMap;
 
 use arrow_array::RecordBatch;
@@ -17,11 +19,11 @@ pub struct Progress {
     pub curves: u64,
 }
 
-/// What a job did.
+/// What a job did. The counts are of the parts that it wrote.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Summary {
-    /// What was read, in the parts that were written.
+    /// What was read.
     pub report: Report,
     /// The curves, by status.
     pub statuses: BTreeMap<Status, u64>,
@@ -29,6 +31,12 @@ pub struct Summary {
     pub cut: u64,
     /// Curves whose last window is under a tenth full.
     pub thin_windows: u64,
+    /// Objects with a period, if periods were asked for.
+    pub with_period: u64,
+    /// The other objects, by the reason that they have none.
+    pub no_period: BTreeMap<&'static str, u64>,
+    /// Objects that the joined table has no row for.
+    pub not_joined: u64,
     pub device: Option<Device>,
     pub parts_written: usize,
     /// Parts that an earlier run finished.
@@ -37,16 +45,32 @@ pub struct Summary {
     pub failures: Vec<Error>,
     /// The table, for [`Output::Memory`](crate::Output::Memory).
     pub batches: Vec<RecordBatch>,
+    /// Besides those of the report.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Summary {
+    /// The curves of any status.
+    pub fn curves(&self) -> u64 {
+        self.statuses.values().sum()
+    }
+
     /// What was read and what became of it, in words.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = describe::layouts(&self.report);
         if self.parts_written > 0 {
             lines.extend(describe::observations(&self.report));
             let statuses = self.statuses.iter().map(|(status, curves)| format!("{} {status}", count(*curves)));
-            lines.push(format!("{}: {}", counted(self.statuses.values().sum(), "curve"), describe::list(statuses)));
+            lines.push(format!("{}: {}", counted(self.curves(), "curve"), describe::list(statuses)));
+        }
+        let without_period = self.no_period.values().sum();
+        if self.with_period + without_period > 0 {
+            let with_period = counted(self.with_period, "object");
+            lines.push(format!("{with_period} with a period, {} without", count(without_period)));
+            lines.extend(self.no_period.iter().map(|(reason, objects)| format!("  {}: {reason}", count(*objects))));
+        }
+        if self.not_joined > 0 {
+            lines.push(format!("{} with no row in the joined table", counted(self.not_joined, "object")));
         }
         if self.cut > 0 {
             lines.push(format!("{} cut to the model's window; see ‹reduction›", counted(self.cut, "curve")));
@@ -60,15 +84,22 @@ impl Summary {
 
     /// What the user should check.
     pub fn warnings(&self) -> Vec<String> {
-        self.report.warnings.values().cloned().collect()
+        let mut warnings: Vec<_> = self.report.warnings.values().chain(&self.warnings).cloned().collect();
+        if self.not_joined > 0 && self.not_joined == self.report.objects {
+            warnings.push("no object has a row in the ‹join› table; check that both spell their ids alike".to_owned());
+        }
+        warnings
     }
 
-    pub(crate) fn add(&mut self, part: Self) {
-        self.report.add(part.report);
-        part.statuses.into_iter().for_each(|(status, count)| *self.statuses.entry(status).or_default() += count);
-        self.cut += part.cut;
-        self.thin_windows += part.thin_windows;
-        self.batches.extend(part.batches);
-        self.parts_written += part.parts_written;
+    pub(crate) fn add(&mut self, other: Self) {
+        self.report.add(other.report);
+        other.statuses.into_iter().for_each(|(status, count)| *self.statuses.entry(status).or_default() += count);
+        other.no_period.into_iter().for_each(|(reason, count)| *self.no_period.entry(reason).or_default() += count);
+        self.cut += other.cut;
+        self.thin_windows += other.thin_windows;
+        self.with_period += other.with_period;
+        self.not_joined += other.not_joined;
+        self.parts_written += other.parts_written;
+        self.batches.extend(other.batches);
     }
 }

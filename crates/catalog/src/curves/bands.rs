@@ -4,14 +4,12 @@ use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use crate::extract::Band;
 use crate::{Error, ReadOptions};
 
 /// The labels that a multi-band model embeds together, each with the model band that it stands for.
-#[derive(Clone, Debug, Serialize)]
-pub struct BandGroup(Vec<(String, String)>);
+#[derive(Clone, Debug)]
+pub struct BandGroup(pub Vec<(String, String)>);
 
 impl FromStr for BandGroup {
     type Err = String;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use twox_hash::XxHash64;
 
 use super::remote::{self, Network, Remote};
-use super::{Blob, Hats, Input, Place, namesakes, split_extension};
+use super::{Blob, Hats, Input, Place, namesakes};
 use crate::error::{Fault, Parsed};
 use crate::{Error, MANIFEST, table};
 
@@ -45,6 +45,11 @@ impl Partition {
     /// The folders above it, from the top, and then its name.
     pub fn segments(&self) -> Vec<String> {
         self.source.segments()
+    }
+
+    /// Its name without its format's ending.
+    pub fn stem(&self) -> &str {
+        self.source.stem()
     }
 
     /// Its path within a HATS catalogue of single files.
@@ -150,31 +155,6 @@ impl Catalog {
             return Err(Error::Options(problem));
         }
         Ok(())
-    }
-
-    /// The path of each partition's part within an output folder. It does not depend on where the inputs are.
-    pub fn part_names(&self) -> Result<Vec<String>, Error> {
-        if self.hats.is_some() {
-            return Ok(self.partitions.iter().filter_map(|partition| partition.pixel.clone()).collect());
-        }
-        let paths: Vec<_> = self.partitions.iter().map(|partition| partition.source.segments()).collect();
-        let shared_with_first = |path: &Vec<String>| {
-            path.iter().zip(&paths[0]).take_while(|(a, b)| a == b).count().min(path.len().saturating_sub(1))
-        };
-        let shared = paths.iter().map(shared_with_first).min().unwrap_or(0);
-        for keep_extension in [false, true] {
-            let name = |path: &Vec<String>| {
-                let joined = path[shared..].join("-");
-                let stem = if keep_extension { &joined } else { split_extension(&joined).0 };
-                // Readers of Parquet folders pass over names that start with these.
-                format!("{}{stem}.parquet", if stem.starts_with(['.', '_']) { "part" } else { "" })
-            };
-            let names: Vec<_> = paths.iter().map(name).collect();
-            if names.iter().map(|name| name.to_lowercase()).collect::<HashSet<_>>().len() == names.len() {
-                return Ok(names);
-            }
-        }
-        Err(Error::Options("two inputs would give parts of the same name; rename one, or write one file".to_owned()))
     }
 }
 

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
-
-use arrow_schema::SchemaRef;
 
 use super::discover::{files_of, list, pixel_files};
 use super::{Input, OPENED_AHEAD, Partition, Place, remote};
 use crate::error::{Fault, InputFault};
 use crate::table::Table;
-use crate::{Error, PendingFile, ReadOptions, output};
+use crate::{Error, ReadOptions};
 
 const PROPERTIES: [&str; 2] = ["hats.properties", "properties"];
 const COLLECTION: &str = "collection.properties";
@@ -24,8 +21,6 @@ const COUNTED_PIXELS: usize = 64;
 pub struct Hats {
     root: Input,
     properties: BTreeMap<String, String>,
-    /// Order and index.
-    pixels: Vec<(u8, u64)>,
 }
 
 fn read_text(file: &Input) -> Result<Option<String>, Error> {
@@ -67,16 +62,6 @@ impl Hats {
         Ok(false)
     }
 
-    /// Its `hats.properties`.
-    pub fn properties(&self) -> &BTreeMap<String, String> {
-        &self.properties
-    }
-
-    /// The order and the index of each pixel, in the order of the partitions.
-    pub fn pixels(&self) -> &[(u8, u64)] {
-        &self.pixels
-    }
-
     /// `None` if `folder` is no catalogue or collection.
     pub(super) fn open(folder: &Input) -> Result<Option<(Self, Vec<Partition>)>, Error> {
         let Some(collection) = read_properties(&folder.join(COLLECTION))? else { return Self::open_catalogue(folder) };
@@ -95,7 +80,7 @@ impl Hats {
         let kind = &properties["dataproduct_type"];
         if ["margin", "index", "association", "map"].contains(&kind.as_str()) {
             log::warn!("skipped {}: a HATS {kind} catalogue holds no light curves of its own", root.name());
-            return Ok(Some((Self { root: root.clone(), properties, pixels: Vec::new() }, Vec::new())));
+            return Ok(Some((Self { root: root.clone(), properties }, Vec::new())));
         }
         let mut pixels = match read_text(&root.join("partition_info.csv"))? {
             Some(text) => parse_pixels(&text).map_err(|fault| root.join("partition_info.csv").fail(fault))?,
@@ -114,7 +99,7 @@ impl Hats {
             Ok(Partition { source, inputs, pixel: Some(pixel_path(pixel, ".parquet")) })
         };
         let partitions = pixels.iter().map(partition).collect::<Result<Vec<_>, Error>>()?;
-        let hats = Self { root: root.clone(), properties, pixels };
+        let hats = Self { root: root.clone(), properties };
         hats.check_rows(&partitions)?;
         Ok(Some((hats, partitions)))
     }
@@ -126,7 +111,7 @@ impl Hats {
         };
         let inputs: Vec<_> = partitions.iter().flat_map(|partition| partition.inputs.iter().cloned()).collect();
         let needs_listing = inputs.iter().any(|input| matches!(input.place, Place::RemoteFolder(_)));
-        let has_unlisted_pixels = || find_pixels(&self.root).is_ok_and(|found| found.len() > self.pixels.len());
+        let has_unlisted_pixels = || find_pixels(&self.root).is_ok_and(|found| found.len() > partitions.len());
         if (needs_listing || partitions.len() > COUNTED_PIXELS) && !has_unlisted_pixels() {
             return Ok(());
         }
@@ -143,12 +128,14 @@ impl Hats {
         Err(self.root.fail(Fault::of_kind(InputFault::Corrupt, problem)))
     }
 
-    fn property(&self, key: &str) -> Result<&str, Error> {
+    /// An entry of its `hats.properties`.
+    pub fn property(&self, key: &str) -> Result<&str, Error> {
         let missing = || self.root.fail(Fault::new(format!("its properties lack {key}; add it, or write one file")));
         self.properties.get(key).map(String::as_str).ok_or_else(missing)
     }
 
-    fn healpix_column(&self) -> &str {
+    /// The name of the spatial index, which its files may lack.
+    pub fn healpix_column(&self) -> &str {
         self.property("hats_col_healpix").unwrap_or("_healpix_29")
     }
 
@@ -158,31 +145,6 @@ impl Hats {
         let has_index = table.is_none_or(|table| table.schema.index_of(self.healpix_column()).is_ok());
         let position = [self.property("hats_col_ra")?, self.property("hats_col_dec")?];
         Ok(position.into_iter().chain(has_index.then(|| self.healpix_column())).map(str::to_owned).collect())
-    }
-
-    /// Makes a folder of finished parts a catalogue. The properties come last: without them it does not open.
-    pub fn write_index(&self, folder: &Path, schema: SchemaRef, rows: u64) -> Result<(), Error> {
-        let mut properties = format!(
-            "#HATS catalog\nobs_collection={}_embeddings\ndataproduct_type=object\nhats_nrows={rows}\n\
-             hats_col_ra={}\nhats_col_dec={}\nhats_npix_suffix=.parquet\nhats_order={}\nhats_builder=lcembed {}\n",
-            self.property("obs_collection").unwrap_or("catalogue"),
-            self.property("hats_col_ra")?,
-            self.property("hats_col_dec")?,
-            self.pixels.iter().map(|(order, _)| *order).max().unwrap_or(0),
-            env!("CARGO_PKG_VERSION"),
-        );
-        if schema.index_of(self.healpix_column()).is_ok() {
-            let order = self.property("hats_col_healpix_order").unwrap_or("29");
-            properties += &format!("hats_col_healpix={}\nhats_col_healpix_order={order}\n", self.healpix_column());
-        }
-        let pixels: String = self.pixels.iter().map(|(order, index)| format!("{order},{index}\n")).collect();
-        output::write_schema(&folder.join("dataset/_common_metadata"), schema)?;
-        PendingFile::holding(&folder.join("partition_info.csv"), format!("Norder,Npix\n{pixels}").as_bytes())?
-            .commit()?;
-        PROPERTIES
-            .iter()
-            .rev()
-            .try_for_each(|name| PendingFile::holding(&folder.join(name), properties.as_bytes())?.commit())
     }
 }
 

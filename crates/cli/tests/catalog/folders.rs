@@ -2,7 +2,10 @@
 
 use std::fs;
 use std::process::Stdio;
-use std::time::Instant;
+use std::time::{Duration, SystemTime};
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
 
 use crate::support::*;
 
@@ -97,27 +100,171 @@ fn shards_at_once_give_the_rows_of_one_run() {
     assert_eq!(folder.parts("slurm"), folder.parts("whole"));
 }
 
+fn printed(folder: &Folder, line: &str) -> String {
+    String::from_utf8(folder.run(line).stdout).unwrap()
+}
+
+/// Gives a file another time, as a copy has.
+fn touch(folder: &Folder, name: &str) {
+    let file = fs::File::options().write(true).open(folder.path(name)).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+}
+
+#[test]
+fn a_rerun_embeds_only_the_inputs_that_are_new() {
+    let folder = Folder::new();
+    folder.write("in/mon/1.csv", table(0..2, 20));
+    folder.succeed("embed in -o out");
+    folder.write("in/mon/2.csv", table(2..4, 20));
+    folder.write("in/tue/1.csv", table(4..6, 20));
+    assert_says(&folder.succeed("embed in -o out"), &["2 parts (1 already finished)"]);
+    let names = ["1.parquet", "_lcembed.json", "mon-2.parquet", "tue-1.parquet"];
+    assert_eq!(folder.names("out"), names);
+    assert_eq!(folder.parts("out"), folder.embed("in").0);
+
+    fs::remove_file(folder.path("out/_lcembed.json")).unwrap();
+    assert_says(&folder.succeed("embed in -o out"), &["0 parts (3 already finished)"]);
+    assert_eq!(folder.names("out"), names);
+    folder.succeed("status out");
+    fs::copy(folder.path("out/1.parquet"), folder.path("out/mon-1.parquet")).unwrap();
+    folder.fail("status out", &["stray"]);
+    assert_says(&printed(&folder, "status out"), &["stray: mon-1.parquet"]);
+}
+
+#[test]
+fn inputs_go_by_their_contents_and_all_changed_ones_are_named() {
+    let folder = survey(4, 1);
+    folder.succeed("embed in -o out");
+    fs::rename(folder.path("in"), folder.path("copy")).unwrap();
+    folder.names("copy").iter().for_each(|name| touch(&folder, &format!("copy/{name}")));
+    assert_says(&folder.succeed("embed copy -o out"), &["0 parts (4 already finished)"]);
+
+    folder.write("copy/00.csv", table(0..1, 20).replace("0.25", "0.75"));
+    folder.write("copy/02.csv", table(2..3, 21));
+    fs::remove_file(folder.path("out/03.parquet")).unwrap();
+    folder.fail("embed copy -o out", &["00.csv has changed", "02.csv has changed", "1 part (1 already finished)"]);
+    assert!(folder.path("out/03.parquet").exists());
+}
+
+#[test]
+fn a_wrong_band_fails_every_shard_and_leaves_the_folder_free() {
+    let folder = survey(2, 1);
+    folder.write("in/02.csv", HEADER);
+    folder.write("in/03.csv", HEADER.to_owned() + &lines("9", "r", 9, 20));
+    for shard in ["", "--shard 0/4", "--shard 2/4", "--shard 3/4"] {
+        folder.fail(&format!("embed in -o out --bands G {shard}"), &["no observation is in the bands G"]);
+    }
+    folder.fail("status out", &["not finished"]);
+    // The last input has no g, and its shard runs first.
+    folder.succeed("embed in -o out --bands g --shard 3/4");
+    folder.succeed("embed in -o out --bands g");
+    assert_eq!(outline(&folder.parts("out")), ["0 g ok 20 0", "1 g ok 20 0", "9 g empty 0 0"]);
+}
+
+#[test]
+fn of_two_jobs_at_once_one_fails_and_twin_shards_both_succeed() {
+    let folder = survey(4, 2);
+    let successes = |lines: [&str; 2]| {
+        let mut children = lines.map(|line| folder.command(line).stderr(Stdio::null()).spawn().unwrap());
+        children.iter_mut().map(|child| usize::from(child.wait().unwrap().success())).sum::<usize>()
+    };
+    assert_eq!(successes(["embed in -o rivals --shard 0/2", "embed in -o rivals --shard 1/2 --dtype float16"]), 1);
+    assert_eq!(folder.names("rivals").iter().filter(|name| name.ends_with(".parquet")).count(), 2);
+    assert_eq!(successes(["embed in -o twins"; 2]), 2);
+    assert_eq!(folder.parts("twins"), folder.embed("in").0);
+    folder.succeed("status twins --verify");
+}
+
+#[test]
+fn status_verifies_checksums_and_keeps_its_exit_status_in_a_closed_pipe() {
+    let folder = survey(2, 8);
+    folder.succeed("embed in -o out");
+    assert_says(&printed(&folder, "status out --verify"), &["checksums match in 2 parts"]);
+    let mut bytes = fs::read(folder.path("out/01.parquet")).unwrap();
+    bytes[4096..8192].fill(0);
+    folder.write("out/01.parquet", bytes);
+    folder.fail("status out --verify", &["not finished"]);
+    assert_says(&printed(&folder, "status out --verify"), &["bad:", "01.parquet", "checksum"]);
+
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let closed = folder.command("status out --verify").stdout(writer).output().unwrap();
+    assert_eq!(closed.status.code(), Some(1));
+}
+
+#[test]
+fn ids_and_kept_columns_get_one_type_and_stay_exact() {
+    let folder = Folder::new();
+    for (file, id, source, period) in
+        [("a", "1", "1234567890123456789", "2"), ("b", "x", "-1.0", "0.5"), ("c", "3", "", "")]
+    {
+        let rows = lines(id, "g", 1, 5).replace('\n', &format!(",{source},{period}\n"));
+        folder.write(&format!("in/{file}.csv"), HEADER.replace('\n', ",source,p\n") + &rows);
+    }
+    for shard in 0..3 {
+        folder.succeed(&format!("embed in -o out --keep source,p --shard {shard}/3"));
+    }
+    folder.succeed("status out --verify");
+    let parts = ["a", "b", "c"].map(|part| folder.read(&format!("out/{part}.parquet")));
+    assert!(parts.iter().all(|part| part.schema().fields() == parts[0].schema().fields()));
+    assert_eq!(parts[0]["source"].as_string::<i32>().value(0), "1234567890123456789");
+    assert_eq!(parts[0]["p"].as_primitive::<Float64Type>().value(0), 2.0);
+    assert_says(&folder.succeed("embed in -o out --keep source,p"), &["0 parts (3 already finished)"]);
+}
+
+#[test]
+fn the_longest_names_get_parts_and_a_stream_is_refused_at_once() {
+    let folder = survey(1, 1);
+    folder.write(&format!("in/{}.csv", "x".repeat(236)), table(1..2, 20));
+    folder.write(&format!("in/{0}/{0}.csv", "y".repeat(251)), table(2..3, 20));
+    folder.succeed("embed in -o out");
+    assert_eq!(folder.parts("out"), folder.embed("in").0);
+    assert_says(&folder.succeed("embed in -o out"), &["0 parts (3 already finished)"]);
+    folder.fail("embed - -o piped", &["stdin", "write one file"]);
+    assert!(!folder.path("piped").exists());
+}
+
+#[test]
+fn a_preset_with_other_rules_does_not_add_to_a_folder() {
+    let folder = survey(2, 1);
+    let preset = |note: &str, offset: u32| {
+        let curve = "[[curve]]\ntime = ['mjd']\nmag = 'mag'\nband = ['band']\n";
+        folder
+            .write("own.toml", format!("name = 'own'\nnote = '{note}'\nid = ['id']\ntime_offset = {offset}\n{curve}"));
+    };
+    preset("first", 0);
+    folder.succeed("embed in -o out --survey own.toml --shard 0/2");
+    preset("first", 1);
+    folder.fail("embed in -o out --survey own.toml --shard 1/2", &["another job", "rules of the preset `own`"]);
+    preset("second", 0);
+    folder.succeed("embed in -o out --survey own.toml --shard 1/2");
+    folder.succeed("status out");
+}
+
 #[test]
 fn killed_ten_times_a_job_gives_the_rows_of_one_run() {
-    let folder = survey(30, 60);
-    let start = Instant::now();
+    let folder = survey(30, 20);
     folder.succeed("embed in -o whole --threads 2");
-    let (clean, mut interrupted) = (start.elapsed(), 0);
-    for attempt in 0..10 {
-        let before = fs::read_dir(folder.path("out")).map_or(0, Iterator::count);
+    fs::create_dir(folder.path("out")).unwrap();
+    let parts = || Vec::from_iter(folder.names("out").into_iter().filter(|name| name.ends_with(".parquet")));
+    let mut interrupted = 0;
+    while interrupted < 10 {
+        // Some die while starting, the others once they have made a few files.
+        let enough = folder.names("out").len() + interrupted % 4;
         let mut child = folder.command("embed in -o out --threads 2").stderr(Stdio::null()).spawn().unwrap();
-        // Some die while starting; the others at scattered moments after they begin to write.
-        while attempt % 3 != 0
-            && fs::read_dir(folder.path("out")).map_or(0, Iterator::count) <= before
-            && child.try_wait().unwrap().is_none()
-        {
-            std::thread::sleep(clean / 500);
+        while folder.names("out").len() < enough && child.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_millis(1));
         }
-        std::thread::sleep(clean * (attempt * 37 % 50) / 1000);
         child.kill().unwrap();
-        interrupted += usize::from(!child.wait().unwrap().success());
+        assert!(child.wait().unwrap().code().is_none_or(|code| code == 0 || cfg!(windows)));
+        match parts() {
+            // The kill came too late, so it does not count, and the next run gets work again.
+            all if all.len() == 30 => {
+                all[1..].iter().for_each(|name| fs::remove_file(folder.path("out").join(name)).unwrap())
+            }
+            _ => interrupted += 1,
+        }
     }
-    assert!(interrupted >= 3, "only {interrupted} runs were interrupted");
     folder.succeed("embed in -o out");
     assert_eq!(folder.names("out"), folder.names("whole"));
     assert_eq!(folder.parts("out"), folder.parts("whole"));

@@ -95,8 +95,8 @@ fn a_closed_pipe_changes_no_exit_status() {
         drop(reader);
         folder.command(line).stdout(closed.try_clone().unwrap()).stderr(closed).status().unwrap().code()
     };
-    let lines = ["embed in -o out --shard 0/2", "inspect in", "models", "inspect absent.csv"];
-    assert_eq!(lines.map(status), [0, 0, 0, 1].map(Some));
+    let lines = ["embed in -o out --shard 0/2", "inspect in", "models", "status out", "inspect absent.csv"];
+    assert_eq!(lines.map(status), [0, 0, 0, 1, 1].map(Some));
 }
 
 #[cfg(unix)]

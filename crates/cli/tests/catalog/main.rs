@@ -1,6 +1,7 @@
 //! `embed`, `inspect` and `status`, run as a user would, with seeded weights.
 //! Files that only Python's libraries write are tested in `tests/python/test_catalog_*.py`.
 
+mod analysis;
 mod curves;
 mod folders;
 mod layouts;

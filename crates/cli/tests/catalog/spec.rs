@@ -15,8 +15,12 @@ fn command() -> clap::Command {
     JobSpec::augment_args(clap::Command::new("job")).no_binary_name(true)
 }
 
+fn parse(flags: &[&str]) -> JobSpec {
+    JobSpec::from_arg_matches(&command().try_get_matches_from(flags).unwrap()).unwrap()
+}
+
 fn from_flags(flags: &[&str]) -> String {
-    format!("{:?}", JobSpec::from_arg_matches(&command().try_get_matches_from(flags).unwrap()).unwrap())
+    format!("{:?}", parse(flags))
 }
 
 fn from_keywords(keywords: Value) -> Result<String, Error> {
@@ -31,23 +35,41 @@ fn both_front_ends_start_from_the_same_defaults() {
     assert_eq!(from_keywords(json!({"model": null, "bands": null})).unwrap(), default);
 }
 
-/// A new option is covered without a word here, if one of these texts is a value for it.
-#[test]
-fn every_flag_has_a_keyword_that_does_the_same() {
+/// Each option's keyword, with flags that set it and the keyword's value that should do the same. A new option is
+/// covered without a word here, if one of these texts is a value for it.
+fn each_option() -> Vec<(String, JobSpec, Value)> {
     let texts =
         ["7", "1/4", "astromer1", "max", "end", "int8", "float16", "flex", "curves", "ogle", "h", "mag<19", "phase"];
-    let default = from_flags(&[]);
-    for argument in command().get_arguments() {
-        let (keyword, flag) = (argument.get_id().as_str(), format!("--{}", argument.get_long().unwrap()));
-        let (flags, value) = if argument.get_action().takes_values() {
-            let text = texts.iter().find(|text| command().try_get_matches_from([&flag, **text]).is_ok());
-            let text = *text.unwrap_or_else(|| panic!("no text is a value of {flag}"));
-            (from_flags(&[&flag, text]), json!(text))
-        } else {
-            (from_flags(&[&flag]), json!(true))
-        };
-        assert_ne!(flags, default, "{flag}");
-        assert_eq!(from_keywords(json!({keyword: value})).unwrap(), flags, "{flag}");
+    let set = |argument: &clap::Arg| {
+        let (keyword, flag) = (argument.get_id().to_string(), format!("--{}", argument.get_long().unwrap()));
+        if !argument.get_action().takes_values() {
+            return (keyword, parse(&[&flag]), json!(true));
+        }
+        let text = texts.iter().find(|text| command().try_get_matches_from([&flag, **text]).is_ok());
+        let text = *text.unwrap_or_else(|| panic!("no text is a value of {flag}"));
+        (keyword, parse(&[&flag, text]), json!(text))
+    };
+    command().get_arguments().map(set).collect()
+}
+
+#[test]
+fn every_flag_has_a_keyword_that_does_the_same() {
+    for (keyword, flagged, value) in each_option() {
+        assert_ne!(format!("{flagged:?}"), from_flags(&[]), "{keyword}");
+        let spec: JobSpec = serde_json::from_value(json!({&keyword: value})).unwrap();
+        assert_eq!(format!("{spec:?}"), format!("{flagged:?}"), "{keyword}");
+    }
+}
+
+#[test]
+fn every_option_is_stored_in_the_recipe_unless_it_changes_no_result() {
+    let stored_apart = ["model", "weights", "join"];
+    let harmless = ["device", "threads", "parallelism", "strict", "memory"];
+    let limits = ["max_points", "max_line_bytes", "max_columns", "max_weights_bytes"];
+    let unstored = [&stored_apart[..], &harmless, &limits].concat();
+    for (keyword, spec, _) in each_option() {
+        let is_stored = spec.stored_options() != JobSpec::default().stored_options();
+        assert_eq!(is_stored, !unstored.contains(&keyword.as_str()), "{keyword}");
     }
 }
 
@@ -112,7 +134,7 @@ fn sources(folder: &Path) -> Vec<String> {
 #[test]
 fn every_mark_in_the_jobs_libraries_names_an_option() {
     let (root, keywords) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), JobSpec::keywords());
-    let folders = ["src", "crates/catalog/src", "crates/pipeline/src"];
+    let folders = ["src", "crates/catalog/src", "crates/features/src", "crates/pipeline/src", "crates/table/src"];
     let sources: Vec<_> = folders.iter().flat_map(|folder| sources(&root.join(folder))).collect();
     let marks: Vec<_> = sources.iter().flat_map(|source| options::named(source)).collect();
     assert!(marks.len() > 5);

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use clap::Parser;
 use lcembed_backend::profile;
-use lcembed_catalog::{Catalog, Error, PendingFile};
+use lcembed_catalog::Catalog;
 use lcembed_pipeline::describe::counted;
-use lcembed_pipeline::{Job, JobSpec, Output, Summary};
+use lcembed_pipeline::{Job, JobSpec, Output};
 
-use crate::{progress, signals};
+use crate::{files, progress, signals};
 
-#[derive(Parser)]
+#[derive(clap::Args)]
 pub struct Arguments {
     /// Files, folders, HATS catalogues, or s3:// and https:// URLs; - is standard input
     #[arg(required = true, value_name = "INPUT")]
@@ -25,14 +24,6 @@ pub struct Arguments {
     /// Time each stage and layer, and write a Chrome trace
     #[arg(long, value_name = "FILE.json", help_heading = "Running")]
     profile: Option<PathBuf>,
-}
-
-/// The options, the inputs and the output of `lcembed embed` with these arguments.
-pub fn embed_job(
-    arguments: impl IntoIterator<Item = OsString>,
-) -> Result<(JobSpec, Vec<OsString>, Output), Box<dyn std::error::Error>> {
-    let arguments = Arguments::try_parse_from(std::iter::once("embed".into()).chain(arguments))?;
-    Ok((arguments.spec, arguments.inputs, Output::from_path(&arguments.path)?))
 }
 
 pub fn run(Arguments { inputs, path, spec, profile }: Arguments) -> crate::Outcome {
@@ -54,7 +45,8 @@ pub fn run(Arguments { inputs, path, spec, profile }: Arguments) -> crate::Outco
     drop(bar);
     let summary = summary?;
 
-    embed_report(&summary);
+    summary.lines().iter().for_each(|line| log::info!("{line}"));
+    summary.warnings().iter().for_each(|warning| log::warn!("{warning}"));
     let parts = match output {
         Output::Folder(_) => format!(
             "{} ({} already finished) to ",
@@ -67,7 +59,7 @@ pub fn run(Arguments { inputs, path, spec, profile }: Arguments) -> crate::Outco
     log::info!("wrote {parts}{} with {model}{device} in {:.1} s", path.display(), start.elapsed().as_secs_f64());
     if let Some(path) = &profile {
         let trace = profile::finish();
-        trace.write_chrome(path).map_err(|error| Error::output(path, error))?;
+        files::write(path, |file| trace.write_chrome(file))?;
         log::info!("\n{}\n{}", trace.summary("stage"), trace.summary("layer").trim_end());
     }
     summary.failures.iter().for_each(|failure| log::error!("{failure}"));
@@ -81,20 +73,11 @@ pub fn run(Arguments { inputs, path, spec, profile }: Arguments) -> crate::Outco
 
 /// Fails unless the trace can be written, and replaces nothing that the job reads or writes.
 fn check_trace_path(path: &Path, spec: &JobSpec, catalog: &Catalog, output: &Output) -> crate::Outcome {
-    let is_read = |other: &PathBuf| other.canonicalize().is_ok_and(|other| path.canonicalize().ok() == Some(other));
-    let replaced = if output.may_write(path) {
-        "the output"
-    } else if spec.model.weights.iter().any(is_read) {
-        "the weights"
-    } else {
-        catalog.protect(path)?;
-        return Ok(PendingFile::create(path).map(drop)?);
-    };
-    Err(format!("--profile {} would replace {replaced}; give the trace a name of its own", path.display()).into())
-}
-
-/// Logs what was read, and what became of it.
-pub fn embed_report(summary: &Summary) {
-    summary.lines().iter().for_each(|line| log::info!("{line}"));
-    summary.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+    if output.may_write(path) {
+        let problem =
+            format!("--profile {} would replace the output; give the trace a name of its own", path.display());
+        return Err(problem.into());
+    }
+    catalog.protect(path)?;
+    files::check(path, &Vec::from_iter(spec.model.weights.iter().chain(&spec.output.join).map(PathBuf::as_path)))
 }

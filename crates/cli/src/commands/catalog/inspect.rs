@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 
 use lcembed_catalog::{Catalog, ReadOptions, Report};
 use lcembed_pipeline::describe::{self, count, counted};
+use lcembed_table::Table;
 use serde_json::{Value, json};
 
 use crate::terminal;
@@ -11,7 +13,7 @@ const PERCENTILES: [(&str, u64); 5] = [("min", 0), ("p10", 10), ("median", 50), 
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Files, folders, HATS catalogues, or s3:// and https:// URLs; - is standard input
+    /// Files, folders, HATS catalogues, or s3:// and https:// URLs; - is standard input. Or one table of embeddings
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<OsString>,
     /// Print JSON, with the time range and the sums of values and errors
@@ -25,6 +27,12 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { inputs, json, threads, read }: Arguments) -> crate::Outcome {
+    if let [path] = &inputs[..]
+        && Table::is_at(Path::new(path))
+    {
+        let table = Table::open_partial(Path::new(path))?.describe()?;
+        return Ok(terminal::print(&if json { format!("{:#}", json!(table)) } else { table.to_string() })?);
+    }
     let report = lcembed_pipeline::inspect(&Catalog::find(&inputs)?, &read, threads)?;
     report.warnings.values().for_each(|warning| log::warn!("{warning}"));
     let text = if json { format!("{:#}", as_json(&report)) } else { as_lines(&report, read.min_points).join("\n") };

@@ -4,13 +4,11 @@ mod embed;
 mod inspect;
 mod status;
 
-pub use embed::{embed_job, embed_report};
-
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Embed every light curve in some files, folders or URLs
     Embed(Box<embed::Arguments>),
-    /// Show what is recognised and kept in the input, without running a model
+    /// Show what is recognised and kept in the input, without running a model; or describe a table of embeddings
     Inspect(Box<inspect::Arguments>),
     /// Show which parts of an output folder are missing; fails unless none is
     Status(status::Arguments),

@@ -1,30 +1,57 @@
-use std::io::Write;
 use std::path::PathBuf;
 
-use lcembed_pipeline::FolderStatus;
-
 use lcembed_pipeline::describe::counted;
+use lcembed_table::{FolderStatus, printable};
+
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The output folder of `lcembed embed`
     #[arg(value_name = "DIR")]
     folder: PathBuf,
+    /// Read every part whole, and compare it with its checksum
+    #[arg(long)]
+    verify: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(arguments: &Arguments) -> crate::Outcome {
-    let status = FolderStatus::read(&arguments.folder)?;
-    let mut out = std::io::stdout().lock();
+    let status = FolderStatus::read(&arguments.folder, arguments.verify)?;
     if arguments.json {
-        writeln!(out, "{:#}", serde_json::json!(status))?;
+        terminal::print(&format!("{:#}", serde_json::json!(status)))?;
     } else {
-        let (parts, rows) = (counted(status.parts as u64, "part"), counted(status.rows, "row"));
-        writeln!(out, "{} of {parts} finished, with {rows} of {}", status.finished, status.model)?;
-        status.missing.iter().try_for_each(|(part, input)| writeln!(out, "missing: {part}, from {input}"))?;
-        status.damaged.values().try_for_each(|problem| writeln!(out, "bad: {problem}"))?;
+        lines(&status).iter().try_for_each(|line| terminal::print(&printable(line)))?;
     }
-    if status.complete { Ok(()) } else { Err("the job is not finished; run the same `lcembed embed` again".into()) }
+    if status.complete {
+        Ok(())
+    } else if status.damaged.is_empty() && status.strays.is_empty() {
+        Err("the job is not finished; run the same `lcembed embed` again".into())
+    } else {
+        Err("the job is not finished; remove the bad and stray parts, and run the same `lcembed embed` again".into())
+    }
+}
+
+fn lines(status: &FolderStatus) -> Vec<String> {
+    let (parts, rows) = (counted(status.parts as u64, "part"), counted(status.rows, "row"));
+    let mut lines = vec![format!("{} of {parts} finished, with {rows} of {}", status.finished, status.model)];
+    if let Some(verified) = status.verified {
+        lines.push(format!("checksums match in {}", counted(verified as u64, "part")));
+        if verified < status.finished {
+            let older = counted((status.finished - verified) as u64, "older part");
+            lines.push(format!("no checksum in {older}: readable, but changed numbers would not show"));
+        }
+    }
+    lines.extend(status.missing.iter().map(|(part, input)| format!("missing: {part}, from {input}")));
+    lines.extend(status.damaged.values().map(|problem| format!("bad: {problem}")));
+    lines.extend(
+        status.strays.iter().map(|part| format!("stray: {part} is a part of another run, and may repeat rows")),
+    );
+    lines.extend(status.other_files.iter().map(|file| format!("stray: {file} is no part, but pandas would read it")));
+    lines.extend(
+        status.mixed_columns.iter().map(|column| format!("mixed: the type of `{column}` differs between parts")),
+    );
+    lines
 }

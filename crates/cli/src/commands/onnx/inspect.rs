@@ -5,7 +5,8 @@ use lcembed_onnx::TensorInfo;
 use lcembed_onnx::inspect::{Inspection, Partition, Place};
 use serde_json::{Value, json};
 
-use super::{ModelArguments, Pending, create_folder, named};
+use super::{ModelArguments, named};
+use crate::files;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,11 +34,12 @@ pub fn run(arguments: &Arguments) -> crate::Outcome {
         planned => planned.map_err(|error| format!("{error}; --dim sets the sizes to plan for")),
     };
     if let (Some(folder), Ok(placement)) = (&arguments.dump_subgraphs, &planned) {
-        create_folder(folder)?;
+        files::create_folder(folder)?;
         for (index, &place) in placement.subgraphs.iter().enumerate() {
             let path = folder.join(format!("{index}-{}.onnx", name(placement, place).replace(':', "")));
             let bytes = placement.encode_subgraph(index)?;
-            Pending::new(path, &[&arguments.model.file])?.finish(|mut file| file.write_all(&bytes))?;
+            files::check(&path, &[&arguments.model.file])?;
+            files::write(&path, |file| file.write_all(&bytes))?;
         }
     }
     let mut out = io::BufWriter::new(io::stdout().lock());

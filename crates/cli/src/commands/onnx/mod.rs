@@ -1,9 +1,7 @@
 mod inspect;
 mod run;
 
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use lcembed_onnx::{Device, Options};
 
@@ -60,40 +58,4 @@ pub fn run(command: Command) -> crate::Outcome {
 fn named<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<(String, T), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.to_owned(), value.parse().map_err(|error: T::Err| error.to_string())?))
-}
-
-/// A file that gets its name only once it is whole.
-struct Pending {
-    path: PathBuf,
-    temporary: tempfile::NamedTempFile,
-}
-
-impl Pending {
-    /// Fails early if `path` cannot be written, or is one of `inputs`.
-    fn new(path: PathBuf, inputs: &[&Path]) -> Result<Self, String> {
-        let real = path.canonicalize().ok();
-        if real.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == real) {
-            return Err(format!("{} is an input, and would be overwritten; write somewhere else", path.display()));
-        }
-        if path.is_dir() {
-            return Err(cannot_write(&path, io::ErrorKind::IsADirectory.into()));
-        }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        // Made by `File`, so that it gets the usual permissions rather than private ones.
-        let temporary = tempfile::Builder::new().prefix(".lcembed-").make_in(folder, |path| File::create_new(path));
-        Ok(Self { temporary: temporary.map_err(|error| cannot_write(&path, error))?, path })
-    }
-
-    fn finish(self, write: impl FnOnce(&tempfile::NamedTempFile) -> io::Result<()>) -> Result<(), String> {
-        let written = write(&self.temporary).and_then(|()| Ok(self.temporary.persist(&self.path)?));
-        written.map(drop).map_err(|error| cannot_write(&self.path, error))
-    }
-}
-
-fn create_folder(folder: &Path) -> Result<(), String> {
-    std::fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))
-}
-
-fn cannot_write(path: &Path, error: io::Error) -> String {
-    format!("cannot write {}: {error}", path.display())
 }

@@ -6,7 +6,8 @@ use std::time::Instant;
 use lcembed_backend::profile;
 use lcembed_onnx::{Array, OnnxRuntime, npy};
 
-use super::{ModelArguments, Pending, create_folder, named};
+use super::{ModelArguments, named};
+use crate::files;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,13 +47,13 @@ pub fn run(arguments: &Arguments) -> crate::Outcome {
     }
     let (names, file_names) = file_names(&names)?;
 
-    create_folder(&arguments.folder)?;
+    files::create_folder(&arguments.folder)?;
     let sources: Vec<&Path> =
         arguments.inputs.iter().map(|(_, path)| &**path).chain([&*arguments.model.file]).collect();
     let paths: Vec<PathBuf> = file_names.iter().map(|name| arguments.folder.join(name)).collect();
     // Each path is tried now and opened again later, so that an interrupted run leaves nothing behind.
     for path in paths.iter().chain(&arguments.profile) {
-        Pending::new(path.clone(), &sources)?;
+        files::check(path, &sources)?;
     }
 
     let timed_run = || {
@@ -71,10 +72,10 @@ pub fn run(arguments: &Arguments) -> crate::Outcome {
     let trace = tracing.map(|path| (path, profile::finish()));
 
     for (path, array) in paths.into_iter().zip(&outputs) {
-        Pending::new(path, &sources)?.finish(|file| npy::write(file, array))?;
+        files::write(&path, |file| npy::write(file, array))?;
     }
     if let Some((path, trace)) = &trace {
-        Pending::new(path.to_path_buf(), &sources)?.finish(|file| trace.write_chrome(file.path()))?;
+        files::write(path, |file| trace.write_chrome(file))?;
     }
     log::info!("wrote {} to {}", file_names.join(", "), arguments.folder.display());
     let mut out = std::io::stdout().lock();

@@ -1,0 +1,236 @@
+//! Periods, views, features and joined tables in a job. `crates/features` tests the numbers themselves.
+
+use std::f64::consts::TAU;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_cast::display::array_value_to_string;
+use lcembed_catalog::Catalog;
+use lcembed_pipeline::JobSpec;
+use lcembed_table::Table;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const WIDTH: usize = 256;
+
+/// A pulsating star at uneven times, `offset` magnitudes fainter than 17.
+fn pulsator(id: &str, band: &str, period: f64, offset: f64, points: usize) -> String {
+    let line = |at: usize| {
+        let time = 59_000.0 + 1.37 * at as f64 + (at * at * 7 % 23) as f64 / 23.0 + offset / 16.0;
+        let angle = TAU * time / period;
+        format!("{id},{time},{band},{},0.02\n", 17.0 + offset + 0.4 * angle.sin() + 0.15 * (2.0 * angle).sin())
+    };
+    (0..points).map(line).collect()
+}
+
+/// Two stars in g and r, and one with too few points for a period.
+fn stars() -> Folder {
+    let curves = [
+        pulsator("1", "g", 0.6123, 0.5, 40),
+        pulsator("1", "r", 0.6123, 0.0, 40),
+        pulsator("2", "g", 0.5317, 0.25, 40),
+        pulsator("2", "r", 0.5317, 0.0, 3),
+        pulsator("3", "g", 0.7, 0.0, 3),
+    ];
+    Folder::with(HEADER.to_owned() + &curves.concat())
+}
+
+fn numbers(folder: &Folder, column: &str) -> Vec<Option<f64>> {
+    folder.read("out.parquet")[column].as_primitive::<Float64Type>().iter().collect()
+}
+
+fn texts(folder: &Folder, column: &str) -> String {
+    let cells = folder.read("out.parquet")[column].clone();
+    Vec::from_iter((0..cells.len()).map(|row| array_value_to_string(&cells, row).unwrap())).join("|")
+}
+
+fn columns(folder: &Folder) -> Vec<String> {
+    folder.read("out.parquet").schema().fields().iter().skip(6).map(|field| field.name().clone()).collect()
+}
+
+#[track_caller]
+fn assert_near(found: &[Option<f64>], expected: &[Option<f64>], tolerance: f64) {
+    let is_near = |(found, expected): (&Option<f64>, &Option<f64>)| match (found, expected) {
+        (Some(found), Some(expected)) => (found - expected).abs() <= tolerance,
+        _ => found == expected,
+    };
+    assert!(found.len() == expected.len() && found.iter().zip(expected).all(is_near), "{found:?}");
+}
+
+#[test]
+fn a_found_period_is_in_each_row_of_its_object_and_changes_no_embedding() {
+    let folder = stars();
+    let plain = folder.embed("in.csv").0;
+    let (rows, said) = folder.embed("in.csv --period auto --min-period 0.2");
+    assert_eq!(rows, plain);
+    assert_eq!(columns(&folder), ["period", "period_power"]);
+    assert_near(&numbers(&folder, "period"), &[Some(0.6123), Some(0.6123), Some(0.5317), Some(0.5317), None], 1e-3);
+    assert_says(&said, &["2 objects with a period, 1 without", "  1: "]);
+
+    folder.embed("in.csv --period auto --min-period 0.2 --max-period 0.4");
+    assert!(numbers(&folder, "period").into_iter().flatten().all(|period| (0.2..=0.4).contains(&period)));
+    folder.embed("in.csv --period auto --min-period 0.2 --wide");
+    assert_near(&numbers(&folder, "period"), &[Some(0.6123), Some(0.5317), None], 1e-3);
+}
+
+#[test]
+fn views_are_joined_in_one_order_and_a_row_says_why_it_has_none() {
+    let folder = stars();
+    let embed = |view: &str| folder.embed(&format!("in.csv --min-period 0.2 --period auto --view {view}")).0;
+    let (time, phase, both) = (embed("time"), embed("phase"), embed("phase,time"));
+    let expected = ["1 g ok 40 0", "1 r ok 40 0", "2 g ok 40 0", "2 r too_few_points 3 0", "3 g no_period 3 0"];
+    assert_eq!(outline(&phase), expected);
+    assert_eq!(outline(&both), expected);
+    for row in 0..3 {
+        let [time, phase, both] = [&time, &phase, &both].map(|rows| rows[row].embedding.clone().unwrap());
+        assert!(time.len() == WIDTH && time != phase);
+        assert_eq!(both, [time, phase].concat());
+    }
+}
+
+#[test]
+fn features_have_colours_from_blue_to_red_whatever_the_model() {
+    let folder = stars();
+    for options in ["", "--bands r,g", "--model astra-clr"] {
+        folder.embed(&format!("in.csv --features --min-period 0.2 {options}"));
+        assert!(columns(&folder).iter().filter(|name| name.starts_with("f_")).count() > 20);
+        assert_near(&numbers(&folder, "f_g_minus_r")[..1], &[Some(0.5)], 0.15);
+        assert_near(&numbers(&folder, "period")[..1], &[Some(0.6123)], 1e-3);
+    }
+}
+
+#[test]
+fn what_cannot_be_done_is_refused_before_anything_is_written() {
+    let folder = Folder::with("id,mjd,mag,period,f_median\na,1,17,2,0\na,2,18,2,0\n");
+    let refused = [
+        ("--view phase --model astra-clr", "astra-clr"),
+        ("--view time,phase --pooling sequence", "sequences"),
+        ("--period auto --fold period", "fold"),
+        ("--period auto --min-period 2 --max-period 1", "range"),
+        ("--period absent", "`absent` for --period"),
+        ("--period auto --keep period", "already has a column `period`, which --period"),
+        ("--period period --keep period", "--keep"),
+    ];
+    for (options, word) in refused {
+        folder.fail(&format!("embed in.csv -o out.parquet {options}"), &[word]);
+    }
+    assert_eq!(folder.names(""), ["in.csv"]);
+}
+
+#[test]
+fn a_joined_table_supplies_kept_columns_in_the_order_asked() {
+    let folder =
+        Folder::with("oid,mjd,mag,ra\n7,1,17,1.5\n7,2,18,1.5\n8,1,17,2.5\n8,2,19,2.5\n9,1,17,3.5\n9,2,20,3.5\n");
+    folder.write("labels.csv", "Type,oid,dec\nEW,9,-3.0\nLPV,100,0.0\nRRab,7,-1.0\n");
+    let (rows, said) = folder.embed("in.csv --join labels.csv --keep type,ra,dec");
+    assert_eq!(columns(&folder), ["Type", "ra", "dec"]);
+    assert_eq!(["Type", "ra", "dec"].map(|name| texts(&folder, name)), ["RRab||EW", "1.5|2.5|3.5", "-1.0||-3.0"]);
+    assert_says(&said, &["1 object with no row in the joined table"]);
+    assert_eq!(rows, folder.embed("in.csv").0);
+
+    folder.write("others.csv", "oid,type\n1,EW\n");
+    assert_says(&folder.embed("in.csv --join others.csv --keep type").1, &["warning: no object", "--join"]);
+}
+
+#[test]
+fn a_period_from_a_joined_table_does_what_one_in_the_input_does() {
+    let folder = stars();
+    let with_period = |line: &str| format!("{line},{}\n", ["", "0.6123", "0.5", ""][line[..1].parse().unwrap_or(0)]);
+    let text = std::fs::read_to_string(folder.path("in.csv")).unwrap();
+    folder.write(
+        "own.csv",
+        "id,mjd,band,mag,magerr,P\n".to_owned() + &String::from_iter(text.lines().skip(1).map(with_period)),
+    );
+    folder.write("periods.csv", "id,P\n2.0,0.5\n1.0,0.6123\n");
+    for options in ["--fold P", "--period P --view phase"] {
+        let own = folder.embed(&format!("own.csv {options}")).0;
+        assert_eq!(folder.embed(&format!("in.csv --join periods.csv {options}")).0, own);
+        assert!(own[0].embedding.is_some() && own[4].embedding.is_none());
+    }
+    assert_eq!(texts(&folder, "period"), "0.6123|0.6123|0.5|0.5|");
+}
+
+#[test]
+fn a_table_that_cannot_be_joined_is_named_with_the_cause() {
+    let folder = stars();
+    let tables = [
+        ("id,P\n1,0.5\n2,0.6\n1,0.7\n", "rows 1 and 3 both have the id `1`"),
+        ("id,P\n1,0.5\n,0.6\n", "row 2 has no exact id"),
+        ("id,P\n1.5,0.5\n", "row 1 has no exact id"),
+        ("star,P\n1,0.5\n", "no id column; call one `id`"),
+        ("id,Q\n1,0.5\n", "none of its columns is used"),
+        ("id,P\n1,short\n", "`P` does not hold periods"),
+    ];
+    for (table, cause) in tables {
+        folder.write("j.csv", table);
+        folder.fail("embed in.csv --join j.csv --period P -o out.parquet", &["j.csv", cause]);
+    }
+    folder.fail("embed in.csv --join absent.csv --period P -o out.parquet", &["absent.csv"]);
+    folder.write("j.parquet", "id,P\n1,0.5\n");
+    folder.fail("embed in.csv --join j.parquet --period P -o j.parquet", &["is or holds an input"]);
+}
+
+#[test]
+fn a_folder_is_resumed_only_with_the_same_analysis_and_joined_values() {
+    let folder = stars();
+    folder.write("j.csv", "id,P,unused\n1,0.6,a\n2,0.5,b\n");
+    folder.succeed("embed in.csv --join j.csv --period P -o out");
+    folder.write("moved.csv", "id,P\n2,0.5\n1,0.6\n");
+    assert_says(&folder.succeed("embed in.csv --join moved.csv --period P -o out"), &["1 already finished"]);
+    folder.fail("embed in.csv --join j.csv --period P --view phase -o out", &["another job", "view"]);
+    folder.write("j.csv", "id,P\n1,0.6\n2,0.55\n");
+    folder.fail("embed in.csv --join j.csv --period P -o out", &["another job", "join"]);
+}
+
+fn spec_of(folder: &Folder, changes: Value) -> JobSpec {
+    let table = Table::open(&folder.path("out.parquet")).unwrap();
+    JobSpec::from_recipe(table.recipe(), changes.as_object().unwrap().clone()).unwrap()
+}
+
+#[test]
+fn a_stored_recipe_gives_its_options_back() {
+    let folder = stars();
+    let jobs = [
+        "--view time,phase --features --min-period 0.2 --max-period 2 --bands g,r --wide --dtype float16 --seed 3",
+        "--survey none --time-unit h --time-offset -3 --mag mag --sentinel inf --where magerr<1 --min-points 4",
+        "--model astra-clr --band-group g=r,r=i --reduction end,middle",
+    ];
+    for options in jobs {
+        folder.embed(&format!("in.csv {options}"));
+        let mut stored = Table::open(&folder.path("out.parquet")).unwrap().recipe().options.clone();
+        stored.colours.clear();
+        assert_eq!(spec_of(&folder, json!({})).stored_options(), stored);
+    }
+    folder.embed("in.csv --mag mag --time mjd --keep magerr --shard 0/1");
+    let spec = spec_of(&folder, json!({"flux": "f", "threads": 1, "time": null}));
+    assert_eq!((spec.read.mag, spec.read.flux.as_deref(), spec.read.time.as_deref()), (None, Some("f"), Some("mjd")));
+    assert!(spec.read.keep.is_empty() && spec.run.shard.is_none() && spec.run.threads == Some(1));
+    assert_eq!(spec_of(&folder, json!({"survey": "ogle"})).read.time, None);
+}
+
+#[test]
+fn curves_are_handed_out_band_by_band_in_time_order_and_unfolded() {
+    let folder = Folder::with("id,mjd,band,mag,magerr\na,3,g,17,0.1\na,1,r,18,0.1\na,2,g,19,0.1\na,4,g,99.99,0.1\n");
+    for model in [BOLT, "astra-clr"] {
+        let mut spec = JobSpec::default();
+        (spec.model.model, spec.read.fold) = (model.parse().unwrap(), Some("absent".to_owned()));
+        let (catalog, mut seen) = (Catalog::find(&[folder.path("in.csv").into_os_string()]).unwrap(), Vec::new());
+        lcembed_pipeline::for_each_curve(&spec, &catalog, |id, band, curve| {
+            seen.push(format!("{id} {} {:?} {:?} {:?}", band.unwrap(), curve.time(), curve.value(), curve.error()));
+        })
+        .unwrap();
+        assert_eq!(seen, ["a g [2.0, 3.0] [19.0, 17.0] Some([0.1, 0.1])", "a r [1.0] [18.0] Some([0.1])"]);
+    }
+}
+
+#[test]
+fn inspect_describes_an_embedding_table() {
+    let folder = stars();
+    for output in ["out.parquet", "out.npy", "out"] {
+        folder.succeed(&format!("embed in.csv -o {output}"));
+        let text = String::from_utf8(folder.run(&format!("inspect {output}")).stdout).unwrap();
+        assert_says(&text, &["5 ok", "3 g, 2 r", BOLT]);
+        assert_eq!(folder.inspect(output)["rows"], 5);
+    }
+}

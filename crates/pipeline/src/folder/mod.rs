@@ -1,0 +1,210 @@
+//! A job's output folder: which parts are still to write, and what must hold before one appears.
+
+mod presets;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use lcembed_catalog::{Catalog, Error as CatalogError, InputFault, Partition, ReadOptions, Reader, Report};
+use lcembed_table::{Error as TableError, HatsIndex, Origin, PartInput, Recipe, Writer};
+pub(crate) use presets::reading;
+use rayon::prelude::*;
+
+use crate::{Error, Shard};
+
+/// How many finished parts have their inputs looked at together, since a server is slow to answer.
+const CHECKED_AT_ONCE: usize = 16;
+
+/// Makes sure that the folder can be written, before any work is done.
+pub(crate) fn prepare(catalog: &Catalog, path: &Path) -> Result<(), Error> {
+    catalog.protect(path)?;
+    if let Some(stream) = catalog.partitions().iter().flat_map(Partition::inputs).find(|input| !input.is_resumable()) {
+        return Err(Error::StreamToFolder { input: stream.name().to_owned() });
+    }
+    Ok(lcembed_table::Folder::prepare(path)?)
+}
+
+pub(crate) struct Folder<'a> {
+    stored: lcembed_table::Folder,
+    catalog: &'a Catalog,
+    read: Arc<ReadOptions>,
+    shard: Option<Shard>,
+    hats: Option<HatsIndex>,
+    /// Whether some input is known to have a band that was asked for.
+    has_wanted_band: AtomicBool,
+}
+
+/// What a shard finds at its start.
+#[derive(Default)]
+pub(crate) struct Todo {
+    /// The partitions that have no part yet.
+    pub partitions: Vec<usize>,
+    pub finished: usize,
+    /// The parts that are damaged, or whose inputs have changed or are gone.
+    pub failures: Vec<Error>,
+    pub warnings: Vec<String>,
+}
+
+/// A part that is being written.
+pub(crate) struct Part {
+    index: usize,
+    path: PathBuf,
+    /// The state of its input before that was read.
+    stamp: String,
+}
+
+impl Part {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+fn part_input(partition: &Partition, is_hats: bool) -> PartInput {
+    let (name, segments, stem) = (partition.name().to_owned(), partition.segments(), partition.stem().to_owned());
+    PartInput { name, segments, stem, pixel: partition.pixel().filter(|_| is_hats).map(str::to_owned) }
+}
+
+fn hats_index(hats: &lcembed_catalog::Hats) -> Result<HatsIndex, Error> {
+    Ok(HatsIndex {
+        collection: hats.property("obs_collection").unwrap_or("catalogue").to_owned(),
+        ra: hats.property("hats_col_ra")?.to_owned(),
+        dec: hats.property("hats_col_dec")?.to_owned(),
+        healpix: hats.healpix_column().to_owned(),
+        healpix_order: hats.property("hats_col_healpix_order").unwrap_or("29").to_owned(),
+    })
+}
+
+impl<'a> Folder<'a> {
+    /// Checks that the folder is free or this job's, and looks at the parts of this shard.
+    pub fn open(
+        path: &Path,
+        catalog: &'a Catalog,
+        recipe: &Recipe,
+        read: &Arc<ReadOptions>,
+        shard: Option<Shard>,
+    ) -> Result<(Self, Todo), Error> {
+        let hats = catalog.hats().map(hats_index).transpose()?;
+        let inputs: Vec<_> = catalog.partitions().iter().map(|input| part_input(input, hats.is_some())).collect();
+        let recipe = Recipe { reading: presets::possible(read), ..recipe.clone() };
+        let stored =
+            lcembed_table::Folder::open(path, &recipe, &inputs).map_err(|error| presets::explain(error, read))?;
+        let takes_any_band = read.bands.is_empty() && read.model.bands.is_empty();
+        let folder = Self { stored, catalog, read: read.clone(), shard, hats, has_wanted_band: takes_any_band.into() };
+        let todo = folder.todo()?;
+        Ok((folder, todo))
+    }
+
+    fn todo(&self) -> Result<Todo, Error> {
+        let partitions = self.catalog.partitions();
+        let own: Vec<_> =
+            (0..partitions.len()).filter(|&at| self.shard.is_none_or(|shard| shard.owns(at as u64))).collect();
+        let mut checked = Vec::new();
+        for some in own.chunks(CHECKED_AT_ONCE.max(rayon::current_num_threads())) {
+            some.iter().filter(|&&index| self.stored.had_part(index)).for_each(|&index| partitions[index].will_open());
+            checked.par_extend(some.par_iter().map(|&index| self.check(index)));
+        }
+        self.read.check_cancel()?;
+        let (mut todo, mut without_presets) = (Todo::default(), Vec::new());
+        for (index, outcome) in own.into_iter().zip(checked) {
+            match outcome {
+                Ok(None) => todo.partitions.push(index),
+                Ok(Some(predates_presets)) => {
+                    todo.finished += 1;
+                    without_presets.extend(predates_presets.then_some(&partitions[index]));
+                }
+                Err(error @ Error::Table(TableError::OtherJob { .. } | TableError::NewerFormat { .. })) => {
+                    return Err(error);
+                }
+                Err(failure) => todo.failures.push(failure),
+            }
+        }
+        todo.warnings = self.stored.warnings().to_vec();
+        todo.warnings.extend(presets::corrected_since(&without_presets, &self.read));
+        if self.catalog.hats().is_some_and(|hats| hats.property("dataproduct_type").is_ok_and(|kind| kind == "source"))
+        {
+            todo.warnings.push(
+                "this is a HATS source catalogue, where one object's observations may lie in several pixels; such an \
+                 object gets rows in each, from a piece of its curve. Write one file, which joins the pieces, or nest \
+                 the sources under their objects first"
+                    .to_owned(),
+            );
+        }
+        Ok(todo)
+    }
+
+    /// `None` if the part is missing; else whether it is too old to name its preset.
+    fn check(&self, index: usize) -> Result<Option<bool>, Error> {
+        self.read.check_cancel()?;
+        let finished = self.stored.finished(index).map_err(|error| presets::explain(error, &self.read))?;
+        let Some((recipe, origin)) = finished else { return Ok(None) };
+        let partition = &self.catalog.partitions()[index];
+        let is_same = origin.stamp == partition.stamp()?
+            || origin.fingerprint.is_some() && origin.fingerprint == partition.fingerprint()?;
+        if !is_same {
+            return Err(Error::InputChanged { input: partition.name().to_owned(), part: self.stored.part(index) });
+        }
+        Ok(Some(recipe.predates_presets()))
+    }
+
+    /// To be called before the partition is read.
+    pub fn begin(&self, index: usize) -> Result<Part, Error> {
+        let stamp = self.catalog.partitions()[index].stamp()?;
+        Ok(Part { index, path: self.stored.begin(index)?, stamp })
+    }
+
+    /// Gives a part its name. `report` says what was read for it.
+    pub fn commit(&self, part: Part, writer: Writer, report: &Report) -> Result<(), Error> {
+        self.check_bands(part.index, report)?;
+        let partition = &self.catalog.partitions()[part.index];
+        // In this order, so that the fingerprint is that of the bytes that were read.
+        let fingerprint = partition.fingerprint()?;
+        if partition.stamp()? != part.stamp {
+            let (file, problem) =
+                (partition.name().to_owned(), "it changed while being read; run again once it is complete");
+            return Err(CatalogError::Input {
+                file,
+                place: None,
+                kind: InputFault::Changed,
+                problem: problem.to_owned(),
+            }
+            .into());
+        }
+        let origin = Origin { stamp: part.stamp, fingerprint };
+        Ok(self.stored.commit(part.index, writer, reading(report, &self.read), origin)?)
+    }
+
+    /// One input may well lack the bands that were asked for, as where each band has its own file. So before such a
+    /// part appears, the other inputs are read until one has them, whichever shard they belong to.
+    fn check_bands(&self, index: usize, report: &Report) -> Result<(), Error> {
+        let is_wanted = |report: &Report| report.observations() > report.other_bands.values().sum();
+        let mut mismatch = Reader::check_bands(report, &self.read).err();
+        let partitions = self.catalog.partitions();
+        let mut others = partitions[index + 1..].iter().chain(&partitions[..index]);
+        let mut is_found = is_wanted(report);
+        while !is_found && !self.has_wanted_band.load(Ordering::Relaxed) {
+            self.read.check_cancel()?;
+            let Some(other) = others.next() else {
+                match mismatch {
+                    Some(error) => return Err(Error::NoBand(error)),
+                    None => break,
+                }
+            };
+            log::debug!("looking for the bands in {}", other.name());
+            // An input that cannot be read is reported by its own shard.
+            match Reader::inspect(other.inputs(), &self.read) {
+                Ok(report) => is_found = is_wanted(&report),
+                Err(error @ CatalogError::Options(_)) => _ = mismatch.get_or_insert(error),
+                Err(_) => {}
+            }
+        }
+        self.has_wanted_band.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Tidies up, and if every part is there, makes them one table.
+    pub fn finish(&self) -> Result<(), Error> {
+        let is_alone = self.shard.is_none_or(|shard| shard.0.count == 1);
+        self.stored.finish(is_alone, self.hats.as_ref()).map_err(|error| presets::explain(error, &self.read))
+    }
+}

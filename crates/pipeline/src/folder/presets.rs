@@ -1,0 +1,69 @@
+//! The presets in a recipe, and what to say when one has been corrected.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lcembed_catalog::{Partition, ReadOptions, Reader, Report, Survey};
+use lcembed_table::{Difference, Error as TableError, Preset, Reading};
+
+use crate::Error;
+
+/// The revision of every preset before recipes recorded them.
+const FIRST_REVISION: u32 = 1;
+
+/// The preset that the user named, or else all that can be recognised.
+fn candidates(read: &ReadOptions) -> &[Survey] {
+    read.survey.as_ref().map_or(Survey::built_in(), std::slice::from_ref)
+}
+
+fn presets<'a>(surveys: impl Iterator<Item = &'a Survey>) -> BTreeMap<String, Preset> {
+    surveys.map(|survey| (survey.name().to_owned(), Preset::new(survey.revision(), &survey.rules()))).collect()
+}
+
+/// Every preset that a job might use.
+pub(super) fn possible(read: &ReadOptions) -> Reading {
+    Reading { presets: presets(candidates(read).iter()), ..Reading::default() }
+}
+
+/// What the inputs of `report` turned out to be.
+pub(crate) fn reading(report: &Report, read: &ReadOptions) -> Reading {
+    let layouts = || report.layouts.iter().map(|(layout, _)| layout);
+    let in_use = candidates(read).iter().filter(|survey| layouts().any(|layout| layout.survey == survey.name()));
+    let brightness = layouts().map(|layout| if read.magnitudes { "magnitude" } else { layout.brightness });
+    Reading { presets: presets(in_use), brightness: brightness.map(str::to_owned).collect() }
+}
+
+/// Adds what was corrected to an error about a preset.
+pub(super) fn explain(mut error: TableError, read: &ReadOptions) -> Error {
+    if let TableError::OtherJob { difference, .. } = &mut error
+        && let Difference::Preset { name, revision, corrections } = difference.as_mut()
+        && let Some(survey) = candidates(read).iter().find(|survey| survey.name() == name)
+    {
+        corrections.extend(survey.corrections_since(*revision).into_iter().map(str::to_owned));
+    }
+    error.into()
+}
+
+/// A warning for each corrected preset among these inputs, whose parts do not record theirs.
+pub(super) fn corrected_since(partitions: &[&Partition], read: &ReadOptions) -> Vec<String> {
+    let mut names = BTreeSet::new();
+    for partition in partitions {
+        let Some(input) = partition.inputs().first().cloned() else { continue };
+        names.extend(Reader::layout(&input, read).ok().map(|layout| layout.survey));
+        // Each look at a server costs requests, or a whole download.
+        if input.path().is_none() || read.survey.is_some() || read.check_cancel().is_err() {
+            break;
+        }
+    }
+    let warning = |survey: &Survey| {
+        let corrections = survey.corrections_since(FIRST_REVISION);
+        (!corrections.is_empty()).then(|| {
+            format!(
+                "the preset `{}` has been corrected since this folder's older parts were written: {}. Those parts stay \
+                 as they are; to have all rows read alike, embed into a new folder",
+                survey.name(),
+                corrections.join("; ")
+            )
+        })
+    };
+    candidates(read).iter().filter(|survey| names.contains(survey.name())).filter_map(warning).collect()
+}

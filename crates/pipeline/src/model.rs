@@ -1,0 +1,63 @@
+//! A job's model: loaded by its options, or given to it already loaded.
+
+use lcembed::{Device, Embedder, Model, Precision};
+use lcembed_backend::profile;
+use lcembed_catalog::Input;
+
+use crate::{Error, JobSpec};
+
+/// About how many bytes a curve takes in a file, to guess the size of a job.
+const CURVE_BYTES: u64 = 700;
+
+pub(crate) fn load(JobSpec { model, run, read, .. }: &JobSpec, inputs: &[Input]) -> Result<Embedder, Error> {
+    let _span = profile::span("stage", "load the model");
+    let mut builder = Embedder::builder(model.model).sentinel(read.sentinel).precision(model.precision);
+    let bytes = inputs.iter().map(|input| Some(input.path()?.metadata().ok()?.len())).sum::<Option<u64>>();
+    if let Some(bytes) = bytes {
+        builder = builder.expected_curves((bytes / CURVE_BYTES) as usize);
+    }
+    if let Some(pooling) = model.pooling {
+        builder = builder.pooling(pooling);
+    }
+    if !model.reduction.is_empty() {
+        builder = builder.reductions(model.reduction.iter().copied());
+    }
+    if let Some(path) = &model.weights {
+        builder = builder.weights(path);
+    }
+    if let Some(bytes) = model.max_weights_bytes {
+        builder = builder.max_weights_bytes(bytes as u64);
+    }
+    if let Some(device) = run.device {
+        builder = builder.device(device);
+    }
+    if let Some(parallelism) = run.parallelism {
+        builder = builder.parallelism(parallelism);
+    }
+    Ok(builder.build()?)
+}
+
+/// The loaded model, cutting curves as `spec` says.
+pub(crate) fn reuse(spec: &JobSpec, loaded: &Embedder) -> Result<Embedder, Error> {
+    let reductions = if spec.model.reduction.is_empty() { loaded.reductions() } else { &spec.model.reduction };
+    Ok(lcembed::raw::with_options(loaded, reductions, spec.read.sentinel)?)
+}
+
+/// Makes `spec` describe a loaded model. An option at its default asks for nothing.
+pub(crate) fn adopt(spec: &mut JobSpec, loaded: &Embedder) -> Result<(), Error> {
+    let JobSpec { model, run, .. } = spec;
+    let contradictions = [
+        ("model", ![Model::default(), loaded.model()].contains(&model.model)),
+        ("precision", ![Precision::default(), loaded.precision()].contains(&model.precision)),
+        ("pooling", model.pooling.is_some_and(|pooling| pooling != loaded.pooling())),
+        ("device", run.device.is_some_and(|device| ![Device::Auto, loaded.device()].contains(&device))),
+        ("weights", model.weights.is_some()),
+        ("max_weights_bytes", model.max_weights_bytes.is_some()),
+        ("parallelism", run.parallelism.is_some()),
+    ];
+    if let Some((name, _)) = contradictions.into_iter().find(|(_, contradicts)| *contradicts) {
+        return Err(Error::SettledByModel { name });
+    }
+    (model.model, model.precision, model.pooling) = (loaded.model(), loaded.precision(), Some(loaded.pooling()));
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! From a chunk of curves to rows of the table.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray, UInt64Array};
+use arrow_schema::DataType;
+use lcembed::Status;
+use lcembed_backend::profile;
+use lcembed_catalog::{Chunk, ObjectColumns, ReadOptions, Row};
+use lcembed_features::{Analyser, Analysis};
+use lcembed_table::{Columns, Embedded, Rows, Shape};
+use rayon::prelude::*;
+
+use crate::join::{Column, Join};
+use crate::reading::split_bands;
+use crate::views::Views;
+use crate::{Error, Summary};
+
+/// A search takes milliseconds, and far more for some objects than for others, so threads take few at a time.
+const OBJECTS_PER_TASK: usize = 8;
+
+pub(crate) struct RowMaker<'a> {
+    pub views: Views<'a>,
+    pub analyser: Option<Analyser>,
+    pub join: Option<&'a Join>,
+    pub shape: Shape,
+    pub read: &'a ReadOptions,
+}
+
+impl RowMaker<'_> {
+    /// The table's columns, given those that a reader found.
+    pub fn columns(&self, found: &ObjectColumns) -> Result<Columns, Error> {
+        let names = self.analyser.iter().flat_map(Analyser::columns);
+        let extra: Vec<_> = names.map(|name| (name.clone(), DataType::Float64)).collect();
+        let of_join = |column: &Column| (column.name.clone(), column.values.data_type().clone());
+        let kept = self.in_order_asked(found.kept.clone(), of_join);
+        Ok(Columns::new(self.shape.clone(), found.id.clone(), &extra, &kept)?)
+    }
+
+    /// Merges what the reader kept with what the joined table supplies.
+    fn in_order_asked<T>(&self, from_reader: Vec<T>, of_join: impl Fn(&Column) -> T) -> Vec<T> {
+        let mut from_reader = from_reader.into_iter();
+        let asked = self.join.iter().flat_map(|join| &join.kept);
+        let mut kept: Vec<T> =
+            asked.filter_map(|column| column.as_ref().map(&of_join).or_else(|| from_reader.next())).collect();
+        kept.extend(from_reader);
+        kept
+    }
+
+    /// The chunk's rows, and their share of the summary.
+    pub fn batch(&self, chunk: &Chunk, columns: &Columns) -> Result<(RecordBatch, Summary), Error> {
+        let curves: Vec<Row<'_>> = chunk.rows().collect();
+        let joined: Vec<Option<u64>> =
+            (0..chunk.objects()).map(|object| self.join?.row(&chunk.id_text(object))).collect();
+        let analyses = self.analyse(chunk, &curves, &joined)?;
+
+        let span = profile::span("stage", "embed");
+        let phase_curves: Vec<_> = analyses.iter().flat_map(|found| &found.phase_curves).map(Option::as_ref).collect();
+        let outcomes = self.views.embed(chunk, &curves, &phase_curves)?;
+        drop(span);
+
+        let _span = profile::span("stage", "write");
+        let values: Vec<_> = (0..curves.len()).map(|index| outcomes.joined(index)).collect();
+        let embedded = curves.iter().zip(&values).map(|(curve, values)| Embedded {
+            status: values.as_ref().err().copied().unwrap_or(Status::Ok),
+            used: curve.curve.len(),
+            dropped: curve.dropped,
+            values: values.as_deref().ok(),
+        });
+        let mut embedded: Vec<_> = embedded.collect();
+        // A wide row has several curves, and takes its object's columns from the first.
+        let firsts: Vec<_> = curves.iter().step_by(self.shape.row_width() / self.shape.width).collect();
+        let objects: Vec<usize> = firsts.iter().map(|curve| curve.object).collect();
+        let (id, kept) = self.object_columns(chunk, &objects, &joined)?;
+        let band = Arc::new(StringArray::from_iter(firsts.iter().map(|curve| curve.band)));
+        let extra = self.analysis_columns(&analyses, &objects);
+        let batch = columns.batch(Rows { id, band, extra, kept, curves: &mut embedded })?;
+
+        let mut summary = Summary::default();
+        embedded.iter().for_each(|curve| *summary.statuses.entry(curve.status).or_default() += 1);
+        summary.cut = outcomes.count(lcembed::Outcome::was_cut);
+        summary.thin_windows = outcomes.count(lcembed::Outcome::has_thin_window);
+        for analysis in &analyses {
+            match analysis.no_period {
+                Some(reason) => *summary.no_period.entry(reason.name()).or_default() += 1,
+                None => summary.with_period += 1,
+            }
+        }
+        if self.join.is_some() {
+            summary.not_joined = joined.iter().filter(|row| row.is_none()).count() as u64;
+        }
+        Ok((batch, summary))
+    }
+
+    /// One analysis for each object, or none if none is asked for.
+    fn analyse(&self, chunk: &Chunk, curves: &[Row<'_>], joined: &[Option<u64>]) -> Result<Vec<Analysis>, Error> {
+        let Some(analyser) = &self.analyser else { return Ok(Vec::new()) };
+        let _span = profile::span("stage", "periods and features");
+        let analyse = |curves: &[Row<'_>]| {
+            self.read.check_cancel()?;
+            let object = curves[0].object;
+            let period = chunk.period(object).or_else(|| self.join?.period(joined[object]?));
+            let model_bands = &self.read.model.bands;
+            if model_bands.is_empty() {
+                let bands: Vec<_> = curves.iter().map(|row| (row.band, row.curve)).collect();
+                return Ok(analyser.analyse(&bands, period));
+            }
+            let split: Vec<_> = curves
+                .iter()
+                .flat_map(|row| split_bands(row.curve, model_bands).map(|(band, points)| (band, points, row.curve)))
+                .collect();
+            let bands = split
+                .iter()
+                .map(|(band, points, whole)| (Some(*band), points.as_curve().with_brightness(whole.brightness())));
+            Ok(analyser.analyse(&bands.collect::<Vec<_>>(), period))
+        };
+        let by_object: Vec<_> = curves.chunk_by(|a, b| a.object == b.object).collect();
+        by_object.into_par_iter().with_max_len(OBJECTS_PER_TASK).map(analyse).collect()
+    }
+
+    fn analysis_columns(&self, analyses: &[Analysis], objects: &[usize]) -> Vec<ArrayRef> {
+        let column = |index: usize| -> ArrayRef {
+            Arc::new(Float64Array::from_iter(objects.iter().map(|&object| analyses[object].values[index])))
+        };
+        (0..self.analyser.as_ref().map_or(0, |analyser| analyser.columns().len())).map(column).collect()
+    }
+
+    /// The ids and the kept columns of these objects.
+    fn object_columns(
+        &self,
+        chunk: &Chunk,
+        objects: &[usize],
+        joined: &[Option<u64>],
+    ) -> Result<(ArrayRef, Vec<ArrayRef>), Error> {
+        let indices = UInt64Array::from_iter_values(objects.iter().map(|&object| object as u64));
+        let rows_of_join = UInt64Array::from_iter(objects.iter().map(|&object| joined[object]));
+        let take = |values: &ArrayRef| arrow_select::take::take(values, &indices, None);
+        let kept = self.in_order_asked(chunk.kept()?.iter().map(take).collect(), |column| column.take(&rows_of_join));
+        let kept = kept.into_iter().collect::<Result<_, _>>().map_err(lcembed_table::Error::from)?;
+        Ok((take(&chunk.ids()?).map_err(lcembed_table::Error::from)?, kept))
+    }
+}

@@ -1,0 +1,96 @@
+//! What a model makes of each curve of a chunk: in time, on a grid of phases, or both.
+
+use std::borrow::Cow;
+
+use lcembed::{Embedder, Outcome, Reduction, Status};
+use lcembed_catalog::{Chunk, Row};
+use lcembed_curves::{Curve, CurveBuf, SplitMix64};
+use lcembed_features::View;
+
+use crate::Error;
+
+/// One curve under one view, or the status that keeps it from the model.
+type Viewed<T> = Result<T, Status>;
+
+pub(crate) struct Views<'a> {
+    pub embedder: &'a Embedder,
+    pub views: &'a [View],
+    pub seed: u64,
+}
+
+/// For each view, an outcome for each curve.
+pub(crate) struct Outcomes(Vec<Vec<Viewed<Outcome>>>);
+
+impl Views<'_> {
+    /// With the phase view, `phase_curves` has one entry for each row.
+    pub fn embed(
+        &self,
+        chunk: &Chunk,
+        rows: &[Row<'_>],
+        phase_curves: &[Option<&CurveBuf>],
+    ) -> Result<Outcomes, Error> {
+        let embed_view = |view: &View| {
+            let curves = rows.iter().enumerate().map(|(index, row)| match view {
+                _ if row.is_withheld => Err(Status::TooFewPoints),
+                View::Time => Ok(row.curve.with_seed(self.seed_of(chunk, row))),
+                View::Phase => on_grid(row, phase_curves[index]),
+            });
+            self.embed_curves(curves.collect(), |index, problem| chunk.fault(index, problem).into())
+        };
+        self.views.iter().map(embed_view).collect::<Result<_, _>>().map(Outcomes)
+    }
+
+    /// It depends on the id and the band, and so not on the order of the input or on the shard.
+    fn seed_of(&self, chunk: &Chunk, row: &Row<'_>) -> u64 {
+        if !self.embedder.reductions().contains(&Reduction::RandomSubsample) {
+            return 0;
+        }
+        let (id, band) = (chunk.id_text(row.object), row.band.unwrap_or_default());
+        SplitMix64::keyed(&[&self.seed.to_le_bytes(), id.as_bytes(), &[0], band.as_bytes()].concat()).next_u64()
+    }
+
+    fn embed_curves(
+        &self,
+        curves: Vec<Viewed<Curve<'_>>>,
+        refused: impl FnOnce(usize, String) -> Error,
+    ) -> Result<Vec<Viewed<Outcome>>, Error> {
+        let (indices, given): (Vec<usize>, Vec<Curve<'_>>) =
+            curves.iter().enumerate().filter_map(|(index, curve)| Some((index, curve.ok()?))).unzip();
+        let mut outcomes = match lcembed::raw::embed_screened(self.embedder, &given) {
+            Ok(outcomes) => outcomes.into_iter(),
+            Err(lcembed::Error::UnsuitableCurve { index, problem, .. }) => {
+                return Err(refused(indices[index], problem));
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let outcome = |curve: Viewed<Curve<'_>>| curve.map(|_| outcomes.next().expect("each curve has an outcome"));
+        Ok(curves.into_iter().map(outcome).collect())
+    }
+}
+
+fn on_grid<'a>(row: &Row<'_>, grid: Option<&'a CurveBuf>) -> Viewed<Curve<'a>> {
+    match grid {
+        _ if row.curve.is_empty() => Err(Status::Empty),
+        None => Err(Status::NoPeriod),
+        Some(grid) if grid.time.is_empty() => Err(Status::TooFewPoints),
+        Some(grid) => Ok(grid.as_curve().with_brightness(row.curve.brightness())),
+    }
+}
+
+impl Outcomes {
+    /// The embeddings of curve `index`, joined, or the status of the first view that has none.
+    pub fn joined(&self, index: usize) -> Viewed<Cow<'_, [f32]>> {
+        let mut joined = Cow::Borrowed(&[][..]);
+        for view in &self.0 {
+            let outcome = view[index].as_ref().map_err(|status| *status)?;
+            let values = outcome.embedding().ok_or(outcome.status())?.values();
+            if joined.is_empty() { joined = Cow::Borrowed(values) } else { joined.to_mut().extend_from_slice(values) }
+        }
+        Ok(joined)
+    }
+
+    /// How many times the model saw a curve of which `holds` holds.
+    pub fn count(&self, holds: fn(&Outcome) -> bool) -> u64 {
+        self.0.iter().flatten().flatten().filter(|outcome| holds(outcome)).count() as u64
+    }
+}
