@@ -37,9 +37,7 @@ fn of_model(error: &lcembed::Error, message: String) -> PyErr {
 
 pub fn catalog(error: lcembed_catalog::Error) -> PyErr {
     match &error {
-        lcembed_catalog::Error::Spill(source) | lcembed_catalog::Error::Output { source, .. } => {
-            of_kind(source.kind(), message(&error))
-        }
+        lcembed_catalog::Error::Spill(source) => of_kind(source.kind(), message(&error)),
         _ => invalid(error),
     }
 }
@@ -56,6 +54,7 @@ pub fn job(error: lcembed_pipeline::Error) -> PyErr {
     use lcembed_pipeline::Error;
     match error {
         Error::Catalog(error) => catalog(error),
+        Error::Table(error) => table(error),
         Error::Model(error) => of_model(&error, message(&error)),
         Error::Threads(_) => PyRuntimeError::new_err(message(&error)),
         _ => invalid(error),

@@ -34,15 +34,15 @@ impl Job {
         if let Some(engine) = engine {
             job = job.with_embedder(engine.0.clone());
         }
-        if join.is_some() {
-            return Err(errors::invalid("there is no option ‹join›"));
+        if let Some(table) = join {
+            job = job.joining(table.input("the table to join"));
         }
         Ok(Self { job, cancel })
     }
 
     /// The positions of the columns that the job would read from such a table.
     fn needed_columns(&self, py: Python<'_>, table: &Table) -> PyResult<Vec<usize>> {
-        Ok(py.detach(|| (0..table.schema().fields().len()).collect()))
+        py.detach(|| self.job.needed_columns(table.schema())).map_err(errors::job)
     }
 
     fn embed_source<'py>(
@@ -99,6 +99,8 @@ fn describe<'py>(py: Python<'py>, summary: &Summary) -> PyResult<Bound<'py, PyDi
     described.set_item("other_bands", &summary.report.other_bands)?;
     described.set_item("cut", summary.cut)?;
     described.set_item("thin_windows", summary.thin_windows)?;
+    described.set_item("no_period", summary.no_period.values().sum::<u64>())?;
+    described.set_item("not_joined", summary.not_joined)?;
     described.set_item("id_column", layout.and_then(|layout| layout.id.as_ref()))?;
     described.set_item("time_column", layout.and_then(|layout| layout.time.first()))?;
     described.set_item("lines", spelt(&summary.lines()))?;
@@ -110,6 +112,5 @@ fn describe<'py>(py: Python<'py>, summary: &Summary) -> PyResult<Bound<'py, PyDi
 /// Removes the temporary files of every job that is still running.
 #[pyfunction]
 pub fn remove_pending_files() {
-    lcembed_catalog::remove_pending_files();
     lcembed_table::remove_pending_files();
 }

@@ -38,5 +38,12 @@ fn log(py: Python<'_>, level: u8, text: &str) -> PyResult<()> {
 pub fn start() {
     if log::set_logger(&Bridge).is_ok() {
         log::set_max_level(LevelFilter::Debug);
+        // A decoder's panic on a damaged file becomes an exception. The hook is this module's, not the process's.
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !lcembed_catalog::is_decoding() {
+                report(panic);
+            }
+        }));
     }
 }

@@ -3,14 +3,7 @@
 use lcembed_curves::options::spell;
 
 pub fn as_keywords(text: &str) -> String {
-    // The reader's messages still name flags.
-    let mut pieces = text.split(" --");
-    let mut marked = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let end = piece.find(|letter: char| !letter.is_ascii_lowercase() && letter != '-').unwrap_or(piece.len());
-        marked += &format!(" ‹{}›{}", piece[..end].replace('-', "_"), &piece[end..]);
-    }
-    spell(&marked, keyword)
+    spell(text, keyword)
 }
 
 /// For a model's constructor, which has no keyword for its weights.

@@ -9,10 +9,17 @@ from pathlib import Path
 import lcembed
 import numpy as np
 import pytest
-from lcembed import _progress
+from lcembed import _lcembed, _progress
+from lcembed._options import BatchOptions, FileOptions, LoadOptions
 from wheel_support import arguments, our_model, rows
 
 TIME, MAG = arguments("astromer1", (30,))
+
+
+def test_the_typed_keywords_are_the_fields_of_the_job():
+    fields = set(_lcembed.keywords())
+    assert {"model", *FileOptions.__annotations__} == fields
+    assert {"model", *BatchOptions.__annotations__, *LoadOptions.__annotations__} == {"offsets", *fields}
 
 
 @pytest.mark.parametrize(
@@ -69,6 +76,11 @@ def test_errors_name_keywords(bolt, stars, options, message):
     with pytest.raises(ValueError, match=message) as caught:
         bolt.embed_batch(stars[:100], **options)
     assert "--" not in str(caught.value) and "‹" not in str(caught.value)
+
+
+def test_a_users_text_is_not_respelt(bolt, stars):
+    with pytest.raises(ValueError, match="no column `a --min-points b` for `mag`"):
+        bolt.embed_batch(stars[:100], mag="a --min-points b")
 
 
 def test_the_summary_is_a_value(bolt, caplog):

@@ -12,7 +12,9 @@ import lcembed
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from astropy.coordinates import SkyCoord
 from wheel_support import arguments, assert_same, our_model, rows
 
 TIME, MAG = arguments("astromer1", (30,))
@@ -34,11 +36,29 @@ KINDS = {
 }
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_only_the_needed_columns_are_converted(bolt, kind):
+    unused = {"note": [1, "a", 2.5] * 10, "thing": [Untouchable()] * 30, "z": MAG * 1j, "nothing": [None] * 30}
+    table = KINDS[kind]({"time": TIME, "mag": MAG, **unused})
+    np.testing.assert_array_equal(bolt.embed_batch(table).to_numpy(), bolt(MAG)[0, 0])
+    with pytest.raises(ValueError, match="column `note` cannot be read"):
+        bolt.embed_batch(table, keep="note")
+    with pytest.raises(ValueError, match="Its columns are: time, mag, note, thing, z, nothing"):
+        bolt.embed_batch(table, mag="m")
+
+
 def test_a_survey_is_recognised_by_columns_that_are_not_read(bolt):
     columns = {"oid": [7] * 30, "hjd": TIME + 2400000.5, "mjd": TIME, "mag": MAG, "magerr": MAG / 100}
     frame = pd.DataFrame(columns).assign(catflags=FIFTH * 32768, filtercode="zg", expid=1, ccdid=2)
     table = bolt.embed_batch(frame)
     assert rows(table) == rows(bolt.embed_batch(pa.table(frame))) and table["n_dropped"].tolist() == [1]
+
+
+def test_nested_columns_that_start_empty(bolt):
+    columns = {"id": [1, 2, 3], "time": [None, [], TIME], "mag": [None, [], MAG], "tags": [["a"], [1], []]}
+    for table in (bolt.embed_batch(columns), bolt.embed_batch(pd.DataFrame(columns))):
+        assert table["status"].tolist() == ["empty", "empty", "ok"]
+        np.testing.assert_array_equal(table.to_numpy()[2:], bolt(MAG)[0, 0])
 
 
 CLOCKS = {
@@ -58,6 +78,23 @@ def test_any_clock_gives_mjd(file_of, clock):
     model, others = our_model("astra-clr", file_of("astra-clr")), {"mag": MAG * u.mag, "magerr": MAG / 100}
     table = astropy.table.QTable({"time": CLOCKS[clock], "band": [b"g "] * 30, **others})
     assert_same(model.embed_batch(table).to_numpy(), model(TIME, MAG, MAG / 100, [0] * 30)[0, 0])
+
+
+def test_a_time_series_with_units_and_masks(file_of):
+    model = our_model("atcat", file_of("atcat"))
+    time = astropy.time.Time(TIME, format="mjd")
+    time[9] = np.ma.masked
+    columns = {
+        "flux": astropy.utils.masked.Masked(MAG * u.uJy, FIFTH),
+        "flux_err": MAG / 10 * u.uJy,
+        "band": ["r"] * 30,
+    }
+    series = astropy.timeseries.TimeSeries(time=time, data=columns)
+    series["place"] = SkyCoord(np.zeros(30) * u.deg, np.zeros(30) * u.deg)
+    table = model.embed_batch(series)
+    assert table["n_dropped"].tolist() == [2]
+    time, flux = np.delete(TIME, [5, 9]), np.delete(MAG, [5, 9]) * 1000
+    assert_same(table.to_numpy(), model(time, flux, flux / 10, [2] * 28)[0, 0])
 
 
 def test_columns_keep_their_values(bolt):
@@ -125,6 +162,17 @@ def test_a_mask_leaves_the_embedded_rows(result):
     for key, error in ((np.ones(9, bool), IndexError), ([10], IndexError), (0, TypeError), (["id"], TypeError)):
         with pytest.raises(error):
             result[key]
+
+
+def test_a_result_is_written_as_the_command_writes_it(bolt, result, stars, tmp_path):
+    result.to_parquet(tmp_path / "result.parquet")
+    stars[:200].assign(ra=stars["id"] / 8).to_parquet(tmp_path / "in.parquet")
+    lcembed.embed_files(tmp_path / "in.parquet", tmp_path / "job.parquet", bolt, keep="ra", min_points=20)
+    assert pq.read_table(tmp_path / "result.parquet").equals(pq.read_table(tmp_path / "job.parquet"), True)
+    result[result.ok].to_parquet(tmp_path / "ok.parquet")
+    assert rows(lcembed.read_embeddings(tmp_path / "ok.parquet")) == rows(result)[1:]
+    with pytest.raises(FileNotFoundError):
+        result.to_parquet(tmp_path / "absent/out.parquet")
 
 
 @pytest.mark.parametrize("output", ["out.parquet", "out.npy", "parts/"])
