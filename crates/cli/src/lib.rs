@@ -32,6 +32,8 @@ enum Command {
     #[command(flatten)]
     Catalog(commands::catalog::Command),
     #[command(flatten)]
+    Explore(commands::explore::Command),
+    #[command(flatten)]
     Models(commands::models::Command),
     /// List the backends, the GPUs and their drivers, the instruction set and the threads
     Devices,
@@ -60,6 +62,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }));
     let outcome = match cli.command {
         Command::Catalog(command) => commands::catalog::run(command),
+        Command::Explore(command) => commands::explore::run(command),
         Command::Models(command) => commands::models::run(command),
         Command::Devices => commands::devices::run(),
         Command::Onnx(command) => commands::onnx::run(command),

@@ -6,6 +6,7 @@ mod buffers;
 mod columns;
 mod engine;
 mod errors;
+mod explore;
 mod job;
 mod logging;
 mod runtime;
@@ -25,6 +26,8 @@ mod _lcembed {
 
     #[pymodule_export]
     use crate::engine::{Engine, check_device, check_names, facts, prepare};
+    #[pymodule_export]
+    use crate::explore::Explorer;
     #[pymodule_export]
     use crate::job::{Job, remove_pending_files};
     #[pymodule_export]

@@ -10,6 +10,8 @@
 """
 
 from ._base import EmbeddingSession, SingleBandModel
+from ._explore import Map, outliers, similar
+from ._explore import map as map  # Not in __all__, where it would hide the builtin.
 from ._files import embed_files
 from ._jobs import Summary
 from ._lcembed import VERSION as _VERSION
@@ -41,6 +43,7 @@ __all__ = [
     "EmbeddingSession",
     "Embeddings",
     "End",
+    "Map",
     "Middle",
     "Moment1",
     "MultipleReductions",
@@ -51,5 +54,7 @@ __all__ = [
     "SingleSubsampleReduction",
     "Summary",
     "embed_files",
+    "outliers",
     "read_embeddings",
+    "similar",
 ]

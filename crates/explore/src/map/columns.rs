@@ -1,0 +1,53 @@
+//! The columns that the map can be coloured by.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+/// Whole numbers with no more values than this are classes.
+const MOST_NUMBERED_CLASSES: usize = 20;
+
+/// A value for each object on the map.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Column {
+    Numbers {
+        name: String,
+        values: Vec<Option<f64>>,
+    },
+    /// The values are places in `labels`, where the commonest comes first.
+    Labels {
+        name: String,
+        labels: Vec<String>,
+        values: Vec<Option<usize>>,
+    },
+}
+
+impl Column {
+    /// Keeps the digits that the page shows.
+    pub fn numbers(name: &str, values: impl Iterator<Item = Option<f64>>) -> Self {
+        let short = |value: f64| if value.fract() == 0.0 { value } else { rounded(value, 7) };
+        Self::Numbers { name: name.to_owned(), values: values.map(|value| value.map(short)).collect() }
+    }
+
+    /// From the text of each cell.
+    pub fn of_cells(name: &str, cells: &[Option<String>], is_numeric: bool) -> Self {
+        let mut counts = BTreeMap::<&str, usize>::new();
+        cells.iter().flatten().for_each(|cell| *counts.entry(cell).or_default() += 1);
+        let number = |cell: &str| cell.parse::<f64>().ok();
+        let is_whole = |cell: &&str| number(cell).is_some_and(|value| value.fract() == 0.0);
+        if is_numeric && (counts.len() > MOST_NUMBERED_CLASSES || !counts.keys().all(is_whole)) {
+            return Self::numbers(name, cells.iter().map(|cell| number(cell.as_deref()?)));
+        }
+        let mut labels = Vec::from_iter(counts.keys().copied());
+        labels.sort_by_key(|label| std::cmp::Reverse(counts[label]));
+        let places = BTreeMap::from_iter(labels.iter().copied().zip(0..));
+        let values = cells.iter().map(|cell| cell.as_deref().map(|cell| places[cell])).collect();
+        Self::Labels { name: name.to_owned(), labels: labels.into_iter().map(str::to_owned).collect(), values }
+    }
+}
+
+/// The nearest number that has only so many digits, and so a short text.
+pub fn rounded(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
+}

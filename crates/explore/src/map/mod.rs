@@ -1,0 +1,275 @@
+//! One page that shows a table: its objects on a map, with their curves and their neighbours'.
+
+mod columns;
+mod curves;
+mod layout;
+mod page;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use columns::{Column, rounded};
+use curves::Band;
+use lcembed_curves::Curve;
+use lcembed_features::{AMPLITUDE, Fold, PERIOD, PeriodRange, find_period};
+use page::Page;
+use rayon::prelude::*;
+
+use crate::census::{Census, report_unused};
+use crate::objects::Objects;
+use crate::outliers::{strangeness, usable_k};
+use crate::reader::Reader;
+use crate::search::{self, Neighbour};
+use crate::space::{Purpose, Space};
+use crate::{Control, Error, OutlierOptions, Report, Source, Weights, leak, ranking};
+
+/// The size that the page keeps to, by thinning the curves.
+const PAGE_BYTES: usize = 28_000_000;
+/// The most text that an object's place, period, strangeness and neighbours take.
+const OBJECT_BYTES: usize = 40 + 16 * SHOWN_NEIGHBOURS;
+const SHOWN_NEIGHBOURS: usize = 6;
+/// A larger map would spend most of its time searching for the periods that its table lacks.
+const MOST_PERIOD_SEARCHES: usize = 5000;
+/// The points that wait to be folded and encoded side by side.
+const WAITING_POINTS: usize = 1 << 16;
+
+#[derive(Clone, Debug)]
+pub struct MapOptions {
+    /// Columns to colour by, the first at the start.
+    pub colour: Vec<String>,
+    /// The most objects on the map.
+    pub sample: usize,
+    pub weights: Weights,
+}
+
+impl MapOptions {
+    pub const SAMPLE: usize = 50_000;
+}
+
+/// A finished map.
+pub struct Map {
+    pub html: String,
+    /// `id`, and `x` and `y` from 0 to 1.
+    pub places: RecordBatch,
+    pub report: Report,
+}
+
+/// The objects of a map, waiting for their curves. The layout comes last, so a fault in the curves shows early.
+pub struct Draft<'a> {
+    table: &'a Source,
+    options: &'a MapOptions,
+    control: Control<'a>,
+    census: Census,
+    space: Space,
+    objects: Objects,
+    index_of: HashMap<Arc<str>, usize>,
+    page: Page,
+    /// The text that each object's curves may take.
+    curve_letters: usize,
+    searches_periods: bool,
+    waiting: Vec<(usize, Vec<Band>)>,
+    waiting_points: usize,
+    report: Report,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(table: &'a Source, options: &'a MapOptions, control: Control<'a>) -> Result<Self, Error> {
+        if options.sample == 0 {
+            return Err(Error::Zero("‹sample›"));
+        }
+        options.colour.iter().try_for_each(|column| table.column_type(column).map(drop))?;
+        let census = Census::take(table, options.sample, control)?;
+        let space = Space::fit(table, &census, &options.weights, Purpose::Neighbours, control)?;
+        let (sample, mut report) = (census.sample(options.sample), Report::default());
+        let is_sampled = |id: &str| sample.holds(id);
+        let mut reader = Reader::new(table, &space, control)?.only(&is_sampled);
+        let objects = reader.rest()?;
+        report_unused(table, reader.used_rows, &mut report);
+        drop(reader);
+
+        let (count, index_of) = (objects.len(), objects.ids.iter().cloned().zip(0..).collect());
+        let page = Page {
+            is_sample: census.objects > options.sample as u64,
+            ids: objects.ids.iter().map(ToString::to_string).collect(),
+            periods: vec![None; count],
+            curves: vec![String::new(); count],
+            ..Page::default()
+        };
+        let searches_periods = table.check_numbers(PERIOD).is_err() && count <= MOST_PERIOD_SEARCHES;
+        let (curve_letters, waiting, waiting_points) = (0, Vec::new(), 0);
+        let mut draft = Self {
+            table,
+            options,
+            control,
+            census,
+            space,
+            objects,
+            index_of,
+            page,
+            curve_letters,
+            searches_periods,
+            waiting,
+            waiting_points,
+            report,
+        };
+        draft.read_columns()?;
+        draft.curve_letters = (PAGE_BYTES.saturating_sub(draft.page.html().len()) / count).saturating_sub(OBJECT_BYTES);
+        Ok(draft)
+    }
+
+    /// Takes each object's cells from its first row.
+    fn read_columns(&mut self) -> Result<(), Error> {
+        let mut names = self.options.colour.clone();
+        for usual in [PERIOD, AMPLITUDE] {
+            if self.table.check_numbers(usual).is_ok() && !names.iter().any(|name| name == usual) {
+                names.push(usual.to_owned());
+            }
+        }
+        for name in &names {
+            let mut cells = vec![None; self.objects.len()];
+            self.table.for_each_cell(name, self.control, &mut |id, cell| {
+                if let Some(&object) = self.index_of.get(id) {
+                    cells[object].get_or_insert_with(|| cell.to_owned());
+                }
+            })?;
+            let is_numeric = self.table.check_numbers(name).is_ok();
+            if name == PERIOD && is_numeric {
+                let period = |cell: &Option<String>| cell.as_deref()?.parse().ok().filter(|days: &f64| *days > 0.0);
+                self.page.periods = cells.iter().map(period).collect();
+            }
+            self.page.columns.push(Column::of_cells(name, &cells, is_numeric));
+        }
+        if self.objects.points.iter().any(|&points| points > 0) {
+            self.page
+                .columns
+                .push(Column::numbers("points", self.objects.points.iter().map(|&count| Some(count as f64))));
+        }
+        Ok(())
+    }
+
+    /// Takes one band of an object, if that is on the map. An object's bands must follow one another.
+    pub fn add_curve(&mut self, id: &str, band: Option<&str>, curve: Curve<'_>) {
+        self.page.has_curves = true;
+        let Some(&object) = self.index_of.get(id).filter(|_| !curve.is_empty()) else { return };
+        let (bands, band) = (&mut self.page.bands, band.unwrap_or_default());
+        let index = bands.iter().position(|known| known == band).unwrap_or_else(|| {
+            bands.push(band.to_owned());
+            bands.len() - 1
+        });
+        let band = Band::new(u16::try_from(index).unwrap_or(u16::MAX), curve);
+        match self.waiting.last_mut() {
+            Some((last, bands)) if *last == object => bands.push(band),
+            _ => {
+                if self.waiting_points >= WAITING_POINTS {
+                    self.encode_waiting();
+                }
+                self.waiting.push((object, vec![band]));
+            }
+        }
+        self.waiting_points += curve.len();
+    }
+
+    fn encode_waiting(&mut self) {
+        let encode = |(object, bands): &(usize, Vec<Band>)| {
+            let curves = Vec::from_iter(bands.iter().map(Band::curve));
+            let search = || find_period(&curves, PeriodRange::default()).ok();
+            let period = if self.searches_periods { search() } else { self.page.periods[*object] };
+            let fold = period.and_then(|period| Fold::new(&curves, period));
+            (fold.and(period), curves::encode(bands, fold, self.curve_letters))
+        };
+        let encoded: Vec<_> = self.waiting.par_iter().map(encode).collect();
+        for ((object, _), (period, text)) in self.waiting.drain(..).zip(encoded) {
+            (self.page.periods[object], self.page.curves[object]) = (period, text);
+        }
+        self.waiting_points = 0;
+        let done = self.page.curves.iter().filter(|text| !text.is_empty()).count();
+        (self.control.progress)(done as f64 / self.objects.len() as f64, "reading curves");
+    }
+
+    /// Finds the neighbours and the strangest, lays out the map and writes the page.
+    pub fn finish(mut self) -> Result<Map, Error> {
+        self.encode_waiting();
+        self.check_curves()?;
+        let (objects, control) = (&self.objects, self.control);
+        let neighbours =
+            in_blocks(objects, "searching", control, &|block| search::nearest(block, objects, layout::NEIGHBOURS))?;
+        leak::check(self.table, &self.space, objects, &neighbours, &mut self.report);
+        let places = layout::place(objects, &neighbours, &|done| (control.progress)(done, "laying out"));
+        // Placing them for outliers needs as much memory again.
+        let ids = std::mem::replace(&mut self.objects, Objects::new(self.space.shape())).ids;
+        self.page.strangeness = self.strangeness()?;
+
+        let shown = |neighbour: &Neighbour| (neighbour.position, rounded(neighbour.distance().into(), 3));
+        self.page.neighbours =
+            neighbours.iter().map(|row| row.iter().take(SHOWN_NEIGHBOURS).map(shown).collect()).collect();
+        self.page.places = places.iter().map(|place| place.map(|share| (share * f32::from(u16::MAX)) as u16)).collect();
+        self.page.periods.iter_mut().flatten().for_each(|period| *period = rounded(*period, 7));
+        self.page.title = self.table.short_name();
+        self.page.about = self.about(ids.len());
+        self.report.lines.push(self.page.about.clone());
+        Ok(Map {
+            html: self.page.html(),
+            places: ranking::places(self.table.id_type(), &ids, &places)?,
+            report: self.report,
+        })
+    }
+
+    fn check_curves(&mut self) -> Result<(), Error> {
+        let (count, page) = (self.objects.len(), &self.page);
+        let missing = page.curves.iter().filter(|text| text.is_empty()).count();
+        if page.has_curves && missing == count {
+            return Err(Error::NoCurves { table: self.table.name().to_owned() });
+        }
+        if page.has_curves && missing > 0 {
+            self.report.warnings.push(format!("{missing} of the {count} objects on the map are not in ‹curves›"));
+        }
+        if page.has_curves && !self.searches_periods && page.periods.iter().all(Option::is_none) {
+            self.report
+                .warnings
+                .push("the table has no periods, so no curve is folded; embed with ‹period=auto›".to_owned());
+        }
+        Ok(())
+    }
+
+    /// As `outliers` has it by default.
+    fn strangeness(&mut self) -> Result<Vec<Option<f64>>, Error> {
+        let (table, control) = (self.table, self.control);
+        self.space.purpose = Purpose::Outliers;
+        let objects = Reader::new(table, &self.space, control)?.only(&|id| self.index_of.contains_key(id)).rest()?;
+        let (sample, mut reference) = (self.census.sample(OutlierOptions::SAMPLE), Objects::new(objects.shape));
+        reference.extend_from(&objects, (0..objects.len()).filter(|&object| sample.holds(&objects.ids[object])));
+        let k = usable_k(OutlierOptions::K, &reference);
+        let distances = in_blocks(&objects, "measuring", control, &|block| strangeness(block, &reference, k))?;
+        Ok(distances.iter().map(|distance| distance.map(|distance| rounded(distance.into(), 6))).collect())
+    }
+
+    fn about(&self, count: usize) -> String {
+        let objects = if self.page.is_sample {
+            format!(
+                "a sample of {count} of {} objects, with the neighbours and the strangest among these",
+                self.census.objects
+            )
+        } else {
+            format!("all {count} objects")
+        };
+        format!("map of {objects}, weighing {}", self.space.describe())
+    }
+}
+
+/// One result for each object, with room to report progress and to stop.
+fn in_blocks<T>(
+    objects: &Objects,
+    stage: &str,
+    control: Control<'_>,
+    work: &dyn Fn(&Objects) -> Vec<T>,
+) -> Result<Vec<T>, Error> {
+    let mut results = Vec::with_capacity(objects.len());
+    while results.len() < objects.len() {
+        control.step(stage, results.len() as u64, objects.len() as u64)?;
+        let mut block = Objects::new(objects.shape);
+        block.extend_from(objects, (results.len()..objects.len()).take(objects.shape.block().max(1024)));
+        results.extend(work(&block));
+    }
+    Ok(results)
+}

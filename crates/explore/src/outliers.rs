@@ -1,0 +1,95 @@
+//! Objects in the order of their distance to their neighbours in a fixed sample.
+
+use arrow_schema::SchemaRef;
+
+use crate::census::{Census, report_unused};
+use crate::objects::Objects;
+use crate::ranking::{self, Ranking, Sink};
+use crate::reader::Reader;
+use crate::search;
+use crate::sorter::Sorter;
+use crate::space::{Purpose, Space};
+use crate::{Control, Error, Report, Source, Weights};
+
+/// The most neighbours that are held at a time.
+const HELD_NEIGHBOURS: usize = 1 << 18;
+
+#[derive(Clone, Debug)]
+pub struct OutlierOptions {
+    pub k: usize,
+    /// The most objects that the others are measured against.
+    pub sample: usize,
+    pub weights: Weights,
+}
+
+impl OutlierOptions {
+    pub const K: usize = 50;
+    pub const SAMPLE: usize = 10_000;
+}
+
+/// `id`, `rank` and `distance`.
+pub fn outlier_schema(table: &Source) -> SchemaRef {
+    ranking::schema(&[("id", table.id_type())])
+}
+
+/// Each object's distance to its `k`th neighbour in `reference`, or its furthest. `None` if no band is shared.
+pub(crate) fn strangeness(objects: &Objects, reference: &Objects, k: usize) -> Vec<Option<f32>> {
+    let neighbours = search::nearest(objects, reference, k);
+    neighbours.iter().map(|neighbours| neighbours.last().map(search::Neighbour::distance)).collect()
+}
+
+/// In a small table, the `k`th neighbour would be on its far side, where the distance says little of an object.
+pub(crate) fn usable_k(k: usize, reference: &Objects) -> usize {
+    k.min(reference.len() / 2).max(1)
+}
+
+/// Gives `sink` every object of `table`, the strangest first.
+pub fn outliers(
+    table: &Source,
+    options: &OutlierOptions,
+    control: Control<'_>,
+    sink: Sink<'_>,
+) -> Result<Report, Error> {
+    if options.k == 0 || options.sample == 0 {
+        return Err(Error::Zero(if options.k == 0 { "‹k›" } else { "‹sample›" }));
+    }
+    let census = Census::take(table, options.sample, control)?;
+    let space = Space::fit(table, &census, &options.weights, Purpose::Outliers, control)?;
+    let sample = census.sample(options.sample);
+    let reference = Reader::new(table, &space, control)?.only(&|id| sample.holds(id)).rest()?;
+    let k = usable_k(options.k, &reference);
+
+    let (mut sorter, mut ranked, mut alone) = (Sorter::default(), 0, 0);
+    let mut reader = Reader::new(table, &space, control)?;
+    reader.for_each_block(space.shape().block().min(HELD_NEIGHBOURS.div_ceil(k)), &mut |block, rows| {
+        for (id, distance) in block.ids.iter().zip(strangeness(block, &reference, k)) {
+            match distance {
+                Some(distance) => sorter.push(id.clone(), distance).map_err(Error::Spill)?,
+                None => alone += 1,
+            }
+        }
+        control.step("measuring", rows, table.rows())
+    })?;
+
+    let mut ranking = Ranking::new(outlier_schema(table), sink);
+    for entry in sorter.sorted().map_err(Error::Spill)? {
+        let entry = entry.map_err(Error::Spill)?;
+        ranked += 1;
+        ranking.push([entry.id.clone()], ranked, entry.distance())?;
+        control.check()?;
+    }
+    ranking.flush()?;
+
+    let mut report = Report::default();
+    report_unused(table, reader.used_rows, &mut report);
+    let is_sample = census.objects > options.sample as u64;
+    let among = if is_sample { format!(" in a sample of {}", reference.len()) } else { String::new() };
+    report.lines.push(format!(
+        "ranked {ranked} objects by the distance to neighbour {k}{among}, weighing {}",
+        space.describe()
+    ));
+    if alone > 0 {
+        report.warnings.push(format!("{alone} could not be ranked: no other object{among} has any of their bands"));
+    }
+    Ok(report)
+}

@@ -1,0 +1,6 @@
+//! Neighbours, outliers and the map of made-up tables, against sums in float64.
+
+mod map;
+mod neighbours;
+mod outliers;
+mod support;

@@ -1,0 +1,207 @@
+"""Neighbours, outliers and the map of a table of embeddings."""
+
+import html
+import json
+import operator
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from . import _jobs, _options, _progress, _sources
+from ._base import EmbeddingSession
+from ._lcembed import Explorer, Table
+from ._messages import LOGGER, warn
+from ._options import Names, Path
+from ._progress import Progress
+from ._table import Columns
+
+Result = TypeVar("Result")
+Weights: TypeAlias = str | Mapping[str, float] | None
+
+NOTEBOOK_HEIGHT = 720
+
+
+class Map:
+    """A page that shows a table. It needs no server or network, and a notebook shows it."""
+
+    def __init__(self, page: str, places: Columns) -> None:
+        self.html = page
+        """The whole page."""
+        self.places = places
+        """`id`, and `x` and `y` from 0 to 1, for plots of your own."""
+
+    def save(self, path: Path) -> None:
+        """Writes the page. It appears whole or not at all."""
+        Explorer.save(self.html, os.fspath(path))
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, the page and the notebook cannot reach each other.
+        style = f"width: 100%; height: {NOTEBOOK_HEIGHT}px; border: 1px solid #d9dee6"
+        return f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html)}"></iframe></div>'
+
+    def __repr__(self) -> str:
+        return f"<Map of {len(self.places)} objects, {len(self.html) / 1e6:.1f} MB; save() writes the page>"
+
+
+def similar(
+    table: Any,
+    id: Any = None,
+    *,
+    query: Any = None,
+    k: int = 10,
+    weigh: Weights = None,
+    model: EmbeddingSession | None = None,
+    threads: int | None = None,
+    quiet: bool = False,
+    progress: Progress = None,
+    **options: Any,
+) -> Columns:
+    """The `k` nearest objects of `table` for one `id` or several, for each object of `query`, or else for all.
+
+    The result has the columns `id`, `neighbour`, `rank` and `distance`. `table` is a path, what `embed_batch` gave, any
+    table with a column `embedding`, or an (n, D) array, whose ids are its row numbers. `query` is any of these, or
+    light curves in a file or a table. Curves are embedded by the table's recipe, with `model` if it is given, and
+    `options` of `embed_files` change how they are read; `id_column` stands for `id`.
+
+    `weigh`, such as `{"time": 0, "period": 2}`, changes how much a view, the period, the amplitude or any column of
+    numbers counts.
+    """
+    if id is not None and query is not None:
+        raise ValueError("give either `id` or `query`")
+    k, explorer = _count("k", k), _open(table, weigh, threads)
+    others: Table | list[str] | None = None
+    if query is not None and not _holds_embeddings(explorer, query):
+        curves = _curves(query)
+        keywords = _keywords(options if model is None else _jobs.with_model(model, options, from_arrays=False))
+        engine = None if model is None else model._engine
+        others = _run(lambda report: explorer.embed(curves, keywords, engine, report), quiet, progress)
+    elif options or model is not None:
+        raise TypeError(f"`{min(options, default='model')}` is an option only when `query` holds light curves")
+    elif query is not None:
+        others = _embeddings(query, "query")
+    ids = None if id is None else _id_texts(id)
+    return Columns(_run(lambda report: explorer.similar(ids, others, k, report), quiet, progress))
+
+
+def outliers(
+    table: Any,
+    *,
+    k: int = 50,
+    sample: int = 10_000,
+    weigh: Weights = None,
+    threads: int | None = None,
+    quiet: bool = False,
+    progress: Progress = None,
+) -> Columns:
+    """Every object's `id`, `rank` and `distance` to its `k`th neighbour, the strangest first.
+
+    A table of more than `sample` objects is measured against a fixed sample. `table` and `weigh` are as in `similar`.
+    """
+    k, sample, explorer = _count("k", k), _count("sample", sample), _open(table, weigh, threads)
+    return Columns(_run(lambda report: explorer.outliers(k, sample, report), quiet, progress))
+
+
+def map(
+    table: Any,
+    curves: Any = None,
+    *,
+    colour: Names | None = None,
+    sample: int = 50_000,
+    weigh: Weights = None,
+    threads: int | None = None,
+    quiet: bool = False,
+    progress: Progress = None,
+    **options: Any,
+) -> Map:
+    """A map of at most `sample` objects, on which a click shows an object's curve, its fold and its neighbours'.
+
+    `curves` are the light curves that `table` was made from: paths or a table. `colour` names columns of `table`. The
+    rest is as in `similar`.
+    """
+    names = [] if colour is None else colour.split(",") if isinstance(colour, str) else list(colour)
+    sample, explorer = _count("sample", sample), _open(table, weigh, threads)
+    given, keywords = None if curves is None else _curves(curves), _keywords(options)
+    page, places = _run(lambda report: explorer.map(given, keywords, names, sample, report), quiet, progress)
+    return Map(page, Columns(places))
+
+
+def _count(name: str, value: int) -> int:
+    if operator.index(value) < 1:
+        raise ValueError(f"`{name}` must be at least 1")
+    return value
+
+
+def _open(table: Any, weigh: Weights, threads: int | None) -> Explorer:
+    if isinstance(weigh, Mapping):
+        weigh = ",".join(f"{name}={weight}" for name, weight in weigh.items())
+    return Explorer(_embeddings(table, "table"), weigh or "", threads)
+
+
+def _is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _holds_embeddings(explorer: Explorer, data: Any) -> bool:
+    if _is_path(data):
+        return explorer.holds_embeddings(os.fspath(data))
+    if not _sources.is_table(data):
+        return not (isinstance(data, list | tuple) and all(_is_path(item) for item in data))
+    names = data if isinstance(data, Mapping) else getattr(data, "column_names", getattr(data, "columns", ()))
+    return "embedding" in names
+
+
+def _embeddings(data: Any, name: str) -> Table | list[str]:
+    if _is_path(data):
+        return [os.fspath(data)]
+    if not _sources.is_table(data):
+        vectors = np.asarray(data)
+        if vectors.ndim not in ((1, 2) if name == "query" else (2,)) or vectors.dtype.kind not in "fiu":
+            raise TypeError(f"`{name}` is no path, table or (n, D) array of numbers")
+        data = {"embedding": np.atleast_2d(vectors).astype(np.float32, copy=False)}
+    return _numbered(_sources.whole(data))
+
+
+def _curves(data: Any) -> Table | list[str]:
+    if isinstance(data, Mapping) and "id" not in data and _is_ragged(data):
+        return _numbered(_sources.whole(data))
+    if _sources.is_table(data):
+        return _sources.whole(data)
+    paths = [data] if _is_path(data) else list(data)
+    if not paths or not all(_is_path(path) for path in paths):
+        raise TypeError('light curves are paths or a table, such as {"time": times, "mag": mags} with an array a curve')
+    return [os.fspath(path) for path in paths]
+
+
+def _is_ragged(columns: Mapping[str, Any]) -> bool:
+    """Whether each row is a whole curve."""
+    return any(np.ndim(next(iter(values), 0)) > 0 for values in columns.values() if isinstance(values, Iterable))
+
+
+def _numbered(table: Table) -> Table:
+    return table if "id" in table.names else table.numbered("id")
+
+
+def _id_texts(ids: Any) -> list[str]:
+    several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+    return [one.decode() if isinstance(one, bytes) else str(one) for one in (ids if several else [ids])]
+
+
+def _keywords(options: Mapping[str, Any]) -> str:
+    renamed = {"id" if name == "id_column" else name: value for name, value in options.items()}
+    return json.dumps(_options.encode(renamed))
+
+
+def _run(
+    work: Callable[[_progress.Report | None], tuple[Result, tuple[list[str], list[str]]]],
+    quiet: bool,
+    progress: Progress,
+) -> Result:
+    with _progress.shown(False if quiet and progress is None else progress, "rows") as report:
+        result, (lines, warnings) = work(report)
+    if not quiet:
+        LOGGER.info("%s", "\n".join(lines))
+        for text in warnings:
+            warn(text)
+    return result
