@@ -1,6 +1,7 @@
 //! Python's keywords as the job's options.
 
-use lcembed_pipeline::JobSpec;
+use lcembed_curves::options::OptionName;
+use lcembed_pipeline::{Error, JobSpec};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde_json::{Map, Value};
@@ -25,7 +26,13 @@ pub fn parse(keywords: &Bound<'_, PyDict>) -> PyResult<JobSpec> {
         };
         map.insert(name.extract()?, value);
     }
-    JobSpec::from_keywords(map).map_err(errors::job)
+    JobSpec::from_keywords(map.clone()).map_err(|error| match &error {
+        // A traceback shows the call, but not the value of a variable in it.
+        Error::InvalidOption { name, problem } if let Some(Value::String(text)) = map.get(name) => {
+            errors::invalid(format!("invalid value {text} for {}: {problem}", OptionName(name)))
+        }
+        _ => errors::job(error),
+    })
 }
 
 /// The name of every option of the job.

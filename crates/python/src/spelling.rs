@@ -14,7 +14,7 @@ pub fn as_model_keywords(text: &str) -> String {
 fn keyword(name: &str, value: Option<&str>) -> String {
     match value {
         None => format!("`{name}`"),
-        Some(number) if number.parse::<f64>().is_ok_and(f64::is_finite) => format!("`{name}={number}`"),
-        Some(text) => format!("`{name}={text:?}`"),
+        Some(number) if number.parse::<f64>().is_ok_and(f64::is_finite) => format!("`{name}`={number}"),
+        Some(text) => format!("`{name}`={text:?}"),
     }
 }

@@ -101,11 +101,10 @@ def test_dask_takes_them_too(bolt, three):
         ({"period": "auto", "time": None}, "`period` needs `time`"),
         ({"features": True, "time": None}, "`features` needs `time`"),
         ({"period": [1.0, 2.0]}, "one period for each"),
-        ({"view": "phase"}, "`period"),
+        ({"view": iter(["time", "phase"]), "time": None}, "`view` needs `time`"),
         ({"view": "space"}, "`view`"),
         ({"period": "p"}, "no column `p`"),
     ],
-    ids=str,
 )
 def test_bad_options(bolt, arrays, options, message):
     with pytest.raises(ValueError, match=message):

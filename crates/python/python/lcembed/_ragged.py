@@ -11,11 +11,10 @@ from ._arrays import Array, Label
 from ._columns import Column
 from ._jobs import BatchModel
 from ._lcembed import Table
-from ._options import is_set
+from ._options import encode, is_set
 
 OF_POINTS = ("time", "mag", "flux", "error", "band")
 OF_CURVES = ("period", "fold")
-_NEED_TIMES = (*OF_CURVES, "features")
 
 
 def table(model: BatchModel, options: dict[str, Any]) -> Table:
@@ -28,8 +27,8 @@ def table(model: BatchModel, options: dict[str, Any]) -> Table:
         raise ValueError("column names need a table; give it as the first argument")
     if "time" not in given and "time" in model._arguments:
         raise ValueError(f"{model.name} needs `time`")
-    if "time" not in given and (timed := [name for name in _NEED_TIMES if is_set(options.get(name))]):
-        raise ValueError(f"`{timed[0]}` needs `time`; give each curve's times")
+    if "time" not in given:
+        _check_needs_no_times(options)
     value = "mag" if "mag" in given else "flux"
     if value == "mag":
         options.pop("zero_point", None)
@@ -69,6 +68,17 @@ def table(model: BatchModel, options: dict[str, Any]) -> Table:
     _check_distinct(columns["id"], columns.get("band"))
     options.update({name: name for name in columns}, survey="none")
     return Table.from_columns(list(columns.items()))
+
+
+def _check_needs_no_times(options: dict[str, Any]) -> None:
+    """The times that stand in for missing ones only keep the values in order."""
+    timed = [name for name in (*OF_CURVES, "features") if is_set(options.get(name))]
+    # As text, which unlike an iterator can be read again.
+    options.update(encode({"view": options.get("view")}))
+    if "phase" in str(options.get("view")).lower():
+        timed.append("view")
+    if timed:
+        raise ValueError(f"`{timed[0]}` needs `time`; give each curve's times")
 
 
 def _each(name: str, arrays: Any, convert: Callable[[str, Any], Array]) -> list[Array]:
