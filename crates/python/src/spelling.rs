@@ -15,6 +15,7 @@ fn keyword(name: &str, value: Option<&str>) -> String {
     match value {
         None => format!("`{name}`"),
         Some(number) if number.parse::<f64>().is_ok_and(f64::is_finite) => format!("`{name}`={number}"),
-        Some(text) => format!("`{name}`={text:?}"),
+        // A value may come quoted for a shell.
+        Some(text) => format!("`{name}`={:?}", text.trim_matches('"')),
     }
 }

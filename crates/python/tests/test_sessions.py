@@ -14,6 +14,7 @@ import pytest
 from wheel_support import arguments, assert_same, our_model, peer_model, run_script
 
 CURVE = arguments("astromer1", (37,))
+HAS_VNNI = sys.platform == "linux" and "avx512_vnni" in Path("/proc/cpuinfo").read_text()
 
 
 @pytest.fixture
@@ -114,9 +115,11 @@ def test_offline_with_an_empty_cache(tmp_path, monkeypatch):
     ("name", "counts"),
     [("astromer2", (251,)), ("chronos2", (37,)), ("atat", (5, 9, 7, 6, 3, 4)), ("astra-clr", (9, 12, 5))],
 )
-def test_a_model_without_a_session_preprocesses_without_weights(name, counts):
+def test_a_model_without_a_session_preprocesses_without_weights(session_of, name, counts):
     model, curve = pickle.loads(pickle.dumps(our_model(name, None))), arguments(name, counts)
-    for field, expected in vars(peer_model(name, None).preprocess_lc(*curve)).items():
+    # Of the peer's classes, only ATAT looks at its session when it is built.
+    peer = peer_model(name, session_of(name) if name == "atat" else None)
+    for field, expected in vars(peer.preprocess_lc(*curve)).items():
         np.testing.assert_allclose(getattr(model.preprocess_lc(*curve), field), expected, rtol=1e-6, atol=4e-6)
     assert (model.name, model.precision) == (name, "float32")
     with pytest.raises(OSError, match="HF_HUB_OFFLINE"):
@@ -137,7 +140,7 @@ def test_the_precision_reaches_the_engine(bolt, bolt_file):
     assert pickle.loads(pickle.dumps(our_model("chronos-bolt-tiny", None, precision="INT8"))).precision == "int8"
 
 
-@pytest.mark.skipif("avx512_vnni" not in Path("/proc/cpuinfo").read_text(), reason="int8 needs AVX-512 VNNI")
+@pytest.mark.skipif(not HAS_VNNI, reason="int8 needs AVX-512 VNNI")
 def test_int8_is_near_float32_and_is_recorded(bolt, bolt_file):
     model = pickle.loads(pickle.dumps(our_model("chronos-bolt-tiny", bolt_file, precision="int8")))
     assert_same(model(CURVE[1]), bolt(CURVE[1]), 0.1)
