@@ -1,10 +1,12 @@
 """HATS in gives HATS out, and LSDB works with it."""
 
 import json
+import re
 import shutil
 
 import lsdb
 import numpy as np
+import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 from command_support import DATA, run
@@ -41,6 +43,37 @@ def test_lsdb_opens_cone_searches_and_cross_matches_the_output(tmp_path, options
     assert sorted(ours.cone_search(**cone).compute()["id"]) == sorted(inside * rows_per_object)
     matched = ours.crossmatch(source, radius_arcsec=1, suffixes=("_a", "_b"), suffix_method="all_columns").compute()
     assert len(matched) == len(rows) and (matched["ra_a"] == matched["ra_b"]).all()
+
+
+def test_lsdb_samples_sizes_and_sums_up_the_output(tmp_path, capsys):
+    run("embed", SKY, "-o", tmp_path / "out", "--bands", "r")
+    ours = lsdb.open_catalog(tmp_path / "out")
+    parts = [next(tmp_path.rglob(f"Norder={p.order}/*/Npix={p.pixel}.parquet")) for p in ours.get_healpix_pixels()]
+    rows = pyarrow.dataset.parquet_dataset(tmp_path / "out/dataset/_metadata").to_table()
+    ids = rows["id"].to_pylist()
+    assert len(set(ids)) == 131
+    sample = ours.random_sample(3, seed=1)
+    assert len(sample) == 3 and set(sample["id"]) <= set(ids)
+    assert ours.aggregate_column_statistics().loc["id", ["min_value", "max_value"]].tolist() == [min(ids), max(ids)]
+    by_pixel = ours.per_partition_statistics(include_columns=["id"], include_stats=["row_count"])
+    assert by_pixel["id: row_count"].tolist() == [pq.read_metadata(part).num_rows for part in parts]
+
+    file_kib = sum(part.stat().st_size for part in parts) / 1024
+    assert ours.est_size() == pytest.approx(file_kib, abs=1)
+    with pytest.warns(UserWarning, match="approximations"):
+        ours.estimate_size()
+    said = capsys.readouterr().out
+    vector_kib = len(rows["embedding"].drop_null()) * rows["embedding"].type.list_size * 4 / 1024
+    assert "131 results" in said and vector_kib < float(re.search(r"([\d.]+) KiB", said)[1]) < file_kib, said
+
+
+def test_a_source_catalogue_gets_a_warning_in_a_folder_only(tmp_path):
+    sky = copy_sky(tmp_path / "sky")
+    properties = sky / "hats.properties"
+    assert "source catalogue" not in run("embed", sky, "-o", tmp_path / "objects", "--bands", "r").stderr
+    properties.write_text(properties.read_text().replace("dataproduct_type=object", "dataproduct_type=source"))
+    assert "several pixels" in run("embed", sky, "-o", tmp_path / "out", "--bands", "r").stderr
+    assert "several pixels" not in run("embed", sky, "-o", tmp_path / "one.parquet", "--bands", "r").stderr
 
 
 def test_collections_pixel_folders_and_missing_partition_lists(tmp_path):

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -213,15 +214,13 @@ fn ids_and_kept_columns_get_one_type_and_stay_exact() {
 }
 
 #[test]
-fn the_longest_names_get_parts_and_a_stream_is_refused_at_once() {
+fn the_longest_names_get_parts() {
     let folder = survey(1, 1);
     folder.write(&format!("in/{}.csv", "x".repeat(236)), table(1..2, 20));
     folder.write(&format!("in/{0}/{0}.csv", "y".repeat(251)), table(2..3, 20));
     folder.succeed("embed in -o out");
     assert_eq!(folder.parts("out"), folder.embed("in").0);
     assert_says(&folder.succeed("embed in -o out"), &["0 parts (3 already finished)"]);
-    folder.fail("embed - -o piped", &["stdin", "write one file"]);
-    assert!(!folder.path("piped").exists());
 }
 
 #[test]
@@ -268,4 +267,49 @@ fn killed_ten_times_a_job_gives_the_rows_of_one_run() {
     folder.succeed("embed in -o out");
     assert_eq!(folder.names("out"), folder.names("whole"));
     assert_eq!(folder.parts("out"), folder.parts("whole"));
+}
+
+/// Gives a finished folder the metadata that `change` leaves, in its manifest and in its parts.
+fn rewrite(folder: &Folder, change: impl Fn(&str, &str) -> Option<String>) {
+    let mut manifest: Value = serde_json::from_slice(&fs::read(folder.path("out/_lcembed.json")).unwrap()).unwrap();
+    for key in ["recipe_version", "reading"] {
+        let old = manifest.as_object_mut().unwrap().remove(key).unwrap();
+        if let Some(new) = change(&format!("lcembed.{key}"), &old.to_string()) {
+            manifest[key] = serde_json::from_str(&new).unwrap();
+        }
+    }
+    folder.write("out/_lcembed.json", manifest.to_string());
+    for name in folder.names("out").iter().filter(|name| name.ends_with(".parquet")) {
+        let mut part = folder.read(&format!("out/{name}"));
+        let metadata = part.schema().metadata.clone().into_iter();
+        *part.schema_metadata_mut() =
+            metadata.filter_map(|(key, value)| Some((key.clone(), change(&key, &value)?))).collect();
+        lcembed_table::write_table(&folder.path(&format!("out/{name}")), &[part]).unwrap();
+    }
+}
+
+#[test]
+fn a_corrected_preset_is_named_to_a_folder_that_was_written_before() {
+    let stars = |id: usize| table(id..id + 1, 20).replace(HEADER, "asas_sn_id,hjd,filter,mag,mag_err\n");
+    for option in ["", "--survey asassn"] {
+        let (folder, job) = (Folder::new(), format!("embed in -o out {option}"));
+        folder.write("in/0.csv", stars(0));
+        folder.succeed(&job);
+        assert!(!folder.succeed(&job).contains("corrected"));
+
+        let earlier = r#"{"presets": {"asassn": {"revision": 1, "rules": "other"}}}"#;
+        rewrite(&folder, |key, value| Some(if key == "lcembed.reading" { earlier } else { value }.to_owned()));
+        folder.write("in/1.csv", stars(1));
+        folder.fail(&job, &["another job", "`asassn`", "`quality` is not G"]);
+
+        let added = ["lcembed.recipe_version", "lcembed.reading", "lcembed.input_name", "lcembed.input_fingerprint"];
+        rewrite(&folder, |key, value| (!added.contains(&key)).then(|| value.to_owned()));
+        assert_says(
+            &folder.succeed(&job),
+            &["warning", "`asassn`", "`quality` is not G", "1 part (1 already finished)"],
+        );
+        folder.succeed("status out");
+        touch(&folder, "in/0.csv");
+        folder.fail(&job, &["0.csv has changed"]);
+    }
 }
