@@ -123,3 +123,10 @@ def test_what_cannot_be_read_says_why(tmp_path):
     assert "without its schema" in said(b"\0\0\0\2\xc0" + (tmp_path / "bare").read_bytes())
     chain = record("link", mjd="double", mag="float", next=["null", "link"])
     assert "Avro" in said(write(tmp_path / "chain", [{"mjd": 1.0, "mag": 1.0, "next": None}], chain).read_bytes())
+
+
+def test_a_schema_that_doubles_at_every_level_is_refused(tmp_path):
+    kind = record("level0", mjd="double", mag="float")
+    for level in range(1, 30):
+        kind = record(f"level{level}", a=kind, b=f"level{level - 1}")
+    assert "--max-columns" in run("inspect", write(tmp_path / "in", [], kind), fails=True).stderr

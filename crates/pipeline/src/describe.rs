@@ -1,7 +1,7 @@
 //! A report of what was read, in words.
 
 use indicatif::HumanCount;
-use lcembed_catalog::{Layout, Report};
+use lcembed_catalog::{Layout, Report, escaped};
 
 const MOST_SHOWN: usize = 20;
 
@@ -78,7 +78,8 @@ pub fn observations(report: &Report) -> Vec<String> {
     lines.extend(report.dropped.iter().map(|(reason, number)| format!("  {}: {reason}", count(*number))));
     lines.extend(negative(report));
     if !report.other_bands.is_empty() {
-        let bands = report.other_bands.iter().map(|(band, number)| format!("{} in `{band}`", count(*number)));
+        let bands =
+            report.other_bands.iter().map(|(band, number)| format!("{} in `{}`", count(*number), escaped(band)));
         lines.push(format!("left out, in bands that are not embedded: {}", list(bands)));
     }
     lines

@@ -1,4 +1,5 @@
-//! Any bytes as an input file: the text, ECSV and FITS readers, the choice of columns and the grouping.
+//! Any bytes as an input file: every text layout, FITS, VOTable and Avro, the choice of columns and the grouping.
+//! `../tests/samples` is a corpus to start from.
 #![no_main]
 
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use arrow_schema::{DataType, Field};
 use percent_encoding::percent_decode_str;
 
 use crate::Input;
-use crate::error::{Fault, Parsed};
+use crate::error::{Fault, Parsed, escaped};
 use crate::names::{Tiers, key, split_unit};
 use crate::table::{Likeness, Table, TimeFormat, UNIT, UNTYPED};
 use crate::units::{bare_unit, origin_in};
@@ -18,7 +18,7 @@ const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Column {
-    /// The dotted name.
+    /// The dotted name, with control characters escaped, as messages give it.
     pub name: String,
     /// The fields from the top of the table down.
     pub path: Vec<String>,
@@ -53,6 +53,7 @@ impl Column {
         let name = path.join(".");
         let (scope, key) = split_name(&name);
         let unit = split_unit(&name).1.map(str::to_owned);
+        let name = if name.contains(char::is_control) { escaped(&name) } else { name };
         Self {
             name,
             path,
@@ -82,9 +83,9 @@ impl Column {
         matches!(self.source, Source::Stored { .. })
     }
 
-    /// The name, cut short and with control characters escaped, for a message.
+    /// The name, cut short for a message.
     pub(super) fn shown_name(&self) -> String {
-        self.name.chars().take(60).flat_map(char::escape_debug).collect()
+        escaped(&self.name)
     }
 
     /// The type, with its lists, for a message.

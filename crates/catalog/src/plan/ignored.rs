@@ -6,6 +6,7 @@ use crate::ReadOptions;
 use crate::table::Likeness;
 
 const FLAG_ENDINGS: [&str; 4] = ["flag", "flags", "quality", "qual"];
+const ID_NAMES: [&str; 7] = ["source", "sn", "obj", "designation", "tic", "kic", "epic"];
 const FLAG_NAMES: [&str; 4] = ["dq", "bad", "isbad", "flg"];
 
 fn is_used(column: &Column, parts: &[Part], options: &ReadOptions, columns: &Columns) -> bool {
@@ -19,6 +20,8 @@ pub(super) fn flags(columns: &Columns, parts: &[Part], options: &ReadOptions) ->
     let is_flag = |column: &&Column| {
         let key = column.key.as_str();
         let is_named = FLAG_ENDINGS.iter().any(|ending| key.ends_with(ending)) || FLAG_NAMES.contains(&key);
+        // CDS calls the flags of `mag` `f_mag` and `q_mag`.
+        let is_named = is_named || key.strip_prefix(['f', 'q']) == Some(&value.key);
         is_named && column.is_stored() && column.scope == value.scope && column.depth == value.depth
     };
     let flags: Vec<_> = columns.all.iter().filter(is_flag).collect();
@@ -40,8 +43,10 @@ pub(super) fn flags(columns: &Columns, parts: &[Part], options: &ReadOptions) ->
 
 /// For a file that is read as one object: a column that may tell objects apart.
 pub(super) fn id(columns: &Columns, parts: &[Part]) -> Option<Warning> {
-    let could_be =
-        |column: &&Column| (column.key.ends_with("id") || column.key.ends_with("name")) && !column.is_keyword();
+    let could_be = |column: &&Column| {
+        let key = column.key.as_str();
+        (key.ends_with("id") || key.ends_with("name") || ID_NAMES.contains(&key)) && !column.is_keyword()
+    };
     let is_band = |column: &&Column| parts.iter().flat_map(|part| &part.band).any(|band| band.name == column.name);
     let name = columns.all.iter().filter(could_be).find(|column| !is_band(column))?.shown_name();
     Some(("id", format!("it is read as one object; if `{name}` tells objects apart, pass ‹id={name}›")))

@@ -225,6 +225,13 @@ fn unlisted<'a>(columns: &'a Columns, survey: &'a Survey, options: &ReadOptions)
     let times = options.time.as_deref().map_or_else(|| preset_times.chain(usual_times).collect(), |name| vec![name]);
     let search = Search { columns, times };
     let mut found = Recognised { survey, curve: None, others: Vec::new(), parts: Vec::new(), is_by_position: false };
+    let asked = options.mag.as_ref().or(options.flux.as_ref());
+    if asked.is_some_and(|name| columns.named(name).next().is_none()) {
+        found.parts = wide::in_columns(columns, options)?;
+        if !found.parts.is_empty() {
+            return Ok(found);
+        }
+    }
     let (values, is_flux) = match (&options.mag, &options.flux) {
         (Some(name), _) => (search.given(name, "‹mag›")?, false),
         (None, Some(name)) => (search.given(name, "‹flux›")?, true),

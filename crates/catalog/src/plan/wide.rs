@@ -65,18 +65,25 @@ fn by_word<'a>(columns: &'a Columns, word: &str, options: &ReadOptions) -> Parse
         let Some(time) = time.filter(|time| time.depth == value.depth && (error.is_some() || !word.is_empty())) else {
             continue;
         };
+        if let Some(twin) = parts.iter().find(|part: &&Found<'_>| part.band == Some(band)) {
+            return Err(columns.ambiguous(&[twin.value, value], "‹mag› or ‹flux›"));
+        }
         parts.push(Found { band: Some(band), error, ..Found::unlisted(time, value, word == "flux") });
     }
     Ok(parts)
 }
 
-/// The parts of a table with a column for each band; none if it is no such table.
+/// The parts of a table with a column for each band; none if it is no such table. The options may pick its fluxes.
 pub(super) fn in_columns<'a>(columns: &'a Columns, options: &ReadOptions) -> Parsed<Vec<Found<'a>>> {
     // Where a column gives each row's band, `gmag` is a catalogue's mean.
     if names::BAND.iter().copied().flatten().any(|name| columns.named(name).next().is_some()) {
         return Ok(Vec::new());
     }
+    let asked = options.mag.as_deref().or(options.flux.as_deref());
     for (word, fewest) in [("mag", 1), ("flux", 1), ("", 2)] {
+        if asked.is_some_and(|name| name != word || options.flux.is_some() != (word == "flux")) {
+            continue;
+        }
         let parts = by_word(columns, word, options)?;
         if parts.len() >= fewest {
             return Ok(parts);

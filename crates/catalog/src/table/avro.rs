@@ -3,19 +3,21 @@
 //! arrow-avro decodes the records. The blocks are framed here, since its own reader takes a file that is cut inside a
 //! block for a whole one, and never returns from a block with too low a count.
 
+use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 
 use arrow_avro::compression::CompressionCodec;
 use arrow_avro::reader::{Decoder, DecoderMode, ReaderBuilder, read_header_info};
 use arrow_avro::schema::{Fingerprint, FingerprintAlgorithm, SchemaStore};
 use arrow_schema::ArrowError;
+use serde_json::Value;
 
-use super::{Batch, Table};
-use crate::error::{Fault, Parsed, decode};
+use super::{BATCH_BYTES, BATCH_VALUES, Batch, Table};
+use crate::Limits;
+use crate::error::{Fault, InputFault, Parsed, decode};
+use crate::memory::ensure_room;
 
 const FORMAT: &str = "Avro";
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 1 << 20;
 /// Writers close a block at some 64 kB, or after one record.
 const BLOCK_BYTES: usize = 256 << 20;
 
@@ -30,19 +32,44 @@ struct Records {
     left: u64,
 }
 
-pub(super) fn open(bytes: Box<dyn Read + Send>) -> Parsed<Table> {
+pub(super) fn open(bytes: Box<dyn Read + Send>, limits: Limits) -> Parsed<Table> {
     let mut file = BufReader::new(bytes);
     let header = decode(FORMAT, || read_header_info(&mut file))?;
     let codec = decode(FORMAT, || header.compression())?;
+    let schema = decode(FORMAT, || header.writer_schema())?;
+    let fields = count_fields(&decode(FORMAT, || serde_json::from_str(&schema.json_string))?, &mut HashMap::new());
+    if fields > limits.columns {
+        return Err(Fault::over_limit(fields, "columns", limits.columns, "‹max_columns›"));
+    }
     let decoder = decode(FORMAT, || -> Result<_, ArrowError> {
         let mut schemas = SchemaStore::new_with_type(FingerprintAlgorithm::Id);
-        schemas.set(Fingerprint::Id(0), header.writer_schema()?)?;
-        let builder = ReaderBuilder::new().with_writer_schema_store(schemas).with_batch_size(BATCH_ROWS);
+        schemas.set(Fingerprint::Id(0), schema)?;
+        let builder = ReaderBuilder::new().with_writer_schema_store(schemas).with_batch_size(BATCH_VALUES);
         builder.with_decoder_mode(DecoderMode::UnframedDatum).build_decoder()
     })?;
     let schema = decoder.schema();
     let mut records = Records { file, codec, sync: header.sync(), decoder, block: Vec::new(), next: 0, left: 0 };
     Ok(Table::new(FORMAT, schema, move |_| Ok(Box::new(std::iter::from_fn(move || records.batch().transpose())))))
+}
+
+/// The fields of a schema once its named types are written out, which may double it at every level.
+fn count_fields<'a>(schema: &'a Value, named: &mut HashMap<&'a str, usize>) -> usize {
+    let short = |name: &'a str| name.rsplit('.').next().unwrap_or(name);
+    match schema {
+        Value::String(name) => named.get(short(name)).copied().unwrap_or(0),
+        Value::Array(parts) => parts.iter().fold(0, |sum, part| sum.saturating_add(count_fields(part, named))),
+        Value::Object(keys) => {
+            let own = keys.get("fields").and_then(Value::as_array).map(Vec::len);
+            let inner = ["fields", "type", "items", "values"].into_iter().filter_map(|key| keys.get(key));
+            let count = inner.fold(own.unwrap_or(0), |sum, part| sum.saturating_add(count_fields(part, named)));
+            if let Some(name) = own.and(keys.get("name")).and_then(Value::as_str) {
+                let known = named.entry(short(name)).or_default();
+                *known = count.max(*known);
+            }
+            count
+        }
+        _ => 0,
+    }
 }
 
 fn corrupt(cause: &str) -> Fault {
@@ -54,7 +81,8 @@ fn unreadable(error: io::Error) -> Fault {
 }
 
 fn too_large() -> Fault {
-    Fault::new(format!("it has a block of over {} MiB, which is the limit; write smaller blocks", BLOCK_BYTES >> 20))
+    let problem = format!("it has a block of over {} MiB, which is the limit; write smaller blocks", BLOCK_BYTES >> 20);
+    Fault::of_kind(InputFault::OverLimit, problem)
 }
 
 fn unpack(packed: impl Read) -> Parsed<Vec<u8>> {
@@ -123,6 +151,8 @@ impl Records {
         if records > self.block.len() as u64 {
             return Err(corrupt("a block counts more records than bytes"));
         }
+        // A byte may stand for a whole number, in a buffer that grows by doubling.
+        ensure_room(16 * self.block.len())?;
         (self.next, self.left) = (0, records);
         Ok(true)
     }

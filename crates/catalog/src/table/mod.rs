@@ -2,6 +2,7 @@
 
 mod avro;
 mod batch;
+mod big_endian;
 mod declared;
 mod fits;
 mod ipc;
@@ -22,6 +23,9 @@ use flate2::bufread::MultiGzDecoder;
 use crate::error::{Fault, InputFault, Parsed};
 use crate::input::Blob;
 use crate::{Input, ReadOptions};
+
+/// About how many bytes of a file make a batch, where its rows are long.
+const BATCH_BYTES: usize = 1 << 20;
 
 pub(crate) struct Table {
     pub format: &'static str,
@@ -102,7 +106,7 @@ impl Table {
         } else if start.starts_with(b"SIMPLE  =") {
             fits::open(input, contents.unpacked()?, options)
         } else if start.starts_with(b"Obj\x01") {
-            avro::open(contents.stream())
+            avro::open(contents.stream(), options.limits)
         } else if votable::is_xml(start) {
             votable::open(&contents, options)
         } else if input.file_name().ends_with(".avro") && start.contains(&0) {

@@ -7,11 +7,8 @@ use arrow_array::{ArrayRef, LargeListArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
-use super::{Batch, Table, UNIT, UNTYPED};
+use super::{BATCH_BYTES, BATCH_VALUES, Batch, Table, UNIT, UNTYPED};
 use crate::error::{Fault, Parsed, quoted};
-
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 1 << 20;
 
 /// A field of text that may spell numbers, or of lists of such text.
 pub(super) fn field(name: &str, unit: Option<&str>, is_array: bool) -> Field {
@@ -89,7 +86,7 @@ pub(super) fn table(
             let column = |index| roots.binary_search(&index).ok().map(|_| (LargeStringBuilder::new(), vec![0]));
             let columns = (0..count).map(column).collect();
             let mut cells = Cells { columns, rows: 0, bytes: 0, lines: Vec::new(), warning: None };
-            while has_more && cells.rows < BATCH_ROWS && cells.bytes < BATCH_BYTES {
+            while has_more && cells.rows < BATCH_VALUES && cells.bytes < BATCH_BYTES {
                 // After a fault there is no more.
                 has_more = false;
                 has_more = read_row(&mut cells)?;

@@ -177,8 +177,24 @@ fn a_column_or_a_struct_for_each_band_is_read_in_one_run() {
         );
         assert_eq!(folder.inspect("in.csv --bands R")["kept_value_sum"], 18.0);
     }
+    let both = Folder::with("mjd,g_mag,g_flux,r_mag,r_flux\n59000,17,100,18,40\n");
+    assert_eq!(both.inspect("in.csv --flux flux")["kept_value_sum"], 140.0);
+    assert_eq!(both.inspect("in.csv --mag r_mag")["kept_value_sum"], 18.0);
+    Folder::with("mjd,gmag,mag_g\n59000,17,17\n").fail("inspect in.csv", &["`gmag` or `mag_g`"]);
+    assert_says(&warnings("Source,MJD,Gmag\n1,59000,17\n", ""), &["--id Source"]);
     for contents in ["mjd,counts,z,z_err\n59000,5,0.1,0.01", "mjd,band,counts,gmag,rmag\n59000,g,5,17,18"] {
         Folder::with(contents).fail("inspect in.csv", &["--mag or --flux"]);
+    }
+}
+
+#[test]
+fn names_and_labels_cannot_steer_the_terminal() {
+    let folder =
+        Folder::with("mjd,mag (\x1b[2J),err (\x1b[2J),x\x1b[2J_flag,band\n59000,17,1,0,\x1b[2J\n59000,17,1,0,g\n");
+    for line in ["embed in.csv -o out.parquet --bands g", "inspect in.csv --time when"] {
+        let output = folder.run(line);
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(said.contains("mag (\\u{1b}[2J)") && !said.contains('\x1b'), "{said}");
     }
 }
 

@@ -12,6 +12,7 @@ use arrow_schema::{DataType, Field};
 
 use super::{FORMAT, FitsTable, keyword};
 use crate::error::{Fault, Parsed, quoted};
+use crate::table::big_endian::{float, integer, text, unsigned};
 use crate::table::{TimeFormat, UNIT};
 
 /// The values of `TCTYPn` that make a column one of times (section 9.2.1).
@@ -189,24 +190,6 @@ impl Column {
         }
         self.element.decode(&bytes)
     }
-}
-
-fn unsigned(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
-/// Only one-byte integers have no sign.
-fn integer(bytes: &[u8]) -> i64 {
-    let unused = if bytes.len() == 1 { 0 } else { 64 - 8 * bytes.len() };
-    (unsigned(bytes) << unused) as i64 >> unused
-}
-
-fn float(bytes: &[u8]) -> f64 {
-    if bytes.len() == 4 { f64::from(f32::from_bits(unsigned(bytes) as u32)) } else { f64::from_bits(unsigned(bytes)) }
-}
-
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).trim().to_owned()
 }
 
 impl Element {

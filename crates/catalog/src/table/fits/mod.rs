@@ -13,8 +13,8 @@ use fitsio_pure::hdu::{Hdu, HduInfo, parse_fits_headers};
 use fitsio_pure::header::Card;
 use fitsio_pure::value::Value;
 
-use super::{BATCH_VALUES, Batch, Table};
-use crate::error::{Fault, Parsed, decode};
+use super::{BATCH_BYTES, BATCH_VALUES, Batch, Table};
+use crate::error::{Fault, InputFault, Parsed, decode};
 use crate::input::Blob;
 use crate::names::KnownNames;
 use crate::{Input, Limits, ReadOptions};
@@ -22,7 +22,6 @@ use crate::{Input, Limits, ReadOptions};
 const FORMAT: &str = "FITS";
 /// The standard's limit on axes, and on columns.
 const MOST_AXES: i64 = 999;
-const BATCH_BYTES: usize = 1 << 20;
 
 /// One table extension.
 struct FitsTable {
@@ -83,7 +82,7 @@ impl FitsTable {
         let parsed = decode(FORMAT, || parse_fits_headers(blob.len() as usize, read_at));
         if let Some(card) = too_many {
             let problem = format!("its header has {card}, and FITS allows 0 to {MOST_AXES}; copy or write it again");
-            return Err(Fault::new(problem));
+            return Err(Fault::of_kind(InputFault::OverLimit, problem));
         }
         let hdus = parsed?.hdus;
         let known = KnownNames::new(options);
@@ -141,7 +140,7 @@ pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<T
         return Ok(pair.into_table(fits));
     }
     let schema = Arc::new(Schema::new(fits.columns.iter().map(|column| column.field.clone()).collect::<Vec<_>>()));
-    let (keywords, rivals) = (fits.keywords.clone(), fits.rivals);
+    let (keywords, rivals, rows) = (fits.keywords.clone(), fits.rivals, fits.rows);
     let mut table = Table::new(FORMAT, schema.clone(), move |selection| {
         let (roots, step) = (selection.roots.clone(), fits.batch_rows());
         Ok(Box::new((0..fits.rows).step_by(step).map(move |first| {
@@ -152,6 +151,7 @@ pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<T
         })))
     });
     table.keywords = keywords;
+    table.rows = Some(rows);
     if rivals > 0 {
         table.warnings.push(("extensions", format!("only the first of {} light-curve tables is read", rivals + 1)));
     }

@@ -8,9 +8,10 @@ use crate::error::{Parsed, quoted};
 use crate::table::{Table, TimeFormat};
 use crate::units::origin_in;
 
+/// `Byte-by-byte Description of file`; journals also write `Byte-to-byte`.
 pub(super) fn starts_columns(line: &str) -> bool {
-    const HEADING: &str = "byte-by-byte description";
-    line.get(..HEADING.len()).is_some_and(|start| start.eq_ignore_ascii_case(HEADING))
+    let start = line.get(..26).unwrap_or(line).to_ascii_lowercase();
+    start.starts_with("byte-") && start.contains("-byte description")
 }
 
 fn is_rule(line: &str) -> bool {

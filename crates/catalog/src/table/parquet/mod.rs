@@ -34,7 +34,7 @@ pub(super) fn open(blob: Blob, limits: Limits) -> Parsed<Table> {
     // astropy keeps units in a header like ECSV's.
     if let Some(yaml) = schema.metadata().get("table_meta_yaml") {
         let declared = Declarations::parse(yaml.lines());
-        let fields = schema.fields().iter().map(|field| declared.with_unit(field.as_ref().clone()));
+        let fields = schema.fields().iter().map(|field| declared.describe(field.as_ref().clone()));
         schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     }
     let rows = total_rows(metadata.metadata().row_groups())?;

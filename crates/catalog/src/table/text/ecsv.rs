@@ -117,7 +117,7 @@ impl Declarations {
     }
 
     /// `field`, with what is declared about it.
-    pub fn with_unit(&self, mut field: Field) -> Field {
+    pub fn describe(&self, mut field: Field) -> Field {
         if let Some(unit) = self.get(field.name(), "unit") {
             field.metadata_mut().insert(UNIT.to_owned(), unit.to_owned());
         }

@@ -11,17 +11,16 @@ mod rows;
 mod structure;
 mod unnamed;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::Schema;
 use blocks::Blocks;
 use columns::{Use, Wanted};
 pub(super) use ecsv::Declarations;
 use lines::{Lines, WHITESPACE};
 use rows::RowFormat;
 
-use super::{Contents, Stretch, Table, UNIT, UNTYPED};
+use super::{Contents, Stretch, Table, UNTYPED, spelt};
 use crate::ReadOptions;
 use crate::error::Parsed;
 use crate::names::KnownNames;
@@ -31,14 +30,11 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<Table> {
     let header =
         header::find(&mut Lines::new(&contents, limits.line_bytes), &KnownNames::new(options), limits.columns)?;
     let field = |(index, name): (usize, &String)| {
-        let mut metadata = HashMap::new();
-        if header.declared.get(name, "datatype") != Some("string") {
-            metadata.insert(UNTYPED.to_owned(), String::new());
+        let mut field = spelt::field(name, header.units.get(index).map(String::as_str), header.is_array[index]);
+        if header.declared.get(name, "datatype") == Some("string") {
+            field.metadata_mut().remove(UNTYPED);
         }
-        metadata.extend(header.units.get(index).map(|unit| (UNIT.to_owned(), unit.clone())));
-        let list = || DataType::LargeList(Arc::new(Field::new_list_field(DataType::LargeUtf8, true)));
-        let data_type = if header.is_array[index] { list() } else { DataType::LargeUtf8 };
-        header.declared.with_unit(Field::new(name, data_type, true).with_metadata(metadata))
+        header.declared.describe(field)
     };
     let schema = Arc::new(Schema::new(header.names.iter().enumerate().map(field).collect::<Vec<_>>()));
     let format = match header.delimiter {

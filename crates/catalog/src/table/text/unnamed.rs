@@ -14,9 +14,9 @@ pub(super) fn likenesses(rows: &[Vec<String>]) -> Vec<(usize, Likeness)> {
     let number = |cell: &String| cell.replace(',', ".").parse::<f64>().ok();
     // Some rows may hold sentinels.
     let most = |found: usize| 2 * found > rows.len();
-    // An id repeats, and neither it nor a row's number has a fraction.
-    let changes = cells(0).zip(cells(0).skip(1)).filter(|(a, b)| a != b).count();
-    let are_times = most(changes + 1) && cells(0).any(|cell| cell.contains(['.', ',']) && number(cell).is_some());
+    // Neither an id nor a row's number has a fraction, and a position does not change.
+    let changes = rows.len() == 1 || cells(0).any(|cell| *cell != rows[0][0]);
+    let are_times = changes && cells(0).any(|cell| cell.contains(['.', ',']) && number(cell).is_some());
     // Estimates by eye have no error.
     let is_error =
         |cell: &&String| is_missing(cell) || number(cell).is_some_and(|error| MAGNITUDE_ERRORS.contains(&error));

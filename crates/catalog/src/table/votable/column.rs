@@ -5,8 +5,13 @@ use arrow_schema::Field;
 use super::FORMAT;
 use super::xml::{Attributes, Xml};
 use crate::error::{Fault, Parsed, quoted};
+use crate::memory::ensure_room;
 use crate::table::UNTYPED;
+use crate::table::big_endian::{float, integer, text, unsigned};
 use crate::table::spelt::{self, Cells};
+
+/// What an element may take as text, with its offset and room to grow.
+const SPELT_BYTES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -82,6 +87,7 @@ impl Column {
         if !self.is_array {
             return self.push(index, text, out);
         }
+        ensure_room(text.len() * SPELT_BYTES)?;
         for word in text.split_whitespace() {
             if self.kind == Kind::Bit {
                 word.chars().try_for_each(|bit| out.push(index, bit.encode_utf8(&mut [0; 4])))?;
@@ -103,9 +109,11 @@ impl Column {
         if !out.wants(index) {
             return Ok(());
         }
+        ensure_room(count * SPELT_BYTES)?;
         match self.kind {
             _ if is_null => self.push_text(index, "", out),
-            Kind::Text => self.push(index, text(bytes, self.width).trim(), out),
+            Kind::Text if self.width == 1 => self.push(index, &text(bytes), out),
+            Kind::Text => self.push(index, utf16(bytes).trim(), out),
             // Writers differ in which bit of the byte they set for one alone.
             Kind::Bit if !self.is_array => out.push(index, if bytes[0] == 0 { "0" } else { "1" }),
             Kind::Bit => (0..count)
@@ -119,26 +127,16 @@ impl Column {
         match (self.kind, self.width) {
             (Kind::Boolean, _) if bytes[0].is_ascii_alphanumeric() => char::from(bytes[0]).to_string(),
             (Kind::Boolean, _) => String::new(),
-            (Kind::Float, 4) => format!("{:?}", f32::from_bits(unsigned(bytes) as u32)),
-            (Kind::Float, _) => format!("{:?}", f64::from_bits(unsigned(bytes))),
-            (Kind::Integer, 1) => bytes[0].to_string(),
-            (Kind::Integer, 2) => (unsigned(bytes) as i16).to_string(),
-            (Kind::Integer, 4) => (unsigned(bytes) as i32).to_string(),
-            (Kind::Integer, _) => (unsigned(bytes) as i64).to_string(),
+            (Kind::Float, 4) => format!("{:?}", float(bytes) as f32),
+            (Kind::Float, _) => format!("{:?}", float(bytes)),
+            (Kind::Integer, _) => integer(bytes).to_string(),
             _ => "a complex number".to_owned(),
         }
     }
 }
 
-fn unsigned(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
 /// Text ends at a zero.
-fn text(bytes: &[u8], width: usize) -> String {
-    if width == 1 {
-        return String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned();
-    }
+fn utf16(bytes: &[u8]) -> String {
     let units: Vec<_> = bytes.chunks_exact(2).map(|pair| unsigned(pair) as u16).take_while(|unit| *unit != 0).collect();
     String::from_utf16_lossy(&units)
 }
