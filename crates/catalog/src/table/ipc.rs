@@ -12,12 +12,24 @@ use crate::input::{BatchStream, Blob};
 
 const FORMAT: &str = "Arrow";
 
-pub(super) fn open_file(blob: Blob) -> Parsed<Table> {
-    // The decoder allocates the footer's declared length before it looks.
-    let tail = blob.bytes(blob.len().saturating_sub(10), blob.len().min(10) as usize)?;
-    if tail.first_chunk().is_none_or(|length| u64::from(u32::from_le_bytes(*length)) > blob.len()) {
-        return Err(Fault::corrupt(FORMAT, "it has no footer"));
+/// The decoder allocates what the footer declares before it looks at the file.
+fn check_lengths(blob: &Blob) -> Parsed<()> {
+    let no_footer = || Fault::corrupt(FORMAT, "it has no footer");
+    // The footer's length and the magic bytes.
+    let end = blob.len().checked_sub(10).ok_or_else(no_footer)?;
+    let length = blob.bytes(end, 4)?.first_chunk().map_or(0, |length| u32::from_le_bytes(*length));
+    let footer = blob.bytes(end.checked_sub(length.into()).ok_or_else(no_footer)?, length as usize)?;
+    let footer = arrow_ipc::root_as_footer(&footer).map_err(|_| no_footer())?;
+    let fits = |length: i64| u64::try_from(length).is_ok_and(|length| length <= blob.len());
+    let mut blocks = [footer.dictionaries(), footer.recordBatches()].into_iter().flatten().flatten();
+    if blocks.all(|block| fits(block.metaDataLength().into()) && fits(block.bodyLength())) {
+        return Ok(());
     }
+    Err(Fault::corrupt(FORMAT, "a batch is longer than the file"))
+}
+
+pub(super) fn open_file(blob: Blob) -> Parsed<Table> {
+    check_lengths(&blob)?;
     let schema = decode(FORMAT, || FileReader::try_new(blob.cursor(0), None))?.schema();
     Ok(Table::new(FORMAT, schema, move |selection| {
         Ok(decoded(decode(FORMAT, || FileReader::try_new(blob.cursor(0), Some(selection.roots.clone())))?))

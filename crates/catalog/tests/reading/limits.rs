@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use arrow_array::types::Float64Type;
 use arrow_array::{ArrayRef, Int64Array, ListArray, RecordBatch};
-use arrow_ipc::writer::StreamWriter;
+use arrow_ipc::writer::{FileWriter, StreamWriter};
 use lcembed_catalog::{InputFault, ReadOptions, Reader};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Encoding;
+use parquet::file::properties::WriterProperties;
 
 use crate::support::*;
 
@@ -48,6 +51,40 @@ fn columns_nested_too_deeply_are_refused() {
     let footer = [&b"\x15\x02\x19\xfc\xa1\x9c\x01"[..], &group.repeat(20_000), leaf, b"\x16\x00\x19\x0c\x00"].concat();
     let bytes = [&b"PAR1"[..], &footer, &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
     assert_fails(read(&file("in.parquet", bytes)), InputFault::OverLimit, &["20000 levels", "limit is 64"]);
+}
+
+#[test]
+fn delta_encoded_text_is_read_unless_it_declares_too_many_lengths() {
+    let rows = batch(&(0..300).map(|at| (1, ["g", "zr", "i"][at % 3], 59_000.0, 17.0)).collect::<Vec<_>>());
+    for (encoding, lists) in [(Encoding::DELTA_LENGTH_BYTE_ARRAY, 1), (Encoding::DELTA_BYTE_ARRAY, 2)] {
+        let properties = WriterProperties::builder().set_dictionary_enabled(false);
+        let properties = properties.set_column_encoding("band".into(), encoding).build();
+        let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties)).unwrap();
+        writer.write(&rows).unwrap();
+        let mut bytes = writer.into_inner().unwrap();
+        assert_eq!(read(&file("in.parquet", bytes.clone())).unwrap().curves.len(), 3);
+        // Blocks of 128 values in 4 miniblocks, and then the count of 300.
+        let headers: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(b"\x80\x01\x04\xac\x02")).collect();
+        assert_eq!(headers.len(), lists);
+        bytes[headers[lists - 1] + 3..][..7].copy_from_slice(b"\xff\xff\xff\xff\xff\xff\x7f");
+        assert_fails(read(&file("in.parquet", bytes)), InputFault::Corrupt, &["lengths in a page"]);
+    }
+}
+
+#[test]
+fn an_arrow_file_with_a_batch_longer_than_itself_is_refused() {
+    let rows = batch(&[(1, "g", 59_000.0, 17.0)]);
+    let mut writer = FileWriter::try_new(Vec::new(), &rows.schema()).unwrap();
+    writer.write(&rows).unwrap();
+    let mut bytes = writer.into_inner().unwrap();
+    assert_eq!(read(&file("in.arrow", bytes.clone())).unwrap().curves.len(), 1);
+    let end = bytes.len() - 10;
+    let start = end - u32::from_le_bytes(*bytes[end..].first_chunk().unwrap()) as usize;
+    let block = arrow_ipc::root_as_footer(&bytes[start..end]).unwrap().recordBatches().unwrap().get(0).0;
+    // A block ends with the length of its body, in eight bytes.
+    let at = (start..end).find(|&at| bytes[at..].starts_with(&block)).unwrap();
+    bytes[at + 20] = 1;
+    assert_fails(read(&file("in.arrow", bytes)), InputFault::Corrupt, &["longer than the file"]);
 }
 
 #[test]

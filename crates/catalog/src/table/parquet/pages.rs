@@ -73,6 +73,7 @@ pub(super) struct ColumnPages {
     values_left: usize,
     is_text: bool,
     max_repetition: i16,
+    max_definition: i16,
 }
 
 impl ColumnPages {
@@ -82,6 +83,7 @@ impl ColumnPages {
             values_left: values_in(chunk),
             is_text: chunk.column_type() == Type::BYTE_ARRAY,
             max_repetition: chunk.column_descr().max_rep_level(),
+            max_definition: chunk.column_descr().max_def_level(),
         })
     }
 
@@ -90,10 +92,17 @@ impl ColumnPages {
         if page.is_data_page() {
             let left = self.values_left.checked_sub(count);
             self.values_left = left.ok_or_else(|| invalid("its pages hold more values than its footer says"))?;
-            // Delta-encoded lengths are unpacked for a whole page at once.
-            if matches!(page.encoding(), Encoding::DELTA_LENGTH_BYTE_ARRAY | Encoding::DELTA_BYTE_ARRAY) {
-                memory::ensure_room(16 * count).map_err(io::Error::from)?;
+            // The lengths of these texts are unpacked for a whole page at once.
+            let lists = match page.encoding() {
+                Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
+                Encoding::DELTA_BYTE_ARRAY => 2,
+                _ => return Ok(()),
+            };
+            let mut values = Thrift(self.after_levels(page).unwrap_or_default());
+            if !values.0.is_empty() && (0..lists).any(|_| skip_deltas(&mut values, count).is_none()) {
+                return Err(invalid("the lengths in a page are impossible"));
             }
+            memory::ensure_room(16 * count).map_err(io::Error::from)?;
         } else if count > 8 * bytes.len() {
             return Err(invalid("a dictionary has more entries than bytes"));
         } else if self.is_text {
@@ -107,6 +116,18 @@ impl ColumnPages {
             memory::ensure_room(3 * longest * BATCH_VALUES.min(self.values_left)).map_err(io::Error::from)?;
         }
         Ok(())
+    }
+
+    fn after_levels<'a>(&self, page: &'a Page) -> Option<&'a [u8]> {
+        let mut bytes = &page.buffer()[..];
+        if let Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } = page {
+            return bytes.get(*rep_levels_byte_len as usize + *def_levels_byte_len as usize..);
+        }
+        for _ in [self.max_repetition, self.max_definition].into_iter().filter(|&level| level > 0) {
+            let (length, rest) = bytes.split_first_chunk()?;
+            bytes = rest.get(u32::from_le_bytes(*length) as usize..)?;
+        }
+        Some(bytes)
     }
 
     /// The most values in one row, from the repetition levels alone: a level of 0 starts a row.
@@ -129,6 +150,26 @@ impl ColumnPages {
         }
         Ok(longest)
     }
+}
+
+/// Passes over a list of `DELTA_BINARY_PACKED` integers, if it declares no more than `most`.
+fn skip_deltas(bytes: &mut Thrift, most: usize) -> Option<()> {
+    let mut number = || usize::try_from(bytes.varint()?).ok();
+    let (block, miniblocks, count) = (number()?, number()?, number().filter(|count| *count <= most)?);
+    let miniblock = block.checked_div(miniblocks).filter(|values| *values > 0)?;
+    // The first value stands in the header, and each block starts with its least difference.
+    bytes.varint()?;
+    let mut left = count.saturating_sub(1);
+    while left > 0 {
+        bytes.varint()?;
+        for &width in bytes.0.split_off(..miniblocks)?.iter().take(left.div_ceil(miniblock)) {
+            // Some writers do not pad the last one.
+            let length = miniblock.checked_mul(width.into())? / 8;
+            bytes.0 = bytes.0.get(length..).unwrap_or_default();
+        }
+        left = left.saturating_sub(miniblock * miniblocks);
+    }
+    Some(())
 }
 
 /// Walks `count` levels of `width` bits in Parquet's hybrid of runs and packed bits, and tells of each run of equal

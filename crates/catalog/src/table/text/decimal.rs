@@ -1,4 +1,4 @@
-//! Short decimals such as `-17.25`, eight bytes at a time. They take a third of the time of the standard parser.
+//! Short decimals such as `-17.25`, eight bytes at a time.
 
 use std::ops::Range;
 
@@ -28,7 +28,7 @@ fn digits(bytes: &[u8], end: usize, count: usize) -> Option<(u64, Option<usize>)
     Some((fours.wrapping_mul((10_000 << 32) + 1) >> 32, decimals))
 }
 
-/// The number in `cell`, if it is a decimal of 2 to 16 bytes or a digit, after any minus, and not at the very start of
+/// The number in `cell`, if it is a decimal of at most 16 bytes after any minus, and not at the very start of
 /// `bytes`. With a point it has at most 15 digits, so both terms of the division are exact, and the result is rounded
 /// correctly.
 #[inline(always)]
