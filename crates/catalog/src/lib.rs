@@ -2,12 +2,13 @@
 //!
 //! A [`Catalog`] lists the files. Each is opened as a `table` of Arrow batches, a `plan` says which of its columns
 //! are the light curves, `extract` turns batches into pieces of objects, `group` joins the pieces, and a [`Reader`]
-//! hands out [`Chunk`]s of curves.
+//! hands out [`Chunk`]s of curves. `read_ahead` runs these stages side by side, and keeps their order.
 //!
 //! This crate serves the `lcembed` command and promises no stable API.
 
 mod cells;
 mod curves;
+mod discover;
 mod error;
 mod extract;
 mod group;
@@ -24,9 +25,10 @@ mod table;
 mod units;
 
 pub use curves::{BandGroup, Chunk, Reader, Row, fold_times};
+pub use discover::{Catalog, Hats, Partition};
 pub use error::{Error, InputFault, escaped, is_decoding};
 pub use extract::{ObjectColumns, needed_columns};
-pub use input::{Catalog, Hats, Input, Partition};
+pub use input::Input;
 pub use options::{Limits, ModelNeeds, ReadOptions, Share};
 pub use plain_table::read_columns;
 pub use plan::Layout;

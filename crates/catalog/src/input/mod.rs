@@ -1,8 +1,7 @@
 //! Where the bytes are.
 
 mod blob;
-mod discover;
-mod hats;
+mod listing;
 mod namesakes;
 mod remote;
 mod versions;
@@ -16,10 +15,10 @@ use std::time::UNIX_EPOCH;
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_schema::SchemaRef;
 pub(crate) use blob::{Blob, Cursor};
-pub(crate) use discover::files_of;
-pub use discover::{Catalog, Partition};
-pub use hats::Hats;
+pub(crate) use listing::{files_of, is_special, list, pixel_inputs};
+pub(crate) use namesakes::tell_apart;
 use remote::Remote;
+pub(crate) use remote::{Network, is_url, redacted};
 pub(crate) use versions::Versions;
 
 use crate::Error;
@@ -50,7 +49,7 @@ enum Place {
 }
 
 /// How many remote files are asked for before their turn.
-const OPENED_AHEAD: usize = 8;
+pub(crate) const OPENED_AHEAD: usize = 8;
 
 /// Endings of the files that are read from a folder, with or without `.gz`.
 const EXTENSIONS: [&str; 24] = [
@@ -78,7 +77,16 @@ impl Input {
         Self::new(name, Place::Held(Blob::memory(bytes.into())))
     }
 
-    fn local(path: PathBuf) -> Self {
+    /// Copies a pipe, which can be read only once.
+    pub(crate) fn spooled(name: &str, pipe: impl io::Read) -> io::Result<Self> {
+        Ok(Self::new(name, Place::Held(Blob::spooled(pipe)?)))
+    }
+
+    pub(crate) fn from_url(address: &str, network: Arc<Network>) -> io::Result<Self> {
+        Remote::connect(address, network).map(Self::remote)
+    }
+
+    pub(crate) fn local(path: PathBuf) -> Self {
         Self::new(&path.to_string_lossy(), Place::Local(path.clone()))
     }
 
@@ -104,6 +112,15 @@ impl Input {
     /// Whether a later run can find it again, and tell if it has changed.
     pub fn is_resumable(&self) -> bool {
         matches!(self.place, Place::Local(_) | Place::Remote(_) | Place::RemoteFolder(_))
+    }
+
+    pub(crate) fn is_remote_folder(&self) -> bool {
+        matches!(self.place, Place::RemoteFolder(_))
+    }
+
+    /// The query of its URL, which may hold a secret.
+    pub(crate) fn query(&self) -> Option<String> {
+        if let Place::Remote(remote) = &self.place { remote.query().map(str::to_owned) } else { None }
     }
 
     /// The folders above the file, then its name.
@@ -177,12 +194,12 @@ impl Input {
         })
     }
 
-    fn extension(&self) -> Option<String> {
+    pub(crate) fn extension(&self) -> Option<String> {
         split_extension(self.file_name()).1
     }
 
     /// Changes when the file does.
-    fn stamp(&self) -> io::Result<String> {
+    pub(crate) fn stamp(&self) -> io::Result<String> {
         match &self.place {
             Place::Local(path) => {
                 let meta = fs::metadata(path)?;
@@ -195,14 +212,14 @@ impl Input {
     }
 
     /// A server may refuse what it does not have, so only one that does not answer is a failure.
-    fn exists(&self) -> Result<bool, Error> {
+    pub(crate) fn exists(&self) -> Result<bool, Error> {
         match self.stamp().map_err(Fault::from) {
             Err(fault) if fault.io_kind() == Some(io::ErrorKind::TimedOut) => Err(self.fail(fault)),
             stamp => Ok(stamp.is_ok()),
         }
     }
 
-    fn join(&self, relative: &str) -> Self {
+    pub(crate) fn join(&self, relative: &str) -> Self {
         match &self.place {
             Place::Remote(remote) => Self::remote(remote.join(relative)),
             _ => Self::local(self.path().unwrap_or(Path::new("")).join(relative)),

@@ -24,7 +24,7 @@ fn groups<'a>(keys: impl Iterator<Item = &'a str>) -> Vec<Vec<usize>> {
     by_key.into_values().filter(|group| group.len() > 1).collect()
 }
 
-pub(super) fn tell_apart(inputs: &mut [Input]) {
+pub(crate) fn tell_apart(inputs: &mut [Input]) {
     // URLs that differ only in their queries. A query may hold a secret, so only its hash is shown.
     for index in groups(inputs.iter().map(Input::name)).concat() {
         let input = &mut inputs[index];

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use super::discover::{files_of, list, pixel_files};
-use super::{Input, OPENED_AHEAD, Partition, Place, remote};
+use super::Partition;
 use crate::error::{Fault, InputFault};
+use crate::input::{OPENED_AHEAD, files_of, is_url, list, pixel_inputs};
 use crate::table::Table;
-use crate::{Error, ReadOptions};
+use crate::{Error, Input, ReadOptions};
 
 const PROPERTIES: [&str; 2] = ["hats.properties", "properties"];
 const COLLECTION: &str = "collection.properties";
@@ -67,7 +67,7 @@ impl Hats {
         let Some(collection) = read_properties(&folder.join(COLLECTION))? else { return Self::open_catalogue(folder) };
         let primary = collection.get("hats_primary_table_url").map_or("", |name| name.trim_end_matches('/'));
         // A collection that was copied still names the place where it was built.
-        let is_elsewhere = remote::is_url(primary) || primary.starts_with('/');
+        let is_elsewhere = is_url(primary) || primary.starts_with('/');
         let inside = if is_elsewhere { primary.rsplit('/').next().unwrap_or_default() } else { primary };
         let problem = format!("hats_primary_table_url is `{primary}`, which is no catalogue here; name the catalogue");
         let found = Self::open_catalogue(&folder.join(inside.trim_start_matches("./")))?;
@@ -91,11 +91,7 @@ impl Hats {
         let suffix = properties.get("hats_npix_suffix").map_or(".parquet", String::as_str);
         let partition = |&pixel: &(u8, u64)| {
             let source = root.join(&pixel_path(pixel, suffix.trim_end_matches('/')));
-            let inputs = match &source.place {
-                _ if !suffix.ends_with('/') => vec![source.clone()],
-                Place::Remote(remote) => vec![Input::new(source.name(), Place::RemoteFolder(remote.clone()))],
-                _ => pixel_files(&source)?,
-            };
+            let inputs = if suffix.ends_with('/') { pixel_inputs(&source)? } else { vec![source.clone()] };
             Ok(Partition { source, inputs, pixel: Some(pixel_path(pixel, ".parquet")) })
         };
         let partitions = pixels.iter().map(partition).collect::<Result<Vec<_>, Error>>()?;
@@ -110,7 +106,7 @@ impl Hats {
             return Ok(());
         };
         let inputs: Vec<_> = partitions.iter().flat_map(|partition| partition.inputs.iter().cloned()).collect();
-        let needs_listing = inputs.iter().any(|input| matches!(input.place, Place::RemoteFolder(_)));
+        let needs_listing = inputs.iter().any(Input::is_remote_folder);
         let has_unlisted_pixels = || find_pixels(&self.root).is_ok_and(|found| found.len() > partitions.len());
         if (needs_listing || partitions.len() > COUNTED_PIXELS) && !has_unlisted_pixels() {
             return Ok(());

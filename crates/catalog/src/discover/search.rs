@@ -1,0 +1,135 @@
+//! Walks the paths and URLs that the user names.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Catalog, Hats, Partition};
+use crate::error::Fault;
+use crate::input::{Network, is_special, is_url, list, redacted, tell_apart};
+use crate::{Error, Input, MANIFEST, table};
+
+#[derive(Default)]
+pub(super) struct Search {
+    partitions: Vec<Partition>,
+    catalogues: Vec<Hats>,
+    /// Each path with the query of its URL.
+    seen: HashSet<(PathBuf, Option<String>)>,
+    /// The names of the files, by the same key without `.gz`.
+    by_unpacked_path: HashMap<(PathBuf, Option<String>), String>,
+    unknown: Vec<String>,
+    special: Vec<String>,
+    network: Option<Arc<Network>>,
+}
+
+impl Search {
+    pub fn finish(mut self) -> Catalog {
+        for (skipped, what) in [(&self.unknown, "with an unknown ending"), (&self.special, "that are pipes or devices")]
+        {
+            if let Some(first) = skipped.first() {
+                let count = skipped.len();
+                log::warn!("skipped {count} file(s) {what}, such as {first}; name a file to read it anyway");
+            }
+        }
+        let is_file = |partition: &&mut Partition| partition.pixel.is_none();
+        let mut files: Vec<_> = self.partitions.iter_mut().filter(is_file).map(|file| file.source.clone()).collect();
+        tell_apart(&mut files);
+        for (partition, file) in self.partitions.iter_mut().filter(is_file).zip(files) {
+            *partition = file.into();
+        }
+        let is_all_hats = self.catalogues.len() == 1 && self.partitions.iter().all(|part| part.pixel.is_some());
+        Catalog { partitions: self.partitions, hats: self.catalogues.pop().filter(|_| is_all_hats) }
+    }
+
+    fn connect(&mut self, address: &str) -> io::Result<Input> {
+        let network = match &mut self.network {
+            Some(network) => network,
+            none => none.insert(Network::start()?),
+        };
+        Input::from_url(address, network.clone())
+    }
+
+    pub fn add_named(&mut self, name: &OsStr) -> Result<(), Error> {
+        let shown = name.to_string_lossy();
+        let fail = |error: io::Error| Fault::from(error).in_file(&shown);
+        let (input, is_folder) = if name == "-" {
+            (Input::spooled("stdin", io::stdin()).map_err(fail)?, false)
+        } else if is_url(&shown) {
+            let input = self.connect(&shown).map_err(|error| Fault::from(error).in_file(&redacted(&shown)))?;
+            let is_folder = redacted(&shown).ends_with('/') && !shown.contains('?')
+                || input.extension().is_none() && (Hats::is_at(&input)? || !input.exists()?);
+            (input, is_folder)
+        } else {
+            let kind = fs::metadata(name).map_err(fail)?.file_type();
+            if kind.is_file() || kind.is_dir() {
+                (Input::local(name.into()), kind.is_dir())
+            } else {
+                (File::open(name).and_then(|pipe| Input::spooled(&shown, pipe)).map_err(fail)?, false)
+            }
+        };
+        if !is_folder {
+            return self.add_file(input);
+        }
+        let before = self.partitions.len();
+        self.add_folder(&input)?;
+        if self.partitions.is_empty() {
+            let problem = "this folder holds no Parquet, Arrow, CSV, text or FITS file; name the files to read";
+            return Err(input.fail(Fault::new(problem)));
+        }
+        if self.partitions.len() == before {
+            log::warn!("{}: this folder adds no file to read", input.name());
+        }
+        Ok(())
+    }
+
+    /// The path that a new input is known by. A file named twice would have each of its observations twice.
+    fn if_new(&mut self, input: &Input) -> Option<PathBuf> {
+        let path = input.path().and_then(|path| path.canonicalize().ok()).unwrap_or_else(|| input.name().into());
+        self.seen.insert((path.clone(), input.query())).then_some(path)
+    }
+
+    fn add_file(&mut self, input: Input) -> Result<(), Error> {
+        let input = input.other_half("phot", "head").unwrap_or(input);
+        let Some(mut path) = self.if_new(&input) else { return Ok(()) };
+        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gz")) {
+            path.set_extension("");
+        }
+        if let Some(other) = self.by_unpacked_path.insert((path, input.query()), input.name().to_owned()) {
+            let problem =
+                format!("{other} is an input too, so every point would count twice; remove one, or name the other");
+            return Err(input.fail(Fault::new(problem)));
+        }
+        self.partitions.push(input.into());
+        Ok(())
+    }
+
+    fn add_folder(&mut self, folder: &Input) -> Result<(), Error> {
+        if self.if_new(folder).is_none() {
+            return Ok(());
+        }
+        if let Some((hats, partitions)) = Hats::open(folder)? {
+            self.catalogues.push(hats);
+            self.partitions.extend(partitions);
+            return Ok(());
+        }
+        let (files, folders) = list(folder)?;
+        // Sky Patrol's client saves its list of stars beside their curves, which are named by number.
+        let is_number = |file: &&Input| file.stem().parse::<u64>().is_ok();
+        let has_index = files.len() > 1 && files.iter().filter(is_number).count() == files.len() - 1;
+        for file in files.into_iter().filter(|file| !(has_index && file.stem() == "index")) {
+            let is_readme = file.file_name().to_ascii_lowercase().starts_with("readme");
+            if is_special(&file) {
+                self.special.push(file.name().to_owned());
+            } else if !file.extension().is_some_and(|ending| table::may_be_table(&file, &ending)) {
+                self.unknown.extend((!is_readme).then(|| file.name().to_owned()));
+            } else if !is_readme && file.other_half("spec", "head").is_none() {
+                self.add_file(file)?;
+            }
+        }
+        let is_output = |folder: &Input| folder.path().is_some_and(|path| path.join(MANIFEST).exists());
+        folders.iter().filter(|folder| !is_output(folder)).try_for_each(|folder| self.add_folder(folder))
+    }
+}
