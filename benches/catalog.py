@@ -24,7 +24,7 @@ FILE_OBJECTS = 500
 
 
 def simulate(path: Path, curves: int, form: str) -> None:
-    """A long table, grouped by object: `parquet`, `csv` or a `folder` of Parquet files. `scattered` is in time order."""
+    """A long table by object, as `parquet`, `csv` or a `folder` of Parquet files; or `scattered`, in time order."""
     # Imported in a process of its own: a child's peak memory starts from its parent's.
     import numpy as np
     import pyarrow as pa

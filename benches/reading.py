@@ -53,7 +53,9 @@ def main() -> None:
     parser.add_argument("--processor-time", action="store_true", help="not the clock's, for a busy machine")
     arguments = parser.parse_args()
     curves, runs = (100_000, 2) if arguments.quick else (1_000_000, 3)
-    titles = ["1 thread", "2 threads", "2 / 1", "peak MB", "pyarrow"] + ["baseline", "1 / base"] * bool(arguments.baseline)
+    titles = ["1 thread", "2 threads", "2 / 1", "peak MB", "pyarrow"] + ["baseline", "1 / base"] * bool(
+        arguments.baseline
+    )
     print(f"{'input':10}" + "".join(f"{title:>11}" for title in titles))
     for form in arguments.forms.split(","):
         best = best_runs(form, curves, runs, arguments.baseline)
