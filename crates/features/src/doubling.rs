@@ -19,18 +19,22 @@ pub(crate) fn is_half_the_period(series: &Series, frequency: f64) -> bool {
     cycles_alternate(series, frequency, &single) || looks_like_one_eclipse(series, frequency, &single)
 }
 
-/// Whether odd and even cycles differ by clearly more than the scatter explains.
+/// Whether odd and even cycles differ by clearly more than the scatter explains, in level or in shape.
 fn cycles_alternate(series: &Series, frequency: f64, single: &Fit) -> bool {
-    let double = Fit::new(series, frequency / 2.0);
-    let gain = double.explained(2 * HARMONICS) - single.explained(HARMONICS);
-    let residuals = double.shape(2 * HARMONICS).residuals(series, frequency / 2.0);
-    // Neighbours in time share a star's irregularities, so they count as fewer points.
-    let independence = (von_neumann_ratio(&residuals.value) / 2.0).min(1.0).powi(2);
-    let points = (independence * series.effective_len).min(visits(series, frequency));
-    let freedom = points - (1 + 4 * HARMONICS) as f64;
-    let f_ratio = gain / (2 * HARMONICS) as f64 * freedom / residuals.variance;
-    // With many precise points, a difference can be certain and yet too small to mean anything.
-    f_ratio > 6.0 && gain > 0.25 * residuals.variance && gain > 1e-3 * series.variance
+    let (half, residuals) = (frequency / 2.0, single.shape(HARMONICS).residuals(series, frequency));
+    let (of_level, of_shape) = (Fit::new(&residuals, half).shape(1), Fit::new(series, half).shape(2 * HARMONICS));
+    // What each fit leaves, the terms that it adds, and the F ratio that chance passes once in some thousands.
+    let tests =
+        [(of_level.residuals(&residuals, half), 2, 12.0), (of_shape.residuals(series, half), 2 * HARMONICS, 6.0)];
+    tests.into_iter().any(|(left, terms, least_ratio)| {
+        // Neighbours in time share a star's irregularities, so they count as fewer points.
+        let independence = (von_neumann_ratio(&left.value) / 2.0).min(1.0).powi(2);
+        let points = (independence * series.effective_len).min(visits(series, frequency));
+        let (gain, freedom) = (residuals.variance - left.variance, points - (1 + 2 * HARMONICS + terms) as f64);
+        // With many precise points, a difference can be certain and yet too small to mean anything.
+        let matters = gain > 0.25 * left.variance && gain > 1e-3 * series.variance;
+        matters && gain / terms as f64 * freedom / left.variance > least_ratio
+    })
 }
 
 /// Whether a cycle holds one symmetric minimum that is narrower than the maximum. Pulsators are lopsided, or have
