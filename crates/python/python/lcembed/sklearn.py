@@ -1,4 +1,4 @@
-"""The batch call as a scikit-learn transformer. Needs the extra `sklearn`."""
+"""The batch call as a scikit-learn transformer, and a classifier for its tables. Needs the extra `sklearn`."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Self
@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from . import _batch
 from ._arrays import Array
 from ._base import EmbeddingSession
+from ._stacking import Evaluation, StackedClassifier, evaluate
 
-__all__ = ["EmbeddingTransformer"]
+__all__ = ["EmbeddingTransformer", "Evaluation", "StackedClassifier", "evaluate"]
 
 
 class EmbeddingTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -67,7 +68,7 @@ class EmbeddingTransformer(TransformerMixin, BaseEstimator):  # type: ignore[mis
         if getattr(X, "ndim", 2) == 2 and hasattr(X, "__arrow_c_stream__"):
             table = _batch.embed(self.model, X, options, by_row=True)
         elif len(X):
-            table = self.model.embed_batch(**options | self._arrays(X))
+            table = _batch.embed(self.model, None, options | self._arrays(X))
         else:
             of_shape = {name: options.get(name) for name in ("bands", "band_groups", "wide", "reduction")}
             table = self.model.embed_batch(time=[], mag=[], error=[], band=[], quiet=True, **of_shape)
