@@ -1,0 +1,1 @@
+"""Periods and classes of real variable stars, beside the hand-made way."""

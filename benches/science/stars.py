@@ -1,0 +1,46 @@
+"""The labelled samples. `docs/science.md` says where each comes from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+# The times, magnitudes and errors of each band, in time order.
+Star = dict[str, tuple[Floats, Floats, Floats]]
+
+FILES = {
+    "catalina": ("labelled/catalina.parquet", "labelled/catalina-labels.csv"),
+    "debosscher": ("labelled/debosscher.parquet", "labelled/debosscher-labels.csv"),
+    "rrlyrae": ("curves/rrlyrae.parquet", "curves/rrlyrae-types.csv"),
+}
+SMALLEST_CLASS = 13
+SENTINEL = 90
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    curves: Path
+    # By id: `class`, and `period` if published.
+    labels: Any
+
+    @classmethod
+    def open(cls, folder: Path, name: str) -> "Sample":
+        curves, labels = (folder / file for file in FILES[name])
+        table = pd.read_csv(labels, index_col="id").rename(columns={"type": "class"}).sort_index()
+        return cls(name, curves, table[table.groupby("class")["class"].transform("size") >= SMALLEST_CLASS])
+
+    def stars(self) -> Iterator[Star]:
+        """In the order of `labels`, each with every band of the sample."""
+        rows = pd.read_parquet(self.curves).rename(columns={"magerr": "error"})
+        rows = rows[rows["mag"].abs() < SENTINEL].sort_values("time", kind="stable")
+        time, mag, error = (rows[column].to_numpy(float) for column in ("time", "mag", "error"))
+        bands = sorted(rows["band"].unique(), key="ugriz".find)
+        places = rows.groupby(["id", "band"]).indices
+        for star in self.labels.index:
+            yield {band: (time[at := places[star, band]], mag[at], error[at]) for band in bands}
