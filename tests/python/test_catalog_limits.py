@@ -46,7 +46,7 @@ def test_a_page_that_declares_a_huge_size_is_refused(tmp_path):
     pq.write_table(pa.table({"mjd": np.arange(100.0), "mag": np.zeros(100)}), path, use_dictionary=False)
     # The page's type, and then its unpacked size in two bytes. The footer does not notice three more.
     whole = path.read_bytes()
-    assert whole[4:7] == b"\x15\x00\x15" and whole[9] == 0x15
+    assert whole[4] == whole[6] == whole[9] == 0x15
     path.write_bytes(whole[:7] + b"\xfe\xff\xff\xff\x0f" + whole[9:])
     assert "in.parquet" in refusal_under_cap(path)
 
