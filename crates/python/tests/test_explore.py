@@ -69,7 +69,8 @@ def test_a_table_that_pandas_saved_is_searched_but_cannot_embed_a_query(bolt, cu
 def test_new_curves_are_embedded_by_the_tables_recipe(table, curves, bolt, bolt_file, tmp_path):
     new = curves[curves["id"] == 1005].assign(id=1)
     new.rename(columns={"id": "which", "mag": "brightness"}).to_csv(tmp_path / "new.csv", index=False)
-    from_file = {"query": tmp_path / "new.csv", "weights": bolt_file, "id_column": "which", "mag": "brightness"}
+    columns = {"id_column": "which", "mag": "brightness", "error": "magerr"}
+    from_file = {"query": tmp_path / "new.csv", "weights": bolt_file, **columns}
     for arguments in ({"query": new, "model": bolt}, from_file):
         found = lcembed.similar(table, k=2, **arguments)
         assert (found["id"][0], found["neighbour"][0]) == (1, 1005)

@@ -2,19 +2,24 @@
 
 import re
 
-import matplotlib.image
+import pytest
 from wheel_support import ROOT
 
 
+@pytest.mark.real_data
 def test_the_tutorial_does_what_it_says(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
-        exec(block, names)
+    with pytest.warns(UserWarning, match="follow the number of points") as warned:
+        for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
+            exec(block, names)
+    assert len(warned) == 1
 
-    assert names["vectors"].shape == (300, 256)
     assert names["table"].summary.dropped == {"sentinel magnitude": (names["curves"]["mag"] > 90).sum()}
-    assert names["accuracy"] > 0.95 and names["guess"] == "eclipsing"
-    assert names["neighbours"]["id"][0] == 1 and set(names["neighbours"]["kind"]) == {"eclipsing"}
-    assert matplotlib.image.imread("map.png").std() > 0
+    assert names["right"] > 0.6 and names["right"] + names["halved"] > 0.85
+    assert set(names["near"]["kind"]) == {"RRab"} and names["by_default"] > names["by_time"] + 0.2
+    assert [names["kinds"][star] for star in names["matches"]["neighbour"]].count("RRab") >= 3
+    assert 300 in names["strange"]["id"][:3]
+    assert '"labels":["RRab"' in (tmp_path / "map.html").read_text()
+    assert 0.7 < names["scores"].with_network < 0.97 and list(names["guess"]) == ["RRab"]
+    assert abs(names["scores"].with_network - names["scores"].without_network) < 0.06

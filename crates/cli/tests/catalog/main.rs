@@ -3,6 +3,7 @@
 
 mod analysis;
 mod curves;
+mod explore;
 mod folders;
 mod layouts;
 mod library;
