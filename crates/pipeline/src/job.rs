@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use arrow_schema::SchemaRef;
 use lcembed::{Embedder, Pooling};
-use lcembed_backend::Threads;
+use lcembed_backend::{Threads, profile};
 use lcembed_catalog::{Catalog, Input, ReadOptions, Reader};
 use lcembed_features::Analyser;
 use lcembed_table::{PendingFile, Recipe, Shape, remove_abandoned_files};
@@ -89,6 +89,7 @@ impl Job {
         progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<Summary, Error> {
         log::debug!("threads: {}", rayon::current_num_threads());
+        let preparing = profile::span("stage", "prepare");
         let (inputs, is_folder) = (catalog.inputs(), matches!(output, Output::Folder(_)));
         self.check_output(catalog, output)?;
         // A folder's shard is a share of its parts, which are the same whoever writes them. A file's is one of objects.
@@ -107,6 +108,7 @@ impl Job {
         }
         read.shard = self.spec.run.shard.map(|shard| shard.0);
         let read = Arc::new(read);
+        drop(preparing);
 
         let embedder = match &self.embedder {
             Some(loaded) => model::reuse(&self.spec, loaded)?,
@@ -126,12 +128,15 @@ impl Job {
         };
         let recipe = self.recipe(&embedder, bands, join.as_ref());
         if let Output::Folder(path) = output {
+            let opening = profile::span("stage", "open the folder");
             let (folder, todo) = Folder::open(path, catalog, &recipe, &read, shard_of_parts)?;
+            drop(opening);
             summary.parts_skipped = todo.finished;
             summary.failures.extend(todo.failures);
             summary.warnings.extend(todo.warnings);
             let target = Target::Folder { folder: &folder, catalog, partitions: &todo.partitions };
             stages::run(&rows, &target, &mut summary, progress)?;
+            let _span = profile::span("stage", "complete the folder");
             folder.finish()?;
         } else {
             let files = output.files();

@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, PoisonError};
 
+use lcembed_backend::profile;
+
 /// The steps of a job. Those that take a reader or a writer are called for it one at a time.
 pub trait Stages: Sync {
     type Reader: Send;
@@ -276,6 +278,7 @@ impl<S: Stages> Scheduler<'_, S> {
     /// Records a step that has ended, and starts all that can start.
     fn advance<'scope>(&'scope self, scope: &rayon::ScopeFifo<'scope>, ended: Option<(usize, Done<S>)>) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let _span = profile::span("stage", "schedule");
         if let Some((index, done)) = ended {
             state.record(self.stages, index, done);
         }

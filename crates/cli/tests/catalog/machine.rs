@@ -71,6 +71,12 @@ fn a_trace_never_replaces_what_the_job_reads_or_writes() {
 }
 
 #[test]
+fn a_band_label_cannot_steer_the_terminal() {
+    let output = Folder::with("mjd,mag,band\n59000,17,\x1b[2J\n").run("inspect in.csv");
+    assert_says(&String::from_utf8(output.stdout).unwrap(), &["band \\u{1b}[2J: 1 observation"]);
+}
+
+#[test]
 fn standard_input_cannot_go_to_a_folder() {
     let folder = Folder::new();
     folder.fail("embed - -o out", &["standard input", "write one file"]);

@@ -32,12 +32,16 @@ pub fn run(Arguments { inputs, path, spec, profile }: Arguments) -> crate::Outco
     if matches!(output, Output::Folder(_)) && inputs.iter().any(|input| input == "-") {
         return Err("standard input cannot be resumed, so it cannot go to a folder; write one file".into());
     }
+    if profile.is_some() {
+        profile::start();
+    }
+    let finding = profile::span("stage", "find");
     let catalog = Catalog::find(&inputs)?;
+    drop(finding);
     let cancel = Arc::new(AtomicBool::new(false));
     let _signals = signals::watch(cancel.clone())?;
     if let Some(trace) = &profile {
         check_trace_path(trace, &spec, &catalog, &output)?;
-        profile::start();
     }
 
     let bar = progress::bar();

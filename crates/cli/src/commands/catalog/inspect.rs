@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use lcembed_catalog::{Catalog, ReadOptions, Report};
+use lcembed_catalog::{Catalog, ReadOptions, Report, escaped};
 use lcembed_pipeline::describe::{self, count, counted};
 use lcembed_table::Table;
 use serde_json::{Value, json};
@@ -59,8 +59,10 @@ fn as_lines(report: &Report, min_points: usize) -> Vec<String> {
     let mut lines = describe::layouts(report);
     lines.extend(describe::observations(report));
     for (label, (observations, kept)) in &report.bands {
-        let name =
-            report.band_names.get(label).map_or_else(|| label.clone(), |name| format!("{name} (stored as {label})"));
+        let name = match report.band_names.get(label) {
+            Some(name) => format!("{} (stored as {})", escaped(name), escaped(label)),
+            None => escaped(label),
+        };
         lines.push(format!("band {name}: {}, {} kept", counted(*observations, "observation"), count(*kept)));
     }
     let lengths: Vec<_> = spread(report).map(|(name, length)| format!("{name} {length}")).collect();
