@@ -28,12 +28,12 @@ def rows(table):
 
 @pytest.fixture(scope="module")
 def hats(tmp_path_factory):
-    """131 stars with nested curves, in a few pixels."""
+    """131 stars with nested curves, in enough pixels that each of two workers gets several."""
     flat, random = simulated_stars(131, "gr", 8), np.random.default_rng(1)
     objects = nested_pandas.NestedFrame.from_flat(flat, base_columns=[], on="id", name="lc").reset_index()
     objects = objects.assign(ra=random.uniform(280, 350, 131), dec=random.uniform(-70, -25, 131))
     path = tmp_path_factory.mktemp("catalogue") / "sky"
-    lsdb.from_dataframe(objects, lowest_order=1, highest_order=1, margin_threshold=None).write_catalog(path)
+    lsdb.from_dataframe(objects, lowest_order=2, highest_order=2, margin_threshold=None).write_catalog(path)
     return path
 
 
