@@ -150,7 +150,7 @@ fn every_flag_is_still_there() {
     for line in flags.lines() {
         let (command, flag) = line.split_at(line.find('-').unwrap());
         let text = help.entry(command).or_insert_with(|| folder.run(&format!("help {command}")).stdout);
-        assert_says(&String::from_utf8_lossy(text).replace('\n', " "), &[&format!(" {flag} ")]);
+        assert_says(&String::from_utf8_lossy(text).replace(['\n', '.'], " "), &[&format!(" {flag} ")]);
     }
     assert!(help.len() > 8);
 }
