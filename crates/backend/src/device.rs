@@ -42,7 +42,7 @@ pub enum DeviceError {
     )]
     NotCompiled(&'static str),
     /// The GPU, its driver or its toolkit is missing or too old.
-    #[error("cannot use {device}: {cause}, or use --device cpu")]
+    #[error("cannot use {device}: {cause}, or use ‹device=cpu›")]
     #[non_exhaustive]
     Unavailable { device: Device, cause: String },
     /// The name is no precision.

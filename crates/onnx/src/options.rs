@@ -29,7 +29,7 @@ impl Limits {
         let limit = self.working_bytes;
         ensure!(
             bytes <= limit,
-            "it would hold {bytes} bytes, above the limit of {limit}; use smaller inputs or raise --max-working-bytes"
+            "it would hold {bytes} bytes, above the limit of {limit}; use smaller inputs or raise ‹max_working_bytes›"
         );
         Ok(())
     }

@@ -100,7 +100,7 @@ impl Model {
 }
 
 fn within_limit(size: u64, limit: u64) -> Result<()> {
-    ensure!(size <= limit, "the model takes {size} bytes, above the limit of {limit}; raise --max-weights-bytes");
+    ensure!(size <= limit, "the model takes {size} bytes, above the limit of {limit}; raise ‹max_weights_bytes›");
     Ok(())
 }
 

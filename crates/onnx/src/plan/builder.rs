@@ -41,7 +41,7 @@ impl<'a> Builder<'a> {
         self.iterations += 1;
         ensure!(
             self.iterations <= limit,
-            "stopped after {limit} loop iterations in one run; if the model needs more, raise --max-iterations"
+            "stopped after {limit} loop iterations in one run; if the model needs more, raise ‹max_iterations›"
         );
         match self.steps.len() - self.node.1 > MAX_UNROLLED_STEPS {
             true => Err(Fault::NeedsData("every turn of a loop too long to unroll".into())),

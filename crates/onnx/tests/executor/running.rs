@@ -52,7 +52,7 @@ fn prepare_takes_inputs_or_an_unambiguous_batch_size() {
     assert_invalid(model.prepare(Some(&[("x", &x)]), Some(1)), "either inputs or a batch size");
     assert_invalid(model.prepare(None, None), "either inputs or a batch size");
     assert_invalid(model.prepare(None, Some(0)), "at least 1");
-    assert_invalid(model.prepare(None, Some(1 << 36)), "--max-working-bytes");
+    assert_invalid(model.prepare(None, Some(1 << 36)), "max_working_bytes");
     assert_invalid(dense_layer().input("z", FLOAT, "batch batch").load().prepare(None, Some(2)), "ambiguous");
     assert_invalid(dense_layer().input("z", FLOAT, "rows").load().prepare(None, Some(2)), "ambiguous");
     assert_invalid(adding_loop(Some(1)).load().prepare(None, Some(3)), "the batch size cannot be 3");

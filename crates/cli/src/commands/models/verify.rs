@@ -1,8 +1,9 @@
-use std::io::Write;
 use std::path::PathBuf;
 
 use lcembed::verification::verify;
 use lcembed::{Device, Embedder, Error, Model};
+
+use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,30 +28,26 @@ pub fn run(args: Args) -> crate::Outcome {
     let devices = if args.device.is_empty() { lcembed_backend::Backend::compiled() } else { args.device.clone() };
     let report = verify(&options, &devices, args.threads)?;
 
-    let mut out = std::io::stdout().lock();
-    writeln!(
-        out,
-        "{}: the largest relative L2 error on probe curves, against the {} on flex",
-        args.model, report.reference
-    )?;
+    let (model, reference) = (args.model, report.reference);
+    print(&format!("{model}: the largest relative L2 error on probe curves, against the {reference} on flex"))?;
     let poolings: String = report.poolings.iter().map(|pooling| format!("{pooling:>10}")).collect();
-    writeln!(out, "{:<18}{:<9}{poolings}{:>10}", "path", "device", "limit")?;
+    print(&format!("{:<18}{:<9}{poolings}{:>10}", "path", "device", "limit"))?;
     let (mut compared, mut failed) = (0, 0);
     for path in &report.paths {
-        write!(out, "{:<18}{:<9}", path.engine, path.device)?;
-        match &path.errors {
+        let outcome = match &path.errors {
             Ok(errors) => {
                 let within = errors.iter().all(|&error| error <= path.tolerance);
-                let errors: String = errors.iter().map(|error| format!("{error:>10.1e}")).collect();
-                writeln!(out, "{errors}{:>10.0e}  {}", path.tolerance, if within { "ok" } else { "FAILED" })?;
                 (compared, failed) = (compared + 1, failed + usize::from(!within));
+                let errors: String = errors.iter().map(|error| format!("{error:>10.1e}")).collect();
+                format!("{errors}{:>10.0e}  {}", path.tolerance, if within { "ok" } else { "FAILED" })
             }
-            Err(error @ Error::Device(_)) if args.device.is_empty() => writeln!(out, "  not available: {error}")?,
+            Err(error @ Error::Device(_)) if args.device.is_empty() => format!("  not available: {error}"),
             Err(error) => {
-                writeln!(out, "  FAILED: {error}")?;
                 failed += 1;
+                format!("  FAILED: {error}")
             }
-        }
+        };
+        print(&format!("{:<18}{:<9}{outcome}", path.engine, path.device))?;
     }
     match (compared, failed) {
         (0, 0) => Err("there is nothing to compare with the reference; name another --device".into()),
