@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::buffers::{Buffer, Pool};
 use super::strided;
-use crate::plan::{Binary, Placement, Primitive, Step, Tuned, Unary};
+use crate::plan::{Binary, Placement, Primitive, Reduce, Step, Tuned, Unary};
 use crate::shape::{self, count};
 
 /// With fewer multiply-adds, waking other threads costs more than it saves.
@@ -34,6 +34,8 @@ pub fn handles(step: &Step) -> bool {
             Primitive::Unary(function) => tuned_function(function).is_some(),
             Primitive::Binary(function) => !matches!(function, Binary::Pow | Binary::Modulo | Binary::Remainder),
             Primitive::Softmax(axis) => count(&step.shape[axis + 1..]) == 1,
+            // As in pooling over tokens. Along a last axis, Burn's own order of additions stays.
+            Primitive::Reduce(function) => matches!(function, Reduce::Sum | Reduce::Max) && step.shape[2] > 1,
             Primitive::Select | Primitive::Take(_) | Primitive::Tuned(_) => true,
             _ => false,
         }
@@ -68,6 +70,8 @@ impl Kernels<'_> {
                 self.linear(weights, *activation, *sparse, operands.remove(0), operands.pop())
             }
             Primitive::Tuned(Tuned::Attention { scale }) => self.attention(*scale, std::mem::take(&mut operands)),
+            Primitive::Reduce(Reduce::Sum) => self.reduce_rows(operands.remove(0), |x, y| x + y),
+            Primitive::Reduce(Reduce::Max) => self.reduce_rows(operands.remove(0), max),
             Primitive::Take(axis) => self.take(operands.remove(0), *axis, indices),
             Primitive::Binary(function) => self.binary(*function, &step.shape, &operands),
             _ => {
@@ -196,6 +200,22 @@ impl Kernels<'_> {
         output
     }
 
+    /// Reduces the middle axis of three.
+    fn reduce_rows(&mut self, x: Buffer, function: impl Fn(f32, f32) -> f32) -> Buffer {
+        let x = self.pool.dense(x);
+        let (rows, width) = (x.shape()[1], x.shape()[2]);
+        let mut output = self.pool.take(&shape::replaced(x.shape(), 1, 1));
+        for (block, reduced) in x.values().chunks_exact(rows * width).zip(output.values_mut().chunks_exact_mut(width)) {
+            let (first, rest) = block.split_at(width);
+            reduced.copy_from_slice(first);
+            for row in rest.chunks_exact(width) {
+                reduced.iter_mut().zip(row).for_each(|(to, &value)| *to = function(*to, value));
+            }
+        }
+        self.pool.give(x);
+        output
+    }
+
     fn binary(&mut self, function: Binary, shape: &[usize], operands: &[Buffer]) -> Buffer {
         let mut output = self.pool.take(shape);
         let (views, to) = ([&operands[0].view(), &operands[1].view()], output.values_mut());
@@ -206,7 +226,7 @@ impl Kernels<'_> {
             Binary::Mul => strided::combine(shape, views, to, |x, y| x * y),
             Binary::Div => strided::combine(shape, views, to, |x, y| x / y),
             Binary::Min => strided::combine(shape, views, to, |x, y| if x > y || y.is_nan() { y } else { x }),
-            Binary::Max => strided::combine(shape, views, to, |x, y| if x < y || y.is_nan() { y } else { x }),
+            Binary::Max => strided::combine(shape, views, to, max),
             Binary::Equal => strided::combine(shape, views, to, |x, y| flag(x == y)),
             Binary::Less => strided::combine(shape, views, to, |x, y| flag(x < y)),
             Binary::LessOrEqual => strided::combine(shape, views, to, |x, y| flag(x <= y)),
@@ -214,6 +234,11 @@ impl Kernels<'_> {
         }
         output
     }
+}
+
+/// NaN if either is.
+fn max(x: f32, y: f32) -> f32 {
+    if x < y || y.is_nan() { y } else { x }
 }
 
 fn split(multiply_adds: usize) -> Split {
