@@ -4,7 +4,7 @@ use std::sync::Arc;
 use lcembed_backend::{Backend, Job, Threads};
 use lcembed_curves::Cleaning;
 
-use crate::engine::{Engine, Pacing, flops_per_curve};
+use crate::engine::{Engine, RunOptions, flops_per_curve};
 use crate::error::listed;
 use crate::{Device, Embedder, Error, Model, Parallelism, Pooling, Precision, Reduction, weights};
 
@@ -18,7 +18,7 @@ pub struct EmbedderBuilder {
     pub(crate) pooling: Pooling,
     pub(crate) reductions: Vec<Reduction>,
     pub(crate) sentinel: f64,
-    pub(crate) pacing: Pacing,
+    pub(crate) run_options: RunOptions,
     pub(crate) precision: Precision,
     pub(crate) weights: Option<PathBuf>,
     pub(crate) device: Device,
@@ -36,7 +36,7 @@ impl EmbedderBuilder {
             pooling: model.poolings()[0],
             reductions: vec![model.default_reduction()],
             sentinel: Cleaning::DEFAULT_SENTINEL,
-            pacing: Pacing::default(),
+            run_options: RunOptions::default(),
             precision: Precision::Float32,
             weights: None,
             device: Device::Auto,
@@ -82,7 +82,7 @@ impl EmbedderBuilder {
 
     /// How work is shared among threads. It never changes a result on the `cpu` device.
     pub fn parallelism(self, parallelism: Parallelism) -> Self {
-        Self { pacing: Pacing { parallelism, ..self.pacing }, ..self }
+        Self { run_options: RunOptions { parallelism, ..self.run_options }, ..self }
     }
 
     /// Magnitudes at least this far from zero are dropped as placeholders. The default is 90.

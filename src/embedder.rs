@@ -71,7 +71,7 @@ impl Embedder {
     #[must_use]
     pub fn cancelled_by(&self, flag: Arc<AtomicBool>) -> Self {
         let mut embedder = self.clone();
-        embedder.options.pacing.cancel = Some(flag);
+        embedder.options.run_options.cancel = Some(flag);
         embedder
     }
 
@@ -225,7 +225,7 @@ impl Embedder {
             }
             let run = || {
                 let inputs: Vec<_> = round.par_iter().map(&inputs_of).collect();
-                let embeddings = self.engine.run(&inputs, self.pooling(), &self.options.pacing);
+                let embeddings = self.engine.run(&inputs, self.pooling(), &self.options.run_options);
                 (inputs, embeddings)
             };
             let (inputs, embeddings) = self.threads.install(run).map_err(Error::runtime)?;

@@ -29,7 +29,7 @@ mod probes;
 #[doc(hidden)]
 pub mod raw;
 mod simulation;
-#[doc(hidden)]
+#[cfg(feature = "testing")]
 pub mod testing;
 #[doc(hidden)]
 pub mod verification;

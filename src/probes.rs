@@ -2,7 +2,7 @@
 
 use lcembed_curves::CurveBuf;
 
-use crate::engine::{Engine, Pacing};
+use crate::engine::{Engine, RunOptions};
 use crate::families::Inputs;
 use crate::simulation::Simulated;
 use crate::windows::Windows;
@@ -23,7 +23,7 @@ pub(crate) fn probes(model: Model) -> Vec<Inputs> {
 /// The embeddings of the probes under each of `poolings`.
 pub(crate) fn answers(model: Model, engine: &Engine, poolings: &[Pooling]) -> Result<Vec<Vec<Vec<f32>>>, Error> {
     let probes = probes(model);
-    poolings.iter().map(|&pooling| engine.run(&probes, pooling, &Pacing::default())).collect()
+    poolings.iter().map(|&pooling| engine.run(&probes, pooling, &RunOptions::default())).collect()
 }
 
 /// The largest relative error among the embeddings.

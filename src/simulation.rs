@@ -3,7 +3,7 @@
 
 use lcembed_curves::SplitMix64;
 
-use crate::{Brightness, Curve, Model};
+use crate::{Brightness, Model};
 
 /// A sawtooth with noise, observed over about five years.
 #[derive(Clone, Debug, Default)]
@@ -16,7 +16,8 @@ pub struct Simulated {
     pub error: Vec<f64>,
     /// Empty for a single-band model.
     pub band: Vec<u8>,
-    brightness: Brightness,
+    /// Magnitudes or flux, as the model takes them.
+    pub brightness: Brightness,
 }
 
 impl Simulated {
@@ -51,8 +52,9 @@ impl Simulated {
     }
 
     /// The curve, borrowed.
-    pub fn curve(&self) -> Curve<'_> {
-        let curve = Curve::new(&self.time, &self.value).and_then(|curve| curve.with_errors(&self.error));
+    #[cfg(feature = "testing")]
+    pub fn curve(&self) -> crate::Curve<'_> {
+        let curve = crate::Curve::new(&self.time, &self.value).and_then(|curve| curve.with_errors(&self.error));
         let curve = curve.and_then(|curve| if self.band.is_empty() { Ok(curve) } else { curve.with_bands(&self.band) });
         curve.expect("the arrays are filled together").with_brightness(self.brightness)
     }

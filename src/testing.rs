@@ -9,8 +9,9 @@ use lcembed_curves::Cleaning;
 use crate::engine::Engine;
 pub use crate::probes::relative_error;
 pub use crate::simulation::Simulated;
-pub use crate::weights::seeded_values;
-use crate::weights::{Fault, Seeded};
+use crate::weights::Fault;
+use crate::weights::seeded::Seeded;
+pub use crate::weights::seeded::seeded_values;
 use crate::windows::Windows;
 use crate::{Curve, Embedder, EmbedderBuilder, Error, Model, Pooling, Reduction};
 

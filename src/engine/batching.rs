@@ -43,12 +43,12 @@ impl FromStr for Parallelism {
 
 /// How batches are run. None of it changes a result.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Pacing {
+pub(crate) struct RunOptions {
     pub parallelism: Parallelism,
     pub cancel: Option<Arc<AtomicBool>>,
 }
 
-impl Pacing {
+impl RunOptions {
     /// Settles `Auto` for `windows` windows, of which the largest takes `multiply_adds`.
     pub(super) fn split(&self, windows: usize, multiply_adds: usize) -> Split {
         let few_and_large = windows < rayon::current_num_threads() && multiply_adds >= WORTH_SPLITTING;
@@ -85,11 +85,11 @@ pub(super) fn equal_lengths(lengths: &[usize], threads: usize) -> Vec<Vec<usize>
 /// Runs `work` on each batch, and puts the embeddings that it gives back in the order of the windows.
 pub(super) fn run_batches(
     batches: &[Vec<usize>],
-    pacing: &Pacing,
+    run_options: &RunOptions,
     split: Split,
     work: impl Fn(&[usize]) -> Result<Vec<Vec<f32>>, Error> + Sync,
 ) -> Result<Vec<Vec<f32>>, Error> {
-    let run = |batch: &Vec<usize>| pacing.check_cancel().and_then(|()| with_split(split, || work(batch)));
+    let run = |batch: &Vec<usize>| run_options.check_cancel().and_then(|()| with_split(split, || work(batch)));
     let results: Result<Vec<_>, Error> = match split {
         Split::No => batches.par_iter().with_max_len(1).map(run).collect(),
         Split::AcrossPool => batches.iter().map(run).collect(),

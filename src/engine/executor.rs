@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lcembed_backend::{Backend, profile};
 use lcembed_onnx::{Array, DType, OnnxRuntime, Options, loader};
 
-use super::batching::{Pacing, run_batches};
+use super::batching::{RunOptions, run_batches};
 use crate::families::Inputs;
 use crate::weights::Fault;
 use crate::{Error, Model, Pooling};
@@ -30,13 +30,18 @@ impl Executor {
         Ok(Self { model, path: path.to_owned(), runtime, batch })
     }
 
-    pub(super) fn run(&self, windows: &[Inputs], pooling: Pooling, pacing: &Pacing) -> Result<Vec<Vec<f32>>, Error> {
+    pub(super) fn run(
+        &self,
+        windows: &[Inputs],
+        pooling: Pooling,
+        run_options: &RunOptions,
+    ) -> Result<Vec<Vec<f32>>, Error> {
         let mut order: Vec<usize> = (0..windows.len()).collect();
         order.sort_by_key(|&window| windows[window][0].len());
         let groups = order.chunk_by(|&a, &b| windows[a][0].len() == windows[b][0].len());
         let batches: Vec<Vec<usize>> =
             groups.flat_map(|group| group.chunks(self.batch)).map(<[usize]>::to_vec).collect();
-        run_batches(&batches, pacing, pacing.split(batches.len(), usize::MAX), |batch| {
+        run_batches(&batches, run_options, run_options.split(batches.len(), usize::MAX), |batch| {
             let batch: Vec<&Inputs> = batch.iter().map(|&window| &windows[window]).collect();
             self.run_batch(&batch, pooling).map_err(|fault| fault.into_error(&self.path, self.model))
         })

@@ -10,8 +10,8 @@ mod verdicts;
 
 use lcembed_backend::Backend;
 
-pub(crate) use batching::Pacing;
 pub use batching::Parallelism;
+pub(crate) use batching::RunOptions;
 use executor::Executor;
 pub(crate) use gpu::flops_per_curve;
 pub(crate) use graphs::Graph;
@@ -47,11 +47,11 @@ impl Engine {
     }
 
     /// The embedding of each window. Call it from inside the thread pool.
-    pub fn run(&self, windows: &[Inputs], pooling: Pooling, pacing: &Pacing) -> Result<Vec<Vec<f32>>, Error> {
-        pacing.check_cancel()?;
+    pub fn run(&self, windows: &[Inputs], pooling: Pooling, run_options: &RunOptions) -> Result<Vec<Vec<f32>>, Error> {
+        run_options.check_cancel()?;
         match self {
-            Self::Generated(module) => module.run(windows, pooling, pacing),
-            Self::Executor(executor) => executor.run(windows, pooling, pacing),
+            Self::Generated(module) => module.run(windows, pooling, run_options),
+            Self::Executor(executor) => executor.run(windows, pooling, run_options),
         }
     }
 }

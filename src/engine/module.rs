@@ -4,7 +4,7 @@ use burn::tensor::{DType, Tensor, TensorData};
 use lcembed_backend::{Backend, profile};
 use rayon::prelude::*;
 
-use super::batching::{Pacing, equal_lengths, run_batches};
+use super::batching::{RunOptions, equal_lengths, run_batches};
 use super::gpu::Pipeline;
 use super::graphs::{Generated, Graph};
 use crate::families::{Inputs, Tokens};
@@ -37,21 +37,26 @@ impl LoadedModule {
         Ok(Self { model, module, backend: Box::new(backend.clone()), pipeline })
     }
 
-    pub(super) fn run(&self, windows: &[Inputs], pooling: Pooling, pacing: &Pacing) -> Result<Vec<Vec<f32>>, Error> {
+    pub(super) fn run(
+        &self,
+        windows: &[Inputs],
+        pooling: Pooling,
+        run_options: &RunOptions,
+    ) -> Result<Vec<Vec<f32>>, Error> {
         let span = profile::span("layer", "tokens");
         let (family, own_tokens) = (self.model.family(), self.model.facts().own_tokens.iter().sum::<usize>());
         let tokens: Option<Vec<Tokens>> = windows.par_iter().map(|inputs| family.tokens(inputs, pooling)).collect();
         let tokens = tokens.expect("a family with a graph makes tokens");
         drop(span);
         if let Some(pipeline) = &self.pipeline {
-            return pipeline.run(self.module.as_ref(), &tokens, pooling, pacing);
+            return pipeline.run(self.module.as_ref(), &tokens, pooling, run_options);
         }
 
         let lengths: Vec<usize> = tokens.iter().map(|tokens| tokens.len() + own_tokens).collect();
         let longest = lengths.iter().copied().max().unwrap_or(0);
-        let split = pacing.split(windows.len(), longest * self.model.parameters().unwrap_or(0));
+        let split = run_options.split(windows.len(), longest * self.model.parameters().unwrap_or(0));
         let batches = equal_lengths(&lengths, rayon::current_num_threads());
-        run_batches(&batches, pacing, split, |batch| {
+        run_batches(&batches, run_options, split, |batch| {
             self.run_batch(&batch.iter().map(|&window| &tokens[window]).collect::<Vec<_>>(), pooling)
         })
     }

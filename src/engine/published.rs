@@ -5,7 +5,7 @@ use lcembed_backend::{Arithmetic, Backend};
 use lcembed_onnx::loader::{self, proto};
 
 use super::verdicts::Verdicts;
-use super::{Engine, Executor, Pacing};
+use super::{Engine, Executor, RunOptions};
 use crate::error::listed;
 use crate::probes::{answers, largest_error, probes};
 use crate::weights::{Binding, Fault, WeightsFile};
@@ -80,7 +80,7 @@ impl<'a> PublishedFile<'a> {
         }
         let executor = Executor::new(model, &self.onnx, max_weights_bytes, backend)?;
         // Exporters leave the sizes of outputs unstated, so only a run shows a model of another size.
-        executor.run(&probes(model)[..1], pooling, &Pacing::default())?;
+        executor.run(&probes(model)[..1], pooling, &RunOptions::default())?;
         Ok(Engine::Executor(Box::new(executor)))
     }
 

@@ -4,7 +4,8 @@ mod binding;
 mod file;
 mod hub;
 mod safetensors_file;
-mod seeded;
+#[cfg(feature = "testing")]
+pub(crate) mod seeded;
 
 use std::path::Path;
 
@@ -12,8 +13,6 @@ pub(crate) use binding::Binding;
 pub(crate) use file::{Format, WeightsFile, locate};
 pub(crate) use hub::{from_hub, replace};
 pub(crate) use safetensors_file::SafetensorsFile;
-pub(crate) use seeded::Seeded;
-pub use seeded::seeded_values;
 
 use crate::{Error, Model};
 

@@ -14,7 +14,7 @@ use lcembed_backend::gpu::{Download, Gpu, GpuError, Program, Queue};
 use lcembed_backend::profile;
 use lcembed_curves::CurveBuf;
 
-use super::Pacing;
+use super::RunOptions;
 use super::graphs::Generated;
 use crate::families::Tokens;
 use crate::{Error, Model, Pooling};
@@ -51,7 +51,7 @@ pub(super) struct Pipeline {
 struct Work<'a> {
     module: &'a dyn Generated,
     pooling: Pooling,
-    pacing: &'a Pacing,
+    run_options: &'a RunOptions,
     windows: Vec<&'a Tokens>,
     lengths: Vec<usize>,
     embeddings: Vec<Vec<f32>>,
@@ -69,7 +69,7 @@ impl Pipeline {
         module: &dyn Generated,
         windows: &[Tokens],
         pooling: Pooling,
-        pacing: &Pacing,
+        run_options: &RunOptions,
     ) -> Result<Vec<Vec<f32>>, Error> {
         let mut order: Vec<usize> = (0..windows.len()).collect();
         order.sort_by_key(|&index| std::cmp::Reverse(windows[index].len()));
@@ -77,7 +77,7 @@ impl Pipeline {
         let mut work = Work {
             module,
             pooling,
-            pacing,
+            run_options,
             windows: order.iter().map(|&index| &windows[index]).collect(),
             lengths: order.iter().map(|&index| windows[index].len() + own_tokens).collect(),
             embeddings: Vec::with_capacity(windows.len()),
@@ -112,7 +112,7 @@ impl Pipeline {
     /// Embeds the windows that are left, up to a batch that fails or a request to cancel.
     fn stream(&self, queue: &mut Queue, work: &mut Work<'_>) -> Result<(), (Shape, GpuError)> {
         let (mut queued, mut ahead) = (work.embeddings.len(), None);
-        while queued < work.windows.len() && work.pacing.check_cancel().is_ok() {
+        while queued < work.windows.len() && work.run_options.check_cancel().is_ok() {
             let shape = self.buckets.next(&work.lengths[queued..], self.budget.load(Ordering::Relaxed));
             let windows = &work.windows[queued..work.windows.len().min(queued + shape.sequences)];
             let batch = Batch {

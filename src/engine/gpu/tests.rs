@@ -43,12 +43,12 @@ fn running_out_of_memory_halves_the_batch_and_loses_nothing() {
     let (pipeline, module) = (pipeline(), Greedy { fitting: 4, batches: Mutex::default() });
     let windows: Vec<Tokens> = (0..16).map(|index| window(&[index as f32, index as f32 + 2.0])).collect();
     let means: Vec<Vec<f32>> = (0..16).map(|index| vec![index as f32 + 1.0]).collect();
-    assert_eq!(pipeline.run(&module, &windows, Pooling::Mean, &Pacing::default()).unwrap(), means);
+    assert_eq!(pipeline.run(&module, &windows, Pooling::Mean, &RunOptions::default()).unwrap(), means);
     let mut sizes = std::mem::take(&mut *module.batches.lock().unwrap());
     sizes.dedup();
     assert_eq!(sizes, [16, 8, 4]);
 
-    assert_eq!(pipeline.run(&module, &windows, Pooling::Mean, &Pacing::default()).unwrap(), means);
+    assert_eq!(pipeline.run(&module, &windows, Pooling::Mean, &RunOptions::default()).unwrap(), means);
     assert!(module.batches.lock().unwrap().iter().all(|&size| size == 4), "the smaller size is remembered");
 }
 
@@ -56,15 +56,15 @@ fn running_out_of_memory_halves_the_batch_and_loses_nothing() {
 fn a_window_that_fits_nowhere_is_an_error() {
     let module = Greedy { fitting: 0, batches: Mutex::default() };
     let error =
-        pipeline().run(&module, &[window(&[1.0]), window(&[2.0])], Pooling::Mean, &Pacing::default()).unwrap_err();
+        pipeline().run(&module, &[window(&[1.0]), window(&[2.0])], Pooling::Mean, &RunOptions::default()).unwrap_err();
     assert!(matches!(error, Error::GpuOutOfMemory), "{error}");
 }
 
 #[test]
 fn a_cancelled_call_queues_no_batch() {
     let module = Greedy { fitting: 1, batches: Mutex::default() };
-    let pacing = Pacing { cancel: Some(std::sync::Arc::new(true.into())), ..Pacing::default() };
-    assert!(matches!(pipeline().run(&module, &[window(&[1.0])], Pooling::Mean, &pacing), Err(Error::Cancelled)));
+    let run_options = RunOptions { cancel: Some(std::sync::Arc::new(true.into())), ..RunOptions::default() };
+    assert!(matches!(pipeline().run(&module, &[window(&[1.0])], Pooling::Mean, &run_options), Err(Error::Cancelled)));
     assert!(module.batches.lock().unwrap().is_empty());
 }
 
@@ -72,7 +72,7 @@ fn a_cancelled_call_queues_no_batch() {
 fn the_maximum_ignores_padding_and_keeps_a_nan() {
     let module = Greedy { fitting: 2, batches: Mutex::default() };
     let largest = pipeline()
-        .run(&module, &[window(&[-3.0, -2.0]), window(&[1.0, f32::NAN])], Pooling::Max, &Pacing::default())
+        .run(&module, &[window(&[-3.0, -2.0]), window(&[1.0, f32::NAN])], Pooling::Max, &RunOptions::default())
         .unwrap();
     assert_eq!(largest[0], [-2.0]);
     assert!(largest[1][0].is_nan());
