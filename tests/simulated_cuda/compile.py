@@ -1,4 +1,5 @@
-#!/usr/bin/env python
+#!/usr/bin/env -S LD_LIBRARY_PATH= python
+# The real NVRTC opens libcuda if it finds one, and must not find ours.
 """Compiles one kernel for the simulated driver, and prints the path of its library.
 
 Standard input has NVRTC's options, a blank line and the source. The kernel must pass NVIDIA's NVRTC and ptxas for each
