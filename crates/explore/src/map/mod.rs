@@ -253,7 +253,7 @@ impl<'a> Draft<'a> {
         } else {
             format!("all {count} objects")
         };
-        format!("map of {objects}, weighing {}", self.space.describe())
+        format!("t-SNE map of {objects}, weighing {}", self.space.describe())
     }
 }
 

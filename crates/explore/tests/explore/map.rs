@@ -27,6 +27,20 @@ fn list(value: &Value) -> &[Value] {
 }
 
 #[test]
+fn clumps_stay_apart_on_the_map() {
+    let mut rows = random_rows(240, &["g"], 12, 1);
+    rows.iter_mut().enumerate().for_each(|(index, row)| row.vector[index % 4] += 3.0);
+    let page = data(&drawn(&rows, 1000, &[], 0).unwrap());
+    let places =
+        Vec::from_iter(list(&page["places"]).iter().map(|place| [0, 1].map(|axis| place[axis].as_i64().unwrap())));
+    for (object, [x, y]) in places.iter().enumerate() {
+        let others = (0..places.len()).filter(|&other| other != object);
+        let nearest = others.min_by_key(|&other| (places[other][0] - x).pow(2) + (places[other][1] - y).pow(2));
+        assert_eq!(nearest.unwrap() % 4, object % 4);
+    }
+}
+
+#[test]
 fn the_page_has_the_neighbours_and_outliers_of_the_commands() {
     let mut rows = random_rows(120, &["g", "r"], 6, 2);
     rows.iter_mut().for_each(|row| row.period = Some(1.0 + row.id.parse::<f64>().unwrap()));
