@@ -16,8 +16,8 @@ pub struct Simulated {
     pub error: Vec<f64>,
     /// Empty for a single-band model.
     pub band: Vec<u8>,
-    /// Magnitudes or flux, as the model takes them.
-    pub brightness: Brightness,
+    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
+    brightness: Brightness,
 }
 
 impl Simulated {

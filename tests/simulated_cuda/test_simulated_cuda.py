@@ -111,7 +111,8 @@ source = '''\n\nextern "C" __global__ void __launch_bounds__(64) fill(float *to,
 }'''
 image = subprocess.check_output(os.environ["SIMULATED_COMPILER"], input=source.encode())
 assert not (cuda.cuStreamCreate(c.byref(stream), 1) or cuda.cuMemAlloc_v2(c.byref(memory), c.c_size_t(512)))
-assert not (cuda.cuModuleLoadData(c.byref(module), image) or cuda.cuModuleGetFunction(c.byref(function), module, b"fill"))
+assert not cuda.cuModuleLoadData(c.byref(module), image)
+assert not cuda.cuModuleGetFunction(c.byref(function), module, b"fill")
 def launch(grid=(1, 1, 1), threads=64, shared=16, at=127, shared_at=15):
     values = [memory, c.c_int(at), c.c_int(shared_at)]
     arguments = (c.c_void_p * 3)(*map(c.addressof, values))
