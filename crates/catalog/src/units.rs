@@ -85,7 +85,7 @@ pub(crate) fn origin_in(text: &str) -> Option<f64> {
             return Some(taken - JD_OF_MJD_ZERO);
         }
         let is_modified = text[..at].trim_end_matches(['h', 'b']).ends_with('m');
-        (is_modified && (10_000.0..100_000.0).contains(&taken)).then_some(taken)
+        (is_modified && lcembed_curves::PLAUSIBLE_MJD.contains(&taken)).then_some(taken)
     })
 }
 

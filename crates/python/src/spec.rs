@@ -1,5 +1,7 @@
 //! Python's keywords as the job's options.
 
+use std::path::PathBuf;
+
 use lcembed_curves::options::OptionName;
 use lcembed_pipeline::{Error, JobSpec};
 use pyo3::prelude::*;
@@ -17,8 +19,15 @@ enum Encoded {
 }
 
 pub fn parse(keywords: &Bound<'_, PyDict>) -> PyResult<JobSpec> {
-    let mut map = Map::new();
+    let (mut map, mut weights) = (Map::new(), None);
     for (name, value) in keywords {
+        // A path need not be UTF-8, so JSON cannot carry it.
+        if name.eq("weights")?
+            && let Ok(path) = value.extract::<PathBuf>()
+        {
+            weights = Some(path);
+            continue;
+        }
         let value = match value.extract()? {
             Encoded::Switch(is_on) => Value::from(is_on),
             Encoded::Text(text) => Value::from(text),
@@ -26,13 +35,15 @@ pub fn parse(keywords: &Bound<'_, PyDict>) -> PyResult<JobSpec> {
         };
         map.insert(name.extract()?, value);
     }
-    JobSpec::from_keywords(map.clone()).map_err(|error| match &error {
+    let mut spec = JobSpec::from_keywords(map.clone()).map_err(|error| match &error {
         // A traceback shows the call, but not the value of a variable in it.
         Error::InvalidOption { name, problem } if let Some(Value::String(text)) = map.get(name) => {
             errors::invalid(format!("invalid value {text} for {}: {problem}", OptionName(name)))
         }
         _ => errors::job(error),
-    })
+    })?;
+    spec.model.weights = weights;
+    Ok(spec)
 }
 
 /// The name of every option of the job.

@@ -305,7 +305,9 @@ def test_ctrl_c_stops_a_job(bolt_file, tmp_path, call):
 
 
 def test_embed_files_does_what_the_command_does(bolt_file, bolt, stars, stars_file, expected, tmp_path):
-    summary = lcembed.embed_files(stars_file, tmp_path / "out.parquet", threads=1, weights=bolt_file)
+    latin1 = tmp_path / "poids \udce9"
+    latin1.symlink_to(bolt_file)
+    summary = lcembed.embed_files(stars_file, tmp_path / "out.parquet", threads=1, weights=latin1)
     assert pq.read_table(tmp_path / "out.parquet").equals(expected, check_metadata=True)
     assert summary.statuses == {"ok": 60}
 
