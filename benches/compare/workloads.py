@@ -36,11 +36,13 @@ def applies(workload: str, model: Model) -> bool:
 
 
 def rrlyrae(data: Path, objects: int) -> pa.Table:
-    """Evenly drawn stars, or all of them over again under new ids. The rows stay as published, sentinels included."""
+    """Evenly drawn stars, or all of them over again under new ids. Sentinel magnitudes stay in."""
     path = data / "curves/rrlyrae.parquet"
     if not path.is_file():
         raise Failure(f"{path} is missing: name the data folder with --data")
     table = pq.read_table(path)
+    # lcembed also drops the five points that only their error marks, and the peers' cleaning would not.
+    table = table.filter((pc.field("magerr") < SENTINEL_MAGNITUDE) | (pc.field("mag") >= SENTINEL_MAGNITUDE))
     stars, star_of_row = np.unique(table["id"].to_numpy(), return_inverse=True)
     repeats, rest = divmod(objects, len(stars))
     drawn = ((np.arange(rest) + 0.5) * len(stars) / max(rest, 1)).astype(int)

@@ -20,7 +20,9 @@ def by_curve(path):
 @pytest.mark.parametrize("weights", OPTIONS)
 @pytest.mark.parametrize("curves, count", [("rrlyrae.parquet", 2415), ("reported.csv", None)])
 def test_embeddings_match_the_reference(tmp_path, weights, curves, count):
-    log = run("embed", DATA / "curves" / curves, "-o", tmp_path / "out.parquet", "-v", *OPTIONS[weights]).stderr
+    # The references were cleaned by magnitude alone, so they keep five points whose error is 99.999.
+    options = [*OPTIONS[weights], "--error", "none"]
+    log = run("embed", DATA / "curves" / curves, "-o", tmp_path / "out.parquet", "-v", *options).stderr
     assert "executor" not in log
     ours, reference = (
         by_curve(tmp_path / "out.parquet"),
