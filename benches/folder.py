@@ -23,7 +23,8 @@ SERIAL_STAGES = ["find", "prepare", "open the folder", "schedule", "complete the
 
 def embed(path: Path, options: list[str]) -> tuple[list[float], float]:
     """The milliseconds of each serial stage, and the peak memory in MB."""
-    command = [BINARY, "embed", path, "-o", path.with_name("out"), "--profile", path.with_name("trace.json"), *options]
+    output, trace = (str(path.with_name(name)) for name in ("out", "trace.json"))
+    command = [BINARY, "embed", str(path), "-o", output, "--profile", trace, *options]
     child = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     assert child.stderr is not None
     said = child.stderr.read()
