@@ -143,7 +143,10 @@ fn cut_curves_and_thin_last_windows_are_counted() {
 fn real_curves_are_all_ok() {
     let folder = Folder::new();
     let (rows, said) = folder.embed(&real_data("curves/rrlyrae.parquet").to_string_lossy().replace(' ', "~"));
-    assert_says(&said, &["136,196 observations, 59 dropped", "54: sentinel magnitude", "5: sentinel error", "2,415 curves: 2,415 ok"]);
+    assert_says(
+        &said,
+        &["136,196 observations, 59 dropped", "54: sentinel magnitude", "5: sentinel error", "2,415 curves: 2,415 ok"],
+    );
     assert_eq!((rows.len(), rows.iter().map(|row| row.dropped).sum::<i32>()), (2415, 59));
     let (_, said) = folder.embed(&real_data("curves/reported.csv").to_string_lossy().replace(' ', "~"));
     assert_says(&said, &[" 0 dropped", "9 curves: 9 ok"]);
