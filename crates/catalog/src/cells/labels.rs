@@ -9,7 +9,7 @@ use super::{BadCell, Cells, as_coded_text, for_each_text, plain};
 /// The number that `look_up` gives each cell's text. It is asked once for each label that is in use.
 pub(crate) fn labels(array: &ArrayRef, mut look_up: impl FnMut(&str) -> Result<u16, String>) -> Cells<u16> {
     let in_column = |problem| BadCell { index: None, problem };
-    let mut by_text = HashMap::<String, u16, ahash::RandomState>::default();
+    let mut by_text = HashMap::<String, u16>::new();
     let mut of_text = |label: &str| match by_text.get(label) {
         Some(&number) => Ok(number),
         None => look_up(label).inspect(|&number| _ = by_text.insert(label.to_owned(), number)),

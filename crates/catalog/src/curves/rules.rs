@@ -25,7 +25,7 @@ pub(super) fn drop_repeats(points: &mut [Point], dictionary: &mut Dictionary, op
     if !dictionary.units.iter().any(|unit| unit.drops_repeats) {
         return Ok(());
     }
-    let (reason, mut seen) = (dictionary.drop_reason(REASON), HashSet::<_, ahash::RandomState>::default());
+    let (reason, mut seen) = (dictionary.drop_reason(REASON), HashSet::new());
     for point in points.iter_mut().filter(|point| point.is_observation()) {
         // A flag on the first copy holds for all; a first copy that is unusable or unwanted hides none.
         let is_measured = point.is_kept() || dictionary.reason(point.drop_reason).is_quality_cut;

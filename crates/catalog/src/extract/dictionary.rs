@@ -73,14 +73,14 @@ pub(crate) struct Reason {
 #[derive(Clone)]
 pub(crate) struct Dictionary {
     pub bands: Vec<Band>,
-    band_numbers: HashMap<Band, u16, ahash::RandomState>,
+    band_numbers: HashMap<Band, u16>,
     pub units: Vec<Unit>,
     reasons: Vec<Reason>,
 }
 
 impl Default for Dictionary {
     fn default() -> Self {
-        Self { bands: vec![Band::default()], band_numbers: HashMap::default(), units: Vec::new(), reasons: Vec::new() }
+        Self { bands: vec![Band::default()], band_numbers: HashMap::new(), units: Vec::new(), reasons: Vec::new() }
     }
 }
 

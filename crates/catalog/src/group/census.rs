@@ -23,7 +23,7 @@ pub(super) fn count_if_adjacent(
         (block.pieces, bytes)
     });
     let (hasher, mut hashes) = (buckets::hasher(0), Buckets::new(HELD_BYTES.min(options.limits.memory / 8)));
-    let mut watched = HashSet::<u64, ahash::RandomState>::default();
+    let mut watched = HashSet::<u64>::new();
     let (mut current, mut count) = (None::<Piece>, 0);
     while let Some(pieces) = scan.next()? {
         for piece in pieces {

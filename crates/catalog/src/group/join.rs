@@ -72,7 +72,7 @@ impl Grouper {
     }
 
     fn join(&self, records: &[u8]) -> Result<Run, Error> {
-        let mut numbers = HashMap::<&[u8], usize, ahash::RandomState>::default();
+        let mut numbers = HashMap::<&[u8], usize>::new();
         // Each object's first record, with the count of all its points, and then the bytes of those.
         let (mut objects, mut pieces) = (Vec::<(Record, usize)>::new(), Vec::new());
         // The objects whose pieces differ in their cells, with the gaps of the first filled from the others.
