@@ -86,7 +86,7 @@ def main() -> None:
     parser.add_argument("--curves", type=int, default=100_000, help="the smaller size; the larger is ten times that")
     parser.add_argument("--threads", default="1")
     parser.add_argument("--forms", default="parquet", help="any of parquet, csv, folder and scattered")
-    parser.add_argument("--memory", default="1G")
+    parser.add_argument("--memory", default="256M")
     arguments = parser.parse_args()
     print(f"{'input':10} {'curves':>9} {'seconds':>8} {'peak MB':>8} {'growth':>7} {'I/O share':>10}")
     for form in arguments.forms.split(","):

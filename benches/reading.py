@@ -1,15 +1,16 @@
 """Reading alone, as curves of 50 points a second: `lcembed inspect` on one and two threads, beside pyarrow.
 
-python benches/reading.py [--quick] [--forms parquet,csv,folder,scattered] [--baseline OTHER_LCEMBED]
+python benches/reading.py [--curves N] [--forms parquet,csv,folder,scattered] [--baseline OTHER_LCEMBED]
 
 pyarrow only decodes the same five columns, on one thread. It neither groups, cleans nor counts.
+"2 apart" is two one-thread processes at once over one alone: the most that the machine gives a second thread.
 Each figure is the best of a few runs, which take turns, with the files in the page cache.
 """
 
 import argparse
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 from catalog import BINARY, Usage, measure, simulate
@@ -31,6 +32,13 @@ def bare_read(path: Path, form: str) -> Usage:
     return Usage(time.perf_counter() - start, time.process_time() - processor_start, 0.0)
 
 
+def side_by_side(command: list[str]) -> Usage:
+    """The means of two copies of a command that run at once."""
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(lambda _: measure(*command), range(2))
+    return Usage(*((own + other) / 2 for own, other in zip(first, second, strict=True)))
+
+
 def best_runs(form: str, curves: int, runs: int, baseline: str | None) -> dict[str, Usage]:
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as python:
         path = Path(folder) / "curves"
@@ -41,19 +49,21 @@ def best_runs(form: str, curves: int, runs: int, baseline: str | None) -> dict[s
         rounds = []
         for _ in range(runs):
             usages = {name: measure(*command) for name, command in commands.items()}
+            usages["apart"] = side_by_side(commands["1"])
             rounds.append(usages | {"pyarrow": python.submit(bare_read, path, form).result()})
     return {name: Usage(*map(min, zip(*(usages[name] for usages in rounds), strict=True))) for name in rounds[0]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="100,000 curves and two runs, not 1,000,000 and three")
+    parser.add_argument("--curves", type=int, default=600_000)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--forms", default="parquet,csv,folder,scattered", help="scattered is Parquet in time order")
     parser.add_argument("--baseline", help="another build, which is run without --threads")
     parser.add_argument("--processor-time", action="store_true", help="not the clock's, for a busy machine")
     arguments = parser.parse_args()
-    curves, runs = (100_000, 2) if arguments.quick else (1_000_000, 3)
-    titles = ["1 thread", "2 threads", "2 / 1", "peak MB", "pyarrow"] + ["baseline", "1 / base"] * bool(
+    curves, runs = arguments.curves, arguments.runs
+    titles = ["1 thread", "2 threads", "2 / 1", "2 apart", "peak MB", "pyarrow"] + ["baseline", "1 / base"] * bool(
         arguments.baseline
     )
     print(f"{'input':10}" + "".join(f"{title:>11}" for title in titles))
@@ -64,7 +74,7 @@ def main() -> None:
             for name, usage in best.items()
         }
         cells = [f"{rate['1']:,.0f}", f"{rate['2']:,.0f}", f"{rate['2'] / rate['1']:.2f}"]
-        cells += [f"{best['2'].peak_megabytes:.0f}", f"{rate['pyarrow']:,.0f}"]
+        cells += [f"{2 * rate['apart'] / rate['1']:.2f}", f"{best['2'].peak_megabytes:.0f}", f"{rate['pyarrow']:,.0f}"]
         if arguments.baseline:
             cells += [f"{rate['baseline']:,.0f}", f"{rate['1'] / rate['baseline']:.2f}"]
         print(f"{form:10}" + "".join(f"{cell:>11}" for cell in cells), flush=True)

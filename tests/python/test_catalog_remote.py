@@ -229,6 +229,17 @@ def test_pixels_take_few_requests_and_several_at_once(server):
     assert report["objects"] == 13 and len(server.requests) < 13 + 12 and server.most_active >= 4
 
 
+@pytest.mark.parametrize("sky_fraction", ["", f"moc_sky_fraction={70 / 768:.5f}\n"])
+def test_a_cut_list_of_many_pixels_is_found_on_a_web_server(server, tmp_path, sky_fraction):
+    root, url = hats(server, 70, ".parquet"), f"{server.url}/bucket/sky"
+    (root / "hats.properties").write_text((root / "hats.properties").read_text() + sky_fraction)
+    assert "1 part " in run(server, "embed", url, "-o", tmp_path / "out", "--shard", "7/70").stderr
+    # The declared share of the sky spares the count.
+    assert len({url.path for _, url, _ in server.requests if "Npix" in url.path}) == (2 if sky_fraction else 70)
+    (root / "partition_info.csv").write_text((root / "partition_info.csv").read_text().removesuffix("3,69\n"))
+    assert "69 rows, but hats_nrows is 70" in run(server, "inspect", url, status=1).stderr
+
+
 def test_a_shard_lists_only_its_own_pixels(server, tmp_path):
     root = hats(server, 30, "/")
     assert "1 part " in run(server, "embed", "s3://bucket/sky/", "-o", tmp_path / "out", "--shard", "7/30").stderr

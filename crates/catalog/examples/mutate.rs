@@ -48,6 +48,17 @@ fn damage(bytes: &mut Vec<u8>, random: &mut SplitMix64) {
     bytes.splice(at..bytes.len().min(at + length), replacement);
 }
 
+/// Overwrites a number that is written as text, and moves nothing: FITS keeps its sizes in fixed columns.
+fn change_number(bytes: &mut [u8], random: &mut SplitMix64) {
+    const NUMBERS: [&str; 8] = [" 0", "-1", "1", "7", "999", "65537", "2147483647", "9223372036854775807"];
+    let is_end = |&end: &usize| bytes[end - 1].is_ascii_digit() && !bytes[end].is_ascii_digit();
+    let ends: Vec<_> = (20..bytes.len().min(20_000)).filter(is_end).collect();
+    let number = NUMBERS[random.next_u64() as usize % NUMBERS.len()];
+    if let Some(&end) = ends.get(random.next_u64() as usize % ends.len().max(1)) {
+        bytes[end - number.len()..end].copy_from_slice(number.as_bytes());
+    }
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let [seed, rounds, files @ ..] = &arguments[..] else { return Err("usage: mutate SEED ROUNDS FILE...".into()) };
@@ -64,7 +75,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         for _ in 0..rounds {
             let mut bytes = original.clone();
             for _ in 0..=random.next_u64() % 3 {
-                damage(&mut bytes, &mut random);
+                match random.next_u64() % 3 {
+                    0 => change_number(&mut bytes, &mut random),
+                    _ => damage(&mut bytes, &mut random),
+                }
             }
             fs::write(env::temp_dir().join("lcembed-mutant"), &bytes)?;
             let start = Instant::now();

@@ -1,6 +1,6 @@
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
 use std::{fmt, io};
+
+use lcembed_guard::{Refusal, cause};
 
 /// Why reading stopped.
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +54,7 @@ enum Cause {
     Input(InputFault),
     /// The input is not to blame.
     TemporaryFile(io::ErrorKind),
+    Cancelled,
 }
 
 pub(crate) type Parsed<T> = Result<T, Fault>;
@@ -81,13 +82,6 @@ impl Fault {
         Self::of_kind(InputFault::OverLimit, problem)
     }
 
-    pub fn out_of_memory(bytes: usize) -> Self {
-        let size = bytes.div_ceil(1 << 20);
-        let problem =
-            format!("it needs at least {size} MiB of memory at once, which is refused; allow more, or split it");
-        Self::of_kind(InputFault::OutOfMemory, problem)
-    }
-
     pub fn changed() -> Self {
         Self::of_kind(InputFault::Changed, "it changed while being read; run again once it is complete")
     }
@@ -99,6 +93,15 @@ impl Fault {
 
     pub fn temporary_file(error: io::Error) -> Self {
         Self { place: None, cause: Cause::TemporaryFile(error.kind()), problem: error.to_string() }
+    }
+
+    pub fn cancelled() -> Self {
+        Self { place: None, cause: Cause::Cancelled, problem: Error::Cancelled.to_string() }
+    }
+
+    /// Whether a server was given up on before it said if it has the file.
+    pub fn is_unanswered(&self) -> bool {
+        matches!(self.cause, Cause::Cancelled) || self.io_kind() == Some(io::ErrorKind::TimedOut)
     }
 
     /// Why the bytes could not be had, if that is the fault.
@@ -116,18 +119,23 @@ impl Fault {
                 Error::Input { file: file.to_owned(), place: self.place, kind, problem: self.problem }
             }
             Cause::TemporaryFile(kind) => Error::Spill(io::Error::new(kind, self.problem)),
+            Cause::Cancelled => Error::Cancelled,
         }
     }
 
     /// The fault that `error` or one of its causes carries.
     fn within(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
-        if let Some(fault) = error.downcast_ref::<Self>() {
-            return Some(fault.clone());
-        }
-        match error.downcast_ref::<io::Error>() {
-            Some(error) => Self::within(error.get_ref()?),
-            None => Self::within(error.source()?),
-        }
+        cause::<Self>(error).cloned().or_else(|| cause::<Refusal>(error).copied().map(Self::from))
+    }
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        let kind = match refusal {
+            Refusal::OutOfMemory { .. } => InputFault::OutOfMemory,
+            Refusal::TooDeep { .. } => InputFault::OverLimit,
+        };
+        Self::of_kind(kind, refusal.to_string())
     }
 }
 
@@ -165,27 +173,11 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("`{}`", escaped(text))
 }
 
-thread_local! {
-    static DECODING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether this thread is in another crate's decoder, whose panic on corrupt bytes is caught and becomes an error.
-/// A program's panic hook can ask, and keep such a panic off the terminal.
-pub fn is_decoding() -> bool {
-    DECODING.get()
-}
-
 /// Runs another crate's decoder. Its errors and panics mean corrupt bytes, unless they carry a fault of ours.
 pub(crate) fn decode<T, E: Into<Box<dyn std::error::Error>>>(
     format: &str,
     decoder: impl FnOnce() -> Result<T, E>,
 ) -> Parsed<T> {
-    let outer = DECODING.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(decoder));
-    DECODING.set(outer);
-    match outcome.map(|result| result.map_err(Into::into)) {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(error)) => Err(Fault::within(&*error).unwrap_or_else(|| Fault::corrupt(format, error))),
-        Err(_) => Err(Fault::corrupt(format, "its contents contradict each other")),
-    }
+    lcembed_guard::decode(decoder)
+        .map_err(|error| Fault::within(&*error).unwrap_or_else(|| Fault::corrupt(format, error)))
 }

@@ -26,9 +26,10 @@ mod units;
 
 pub use curves::{BandGroup, Chunk, Reader, Row, fold_times};
 pub use discover::{Catalog, Hats, Partition};
-pub use error::{Error, InputFault, escaped, is_decoding};
+pub use error::{Error, InputFault, escaped};
 pub use extract::{ObjectColumns, needed_columns};
 pub use input::Input;
+pub use lcembed_guard::is_decoding;
 pub use options::{Limits, ModelNeeds, ReadOptions, Share};
 pub use plain_table::read_columns;
 pub use plan::Layout;

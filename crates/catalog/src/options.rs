@@ -190,7 +190,7 @@ pub struct ModelNeeds {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The memory for a job whose objects' rows are scattered, at least 1M; the rest goes to TMPDIR [default: 1G]
+    /// The memory for a job whose objects' rows are scattered, at least 1M; the rest goes to TMPDIR [default: 256M]
     #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     #[arg(default_value_t = Limits::default().memory, hide_default_value = true, help_heading = Limits::HEADING)]
     #[serde(deserialize_with = "de::size")]
@@ -219,7 +219,7 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { points: 100_000_000, line_bytes: 64 << 20, columns: 100_000, memory: 1 << 30 }
+        Self { points: 100_000_000, line_bytes: 64 << 20, columns: 100_000, memory: 256 << 20 }
     }
 }
 

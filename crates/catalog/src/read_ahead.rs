@@ -1,25 +1,29 @@
 //! Runs many iterators side by side, and hands out their items in the order in which one thread would find them.
 //!
 //! A source yields items, and further sources whose items take their place: files yield row groups, and those yield
-//! batches. Each thread takes one step of the earliest source that nobody is in, so little piles up. The caller works
-//! too, and waits only for a step that is running. So any pool will do, however small or busy.
+//! batches. A thread keeps to its source, or else takes the earliest that nobody is in, so little piles up. The caller
+//! works too, and waits only for a step that is running. So any pool will do, however small or busy.
 
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-/// How far each helping thread may get ahead of the caller.
-const BYTES_PER_HELPER: usize = 8 << 20;
+/// For each helping thread, the items that may wait for a slow caller.
+const NEAR_BYTES: usize = 4 << 20;
+/// For each helping thread, the items that may wait for earlier ones: those of a row group of a million rows.
+const FAR_BYTES: usize = 24 << 20;
 /// What an item is taken to weigh besides its declared bytes.
 const ITEM_BYTES: usize = 16 << 10;
 
 pub(crate) enum Step<T> {
     Item { item: T, bytes: usize },
     Source(Source<T>),
+    Later(Later<T>),
 }
 
 pub(crate) type Source<T> = Box<dyn Iterator<Item = Step<T>> + Send>;
+type Later<T> = Box<dyn FnOnce() -> Step<T> + Send>;
 
 impl<T: 'static> Step<T> {
     /// An item that holds little memory.
@@ -27,28 +31,36 @@ impl<T: 'static> Step<T> {
         Self::Item { item, bytes: 0 }
     }
 
-    /// A step that any thread may take.
+    /// A step during which another thread may go on with its source.
     pub fn later(step: impl FnOnce() -> Self + Send + 'static) -> Self {
-        Self::Source(Box::new(std::iter::once_with(step)))
+        Self::Later(Box::new(step))
     }
 }
 
 /// The number of a step within its source, after those of the sources above. These sort in the order of the output.
 type Position = Vec<u64>;
 
+enum Task<T> {
+    Source(Source<T>),
+    Later(Later<T>),
+}
+
 enum Slot<T> {
     Idle(Source<T>),
-    Running,
-    /// An item or a panic, and its weight.
-    Ready(thread::Result<T>, usize),
+    Stepping,
+    /// In a [`Step::later`]. The next slot is its source.
+    Finishing,
 }
 
 struct State<T> {
     slots: BTreeMap<Position, Slot<T>>,
+    /// Items or panics, with their weights.
+    ready: BTreeMap<Position, (thread::Result<T>, usize)>,
     ready_bytes: usize,
     /// Those that are queued in the pool count too.
     helpers: usize,
     most_helpers: usize,
+    is_awaited: bool,
 }
 
 struct Shared<T> {
@@ -59,24 +71,60 @@ struct Shared<T> {
 pub(crate) struct ReadAhead<T>(Arc<Shared<T>>);
 
 impl<T> State<T> {
-    /// The earliest source that may take a step. The first one always may: the caller is waiting for it.
-    fn next_source(&self) -> Option<&Position> {
-        let has_room = self.ready_bytes < self.most_helpers * BYTES_PER_HELPER;
-        let mut slots = self.slots.iter().take(if has_room { usize::MAX } else { 1 });
-        slots.find(|(_, slot)| matches!(slot, Slot::Idle(_))).map(|(position, _)| position)
+    /// The first position that has too many ready items before it.
+    fn horizon(&self) -> Option<&Position> {
+        let mut before = 0;
+        let mut ready = self.ready.iter();
+        let is_too_much = |(_, (_, bytes)): &(_, &(_, usize))| {
+            before += bytes;
+            before >= self.most_helpers * NEAR_BYTES
+        };
+        ready.find(is_too_much).map(|(position, _)| position)
     }
 
-    fn take_source(&mut self) -> Option<(Position, Source<T>)> {
-        let position = self.next_source()?.clone();
-        match self.slots.insert(position.clone(), Slot::Running) {
-            Some(Slot::Idle(source)) => Some((position, source)),
+    /// The source that a thread should go on with after its step at `last`, else the earliest that may take a step.
+    /// A decoder's pages are in its thread's cache, so another takes it only if there is nothing else.
+    fn next_source(&self, last: Option<&Position>) -> Option<&Position> {
+        let (first, _) = self.slots.first_key_value()?;
+        let has_room = self.ready_bytes < self.most_helpers * FAR_BYTES;
+        let horizon = self.horizon().filter(|&horizon| horizon < first || !has_room);
+        let is_near = |&(position, _): &(&Position, _)| horizon.is_none_or(|horizon| position < horizon);
+        let own = last.and_then(|last| self.slots.range::<Position, _>(last..).next());
+        if let Some((position, Slot::Idle(_))) = own.filter(is_near) {
+            return Some(position);
+        }
+        let (mut is_in_use, mut last_resort) = (false, None);
+        for (position, slot) in self.slots.iter().take_while(is_near) {
+            match slot {
+                Slot::Idle(_) if is_in_use => last_resort = last_resort.or(Some(position)),
+                Slot::Idle(_) => return Some(position),
+                Slot::Stepping | Slot::Finishing => {}
+            }
+            is_in_use = matches!(slot, Slot::Finishing);
+        }
+        last_resort
+    }
+
+    fn take_source(&mut self, last: Option<&Position>) -> Option<(Position, Task<T>)> {
+        let position = self.next_source(last)?.clone();
+        match self.slots.insert(position.clone(), Slot::Stepping) {
+            Some(Slot::Idle(source)) => Some((position, Task::Source(source))),
             _ => None,
         }
     }
 
     fn add_ready(&mut self, position: Position, item: thread::Result<T>, bytes: usize) {
         self.ready_bytes += bytes + ITEM_BYTES;
-        self.slots.insert(position, Slot::Ready(item, bytes + ITEM_BYTES));
+        self.ready.insert(position, (item, bytes + ITEM_BYTES));
+    }
+
+    /// The first item, unless a step before it is still to be done.
+    fn take_ready(&mut self) -> Option<thread::Result<T>> {
+        let first = self.ready.first_entry()?;
+        let is_due = self.slots.first_key_value().is_none_or(|(slot, _)| first.key() < slot);
+        let (item, bytes) = is_due.then(|| first.remove())?;
+        self.ready_bytes -= bytes;
+        Some(item)
     }
 }
 
@@ -88,47 +136,60 @@ impl<T> Shared<T> {
 
 impl<T: Send + 'static> Shared<T> {
     fn call_helper(self: &Arc<Self>, state: &mut State<T>) {
-        if state.helpers < state.most_helpers && state.next_source().is_some() {
+        if state.helpers < state.most_helpers && state.next_source(None).is_some() {
             state.helpers += 1;
             let shared = self.clone();
             rayon::spawn(move || {
-                let mut state = shared.lock();
-                while let Some(source) = state.take_source() {
-                    state = shared.step(state, source);
+                let (mut state, mut last) = (shared.lock(), None);
+                while let Some(task) = state.take_source(last.as_ref()) {
+                    last = Some(task.0.clone());
+                    state = shared.step(state, task);
                 }
                 state.helpers -= 1;
             });
         }
     }
 
-    /// Takes one step of a source, without the lock.
+    /// Takes one step, without the lock.
     fn step<'a>(
         self: &'a Arc<Self>,
         mut state: MutexGuard<'a, State<T>>,
-        (position, mut source): (Position, Source<T>),
+        (position, task): (Position, Task<T>),
     ) -> MutexGuard<'a, State<T>> {
         self.call_helper(&mut state);
         drop(state);
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| source.next().map(|step| (step, source))));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| match task {
+            Task::Source(mut source) => source.next().map(|step| (step, Some(source))),
+            Task::Later(later) => Some((later(), None)),
+        }));
         let mut state = self.lock();
         if state.slots.remove(&position).is_none() {
             // The caller has left.
             return state;
         }
+        // It is a system call, and only the caller ever waits.
+        if state.is_awaited {
+            self.stepped.notify_one();
+        }
         match outcome {
             Ok(None) => {}
             Ok(Some((step, source))) => {
-                let mut following = position.clone();
-                following[position.len() - 1] += 1;
-                state.slots.insert(following, Slot::Idle(source));
+                if let Some(source) = source {
+                    let mut following = position.clone();
+                    following[position.len() - 1] += 1;
+                    state.slots.insert(following, Slot::Idle(source));
+                }
                 match step {
                     Step::Item { item, bytes } => state.add_ready(position, Ok(item), bytes),
                     Step::Source(inner) => _ = state.slots.insert([position, vec![0]].concat(), Slot::Idle(inner)),
+                    Step::Later(later) => {
+                        state.slots.insert(position.clone(), Slot::Finishing);
+                        return self.step(state, (position, Task::Later(later)));
+                    }
                 }
             }
             Err(panic) => state.add_ready(position, Err(panic), 0),
         }
-        self.stepped.notify_one();
         state
     }
 }
@@ -137,7 +198,14 @@ impl<T> ReadAhead<T> {
     /// Nothing runs before the first item is asked for. The helpers are threads of the current rayon pool.
     pub fn new(source: impl Iterator<Item = Step<T>> + Send + 'static) -> Self {
         let slots = BTreeMap::from([(vec![0], Slot::Idle(Box::new(source) as Source<T>))]);
-        let state = State { slots, ready_bytes: 0, helpers: 0, most_helpers: rayon::current_num_threads() - 1 };
+        let state = State {
+            slots,
+            ready: BTreeMap::new(),
+            ready_bytes: 0,
+            helpers: 0,
+            most_helpers: rayon::current_num_threads() - 1,
+            is_awaited: false,
+        };
         Self(Arc::new(Shared { state: Mutex::new(state), stepped: Condvar::new() }))
     }
 }
@@ -148,18 +216,20 @@ impl<T: Send + 'static> Iterator for ReadAhead<T> {
     fn next(&mut self) -> Option<T> {
         let mut state = self.0.lock();
         loop {
-            let first = state.slots.first_entry()?;
-            if matches!(first.get(), Slot::Ready(..))
-                && let Slot::Ready(item, bytes) = first.remove()
-            {
-                state.ready_bytes -= bytes;
+            if let Some(item) = state.take_ready() {
                 self.0.call_helper(&mut state);
                 drop(state);
                 return Some(item.unwrap_or_else(|panic| panic::resume_unwind(panic)));
             }
-            state = match state.take_source() {
-                Some(source) => self.0.step(state, source),
-                None => self.0.stepped.wait(state).unwrap_or_else(PoisonError::into_inner),
+            state = match state.take_source(None) {
+                Some(task) => self.0.step(state, task),
+                None if state.slots.is_empty() => return None,
+                None => {
+                    state.is_awaited = true;
+                    state = self.0.stepped.wait(state).unwrap_or_else(PoisonError::into_inner);
+                    state.is_awaited = false;
+                    state
+                }
             };
         }
     }
@@ -167,15 +237,17 @@ impl<T: Send + 'static> Iterator for ReadAhead<T> {
 
 impl<T> Drop for ReadAhead<T> {
     fn drop(&mut self) {
-        let slots = std::mem::take(&mut self.0.lock().slots);
-        drop(slots);
+        let mut state = self.0.lock();
+        let held = (std::mem::take(&mut state.slots), std::mem::take(&mut state.ready));
+        drop(state);
+        drop(held);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Barrier;
     use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::sync::{Barrier, mpsc};
 
     use super::*;
 
@@ -218,13 +290,46 @@ mod tests {
     fn helpers_stay_a_bounded_way_ahead() {
         let made = Arc::new(AtomicUsize::new(0));
         let counter = made.clone();
-        let make = move |_| Step::Item { item: counter.fetch_add(1, Ordering::SeqCst), bytes: BYTES_PER_HELPER / 2 };
+        let make = move |_| Step::Item { item: counter.fetch_add(1, Ordering::SeqCst), bytes: NEAR_BYTES / 2 };
         in_pool(3, || {
             for item in ReadAhead::new((0..500).map(make)) {
                 thread::yield_now();
                 assert!(made.load(Ordering::SeqCst) <= item + 6);
             }
         });
+    }
+
+    #[test]
+    fn items_behind_a_slow_step_stay_bounded() {
+        let (made, (release, wait)) = (Arc::new(AtomicUsize::new(0)), mpsc::channel());
+        let counter = made.clone();
+        let slow = Step::later(move || {
+            wait.recv().unwrap();
+            (0..1000).for_each(|_| thread::yield_now());
+            Step::small(made.load(Ordering::SeqCst))
+        });
+        let make = move |_| {
+            if counter.fetch_add(1, Ordering::SeqCst) == 3 {
+                release.send(()).unwrap();
+            }
+            Step::Item { item: 0, bytes: FAR_BYTES / 4 }
+        };
+        let steps = std::iter::once(slow).chain((0..500).map(make));
+        assert_eq!(in_pool(2, || ReadAhead::new(steps).next()), Some(4));
+    }
+
+    #[test]
+    fn a_source_stays_with_its_thread_while_there_is_other_work() {
+        let idle = || Slot::<()>::Idle(Box::new(std::iter::empty()));
+        let reader = ReadAhead::new(std::iter::empty());
+        let mut state = reader.0.lock();
+        state.slots = BTreeMap::from([(vec![0, 4], Slot::Finishing), (vec![0, 5], idle()), (vec![1, 2], idle())]);
+        assert_eq!(state.next_source(None), Some(&vec![1, 2]));
+        state.slots.remove(&vec![0, 4]);
+        assert_eq!(state.next_source(None), Some(&vec![0, 5]));
+        assert_eq!(state.next_source(Some(&vec![1, 1])), Some(&vec![1, 2]));
+        state.slots = BTreeMap::from([(vec![0, 4], Slot::Finishing), (vec![0, 5], idle())]);
+        assert_eq!(state.next_source(None), Some(&vec![0, 5]));
     }
 
     #[test]

@@ -2,6 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use arrow_schema::ArrowError;
+use lcembed_guard::Refusal;
 
 use crate::Difference;
 
@@ -18,6 +19,9 @@ pub enum Error {
     /// A file is not as it was written.
     #[error("{}: it is damaged ({cause}); delete it and run the job again", path.display())]
     Damaged { path: PathBuf, cause: String },
+    /// A file is past a limit, or needs more memory than the process may have.
+    #[error("{}: {refusal}", path.display())]
+    Refused { path: PathBuf, refusal: Refusal },
     /// A file lacks lcembed's metadata.
     #[error(
         "{}: lcembed did not write it, or its metadata were dropped, as pandas and Polars do; name a table that \

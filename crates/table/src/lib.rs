@@ -18,7 +18,7 @@ pub use columns::{Columns, Dtype, Embedded, Rows, Shape};
 pub use error::Error;
 pub use folder::{Folder, FolderStatus, HatsIndex, MANIFEST, Origin, PartInput};
 pub use pending::{PendingFile, remove_abandoned_files, remove_pending_files};
-pub use read::{Description, Form, Table, Vectors, is_decoding};
+pub use read::{Description, Form, Table, Vectors};
 pub use recipe::{Difference, Options, Preset, Reading, Recipe, Share};
 pub use write::{ParquetFile, Writer, id_table, write_table};
 

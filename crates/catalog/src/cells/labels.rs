@@ -15,8 +15,13 @@ pub(crate) fn labels(array: &ArrayRef, mut look_up: impl FnMut(&str) -> Result<u
         None => look_up(label).inspect(|&number| _ = by_text.insert(label.to_owned(), number)),
     };
     if let Some((keys, entries)) = as_coded_text(array) {
-        let mut is_used = vec![false; entries.len()];
-        keys.iter().for_each(|&key| is_used[key as usize] = true);
+        let (mut is_used, mut unused) = (vec![false; entries.len()], entries.len());
+        for keys in keys.chunks(64) {
+            keys.iter().for_each(|&key| unused -= usize::from(!std::mem::replace(&mut is_used[key as usize], true)));
+            if unused == 0 {
+                break;
+            }
+        }
         let number = |(entry, is_used)| if is_used { of_text(entry).map_err(in_column) } else { Ok(0) };
         let by_key = entries.into_iter().zip(is_used).map(number).collect::<Cells<u16>>()?;
         return Ok(keys.iter().map(|&key| by_key[key as usize]).collect());

@@ -29,9 +29,13 @@ pub(crate) fn parse_date(cell: &str) -> Option<f64> {
     Some((time.timestamp() as f64 + f64::from(time.timestamp_subsec_nanos()) * 1e-9) / 86_400.0 + MJD_OF_UNIX_EPOCH)
 }
 
-fn parse_times(array: &ArrayRef, marks: &mut DecimalMarks, to_mjd: impl Fn(f64) -> f64) -> Result<Times, BadCell> {
-    let (mut stored, mut mjd) = (Vec::with_capacity(array.len()), Vec::with_capacity(array.len()));
-    for_each_text(array, |_, cell| {
+fn parse_times(
+    array: &ArrayRef,
+    marks: &mut DecimalMarks,
+    to_mjds: impl Fn(&[f64]) -> Vec<f64>,
+) -> Result<Times, BadCell> {
+    let (mut stored, mut dates) = (Vec::with_capacity(array.len()), Vec::new());
+    for_each_text(array, |index, cell| {
         let date = match cell.as_bytes() {
             [_, _, _, _, b'-', ..] => parse_date(cell),
             [_, _, _, _, b':', ..] | [b'J' | b'B', ..] => spelt_epoch(cell),
@@ -46,13 +50,19 @@ fn parse_times(array: &ArrayRef, marks: &mut DecimalMarks, to_mjd: impl Fn(f64) 
             }
         };
         stored.push(time);
-        mjd.push(date.unwrap_or_else(|| to_mjd(time)));
+        dates.extend(date.map(|_| index));
         Ok(())
     })?;
+    let mut mjd = to_mjds(&stored);
+    dates.into_iter().for_each(|index| mjd[index] = stored[index]);
     Ok(Times { stored: stored.into(), mjd: mjd.into() })
 }
 
-pub(crate) fn times(array: &ArrayRef, marks: &mut DecimalMarks, to_mjd: impl Fn(f64) -> f64) -> Result<Times, BadCell> {
+pub(crate) fn times(
+    array: &ArrayRef,
+    marks: &mut DecimalMarks,
+    to_mjds: impl Fn(&[f64]) -> Vec<f64>,
+) -> Result<Times, BadCell> {
     let array = plain(array)?;
     let per_day = |unit: &TimeUnit| match unit {
         TimeUnit::Second => 86_400.0,
@@ -65,10 +75,10 @@ pub(crate) fn times(array: &ArrayRef, marks: &mut DecimalMarks, to_mjd: impl Fn(
         DataType::Date32 => (1.0, MJD_OF_UNIX_EPOCH),
         DataType::Date64 => (86_400e3, MJD_OF_UNIX_EPOCH),
         DataType::Duration(unit) => (per_day(unit), 0.0),
-        kind if kind.is_string() => return parse_times(&array, marks, to_mjd),
+        kind if kind.is_string() => return parse_times(&array, marks, to_mjds),
         _ => {
             let stored = numbers(&array, marks)?.values;
-            return Ok(Times { mjd: stored.iter().map(|&time| to_mjd(time)).collect(), stored });
+            return Ok(Times { mjd: to_mjds(&stored).into(), stored });
         }
     };
     let ticks = cast(&array, &DataType::Int64)?;

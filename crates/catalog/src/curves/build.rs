@@ -11,6 +11,8 @@ use crate::{Error, Input, ReadOptions, Report, memory, report};
 
 /// What one point of an object takes from here until it is embedded: an index, and three copies of its numbers.
 const BYTES_PER_POINT: usize = 64;
+/// A band's list starts this long. Growing a small block may have to wait for the thread that first allocated it.
+const USUAL_POINTS: usize = 128;
 
 /// The objects of a block, up to the first that is at fault.
 pub(super) struct Built {
@@ -38,7 +40,7 @@ pub(super) fn build(block: Block, router: &Router, inputs: &[Input], options: &R
         error: (model.errors || model.optional_errors).then(Vec::new),
         band: (!model.bands.is_empty()).then(Vec::new),
     };
-    let objects = Vec::with_capacity(pieces.len());
+    let (objects, curves) = (Vec::with_capacity(pieces.len()), Vec::with_capacity(pieces.len()));
     let mut builder = Builder {
         options,
         router: router.clone(),
@@ -48,7 +50,7 @@ pub(super) fn build(block: Block, router: &Router, inputs: &[Input], options: &R
         dropped: Vec::new(),
         indices: Vec::new(),
         dictionary,
-        built: Built { objects, curves: Vec::new(), samples, report: Report::default(), error: None },
+        built: Built { objects, curves, samples, report: Report::default(), error: None },
     };
     let mut room = Some(points.len());
     for Piece { mut object, points: range } in pieces {
@@ -154,13 +156,10 @@ impl Builder<'_> {
     fn sort_into_slots(&mut self, points: &[Point]) -> Parsed<()> {
         self.open_rows.clear();
         self.open_rows.extend(0..if self.router.has_fixed_rows() { self.slots.len() } else { 0 });
-        for (index, point) in points.iter().enumerate() {
-            let indices = &mut self.bands[usize::from(point.band)].indices;
-            if point.is_kept() && !indices.is_empty() {
-                indices.push(index);
-            } else {
-                self.sort_unusual(index, point)?;
-            }
+        let mut start = 0;
+        while let Some(index) = sort_usual(&mut self.bands, points, start) {
+            self.sort_unusual(index, &points[index])?;
+            start = index + 1;
         }
         Ok(())
     }
@@ -190,6 +189,7 @@ impl Builder<'_> {
         }
         if point.is_kept() {
             slot.bands.push(band);
+            self.bands[band].indices.reserve(USUAL_POINTS);
             self.bands[band].indices.push(index);
         } else if is_real {
             slot.dropped += 1;
@@ -224,28 +224,28 @@ impl Builder<'_> {
             Some(brightness) => brightness,
             None => options.model.brightness.unwrap_or_default(),
         };
-        let mut totals = Totals::of(points, indices);
+        let samples = &mut self.built.samples;
+        let mut totals = Totals::copying(points, indices, &mut samples.time, &mut samples.value);
         let mut converted_sum = totals.value;
         if totals.has_one_unit && stored_as == Some(brightness) {
-            let samples = &mut self.built.samples;
-            samples.value.extend(indices.iter().map(|&index| points[index].value));
             if let Some(errors) = &mut samples.error {
                 errors.extend(indices.iter().map(|&index| points[index].error));
             }
         } else {
+            samples.time.truncate(start);
+            samples.value.truncate(start);
             dropped += self.append_converted(points, indices, brightness)?;
-            totals = Totals::of(points, indices);
+            totals = Totals::copying(points, indices, &mut self.built.samples.time, &mut Vec::new());
             converted_sum = self.built.samples.value[start..].iter().fold(0.0, |sum, value| sum + value);
         }
         let Built { samples, report, objects, .. } = &mut self.built;
-        samples.time.extend(indices.iter().map(|&index| points[index].mjd));
         if let Some(bands) = &mut samples.band {
             bands.extend(indices.iter().map(|&index| match self.bands[usize::from(points[index].band)].route {
                 Some(Route::To { model_band, .. }) => model_band,
                 _ => 0,
             }));
         }
-        let Totals { stored_times, mjds, .. } = totals;
+        let [stored_times, mjds] = [0, 1].map(|lane| (totals.first[lane], totals.last[lane]));
         if mjds.1 - mjds.0 > MAX_SPAN_DAYS {
             return Err(Fault::new(format!(
                 "its times run from {} to {}, over {MAX_SPAN_DAYS} days; if they are not days, give ‹time_unit› \
@@ -325,10 +325,24 @@ impl Builder<'_> {
     }
 }
 
+/// Lists the points from `start` under their bands, up to the first that is dropped or has no list yet.
+#[inline(never)]
+fn sort_usual(bands: &mut [BandUse], points: &[Point], start: usize) -> Option<usize> {
+    for (index, point) in (start..).zip(&points[start..]) {
+        let indices = &mut bands[usize::from(point.band)].indices;
+        if !point.is_kept() || indices.is_empty() {
+            return Some(index);
+        }
+        indices.push(index);
+    }
+    None
+}
+
 /// Of the kept points of one curve, as stored.
 struct Totals {
-    stored_times: (f64, f64),
-    mjds: (f64, f64),
+    /// The earliest and the latest time, each as stored and as MJD.
+    first: [f64; 2],
+    last: [f64; 2],
     value: f64,
     error: f64,
     negative: u64,
@@ -337,23 +351,33 @@ struct Totals {
 }
 
 impl Totals {
+    /// Also appends the MJDs and the values, so that each point is fetched once.
     #[inline(never)]
-    fn of(points: &[Point], indices: &[usize]) -> Self {
-        // The times are finite. `f64::min` also handles NaN, which takes several instructions more.
-        let widened = |(first, last): (f64, f64), time: f64| {
-            (if time < first { time } else { first }, if time > last { time } else { last })
-        };
-        let (none, unit) = ((f64::INFINITY, f64::NEG_INFINITY), indices.first().map_or(0, |&index| points[index].unit));
-        let mut totals =
-            Self { stored_times: none, mjds: none, value: 0.0, error: 0.0, negative: 0, has_one_unit: true };
-        for point in indices.iter().map(|&index| &points[index]) {
-            totals.stored_times = widened(totals.stored_times, point.stored_time);
-            totals.mjds = widened(totals.mjds, point.mjd);
-            totals.value += point.value;
-            totals.error += if point.error.is_finite() { point.error } else { 0.0 };
-            totals.negative += u64::from(point.is_negative);
-            totals.has_one_unit &= (point.unit == unit) & (point.gain == 1.0);
+    fn copying(points: &[Point], indices: &[usize], mjds: &mut Vec<f64>, values: &mut Vec<f64>) -> Self {
+        let unit = indices.first().map_or(0, |&index| points[index].unit);
+        // The stored time and the MJD lie side by side, so that one instruction serves both.
+        let (mut first, mut last) = ([f64::INFINITY; 2], [f64::NEG_INFINITY; 2]);
+        let (mut value_sum, mut error_sum, mut negative) = (0.0, 0.0, 0);
+        let [mjds, values] = [mjds, values].map(|numbers| {
+            let start = numbers.len();
+            numbers.resize(start + indices.len(), 0.0);
+            &mut numbers[start..]
+        });
+        // Bits that some point has unlike the first, which is cheaper than comparing each.
+        let mut differences = 0;
+        for ((&index, mjd), value) in indices.iter().zip(mjds).zip(values) {
+            let point = &points[index];
+            (*mjd, *value) = (point.mjd, point.value);
+            // The times are finite. `f64::min` also handles NaN, which takes several instructions more.
+            for (lane, time) in [point.stored_time, point.mjd].into_iter().enumerate() {
+                first[lane] = if first[lane] < time { first[lane] } else { time };
+                last[lane] = if last[lane] > time { last[lane] } else { time };
+            }
+            value_sum += point.value;
+            error_sum += if point.error.is_finite() { point.error } else { 0.0 };
+            negative += u64::from(point.is_negative);
+            differences |= u64::from(point.unit ^ unit) | (point.gain.to_bits() ^ 1f64.to_bits());
         }
-        totals
+        Self { first, last, value: value_sum, error: error_sum, negative, has_one_unit: differences == 0 }
     }
 }

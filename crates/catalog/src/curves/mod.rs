@@ -24,6 +24,8 @@ use crate::input::{Versions, files_of};
 use crate::{Error, Input, Layout, ObjectColumns, ReadOptions, Report};
 
 const CHUNK_POINTS: usize = 1 << 19;
+/// A chunk starts with room for so many.
+const USUAL_CURVES: usize = 1 << 10;
 
 /// The light curves of some inputs. The rows of one object are merged across all of them.
 ///
@@ -126,7 +128,8 @@ impl Reader {
     /// since the reader was opened.
     pub fn next_chunk(&mut self, curves: usize) -> Result<Option<Chunk>, Error> {
         let (columns, inputs) = (self.columns.clone(), self.inputs.clone());
-        let mut chunk = Chunk { objects: Vec::new(), curves: Vec::new(), columns, inputs };
+        let room = curves.min(USUAL_CURVES);
+        let mut chunk = Chunk { objects: Vec::with_capacity(room), curves: Vec::with_capacity(room), columns, inputs };
         self.fill(&mut chunk, curves).map_err(|error| self.versions.explain(&self.inputs, error))?;
         if chunk.objects.is_empty() {
             return self.versions.check(&self.inputs).map(|()| None);

@@ -10,6 +10,9 @@ use crate::extract::meaning::{STRAY_TIME, stray_times};
 use crate::extract::{Dictionary, Object, Point};
 
 pub(super) fn drop_stray_times(points: &mut [Point], dictionary: &mut Dictionary, options: &ReadOptions) -> Parsed<()> {
+    if !dictionary.has_low_times || !points.iter().any(|point| point.stored_time <= 0.0) {
+        return Ok(());
+    }
     for index in stray_times(points) {
         if options.strict {
             return Err(Fault::strict(STRAY_TIME));

@@ -96,19 +96,18 @@ impl Hats {
         };
         let partitions = pixels.iter().map(partition).collect::<Result<Vec<_>, Error>>()?;
         let hats = Self { root: root.clone(), properties };
-        hats.check_rows(&partitions)?;
+        hats.check_rows(&pixels, &partitions)?;
         Ok(Some((hats, partitions)))
     }
 
     /// Fails if the pixels hold fewer rows than `hats_nrows`, as when `partition_info.csv` is cut short.
-    fn check_rows(&self, partitions: &[Partition]) -> Result<(), Error> {
+    fn check_rows(&self, pixels: &[(u8, u64)], partitions: &[Partition]) -> Result<(), Error> {
         let Some(declared) = self.properties.get("hats_nrows").and_then(|rows| rows.parse::<usize>().ok()) else {
             return Ok(());
         };
         let inputs: Vec<_> = partitions.iter().flat_map(|partition| partition.inputs.iter().cloned()).collect();
         let needs_listing = inputs.iter().any(Input::is_remote_folder);
-        let has_unlisted_pixels = || find_pixels(&self.root).is_ok_and(|found| found.len() > partitions.len());
-        if (needs_listing || partitions.len() > COUNTED_PIXELS) && !has_unlisted_pixels() {
+        if (needs_listing || partitions.len() > COUNTED_PIXELS) && self.has_no_other_pixels(pixels) {
             return Ok(());
         }
         // A pixel that cannot be read fails in its turn, without the others.
@@ -122,6 +121,18 @@ impl Hats {
             partitions.len()
         );
         Err(self.root.fail(Fault::of_kind(InputFault::Corrupt, problem)))
+    }
+
+    /// Whether something cheaper than a count of the rows shows that the list of pixels is whole.
+    fn has_no_other_pixels(&self, pixels: &[(u8, u64)]) -> bool {
+        if let Ok(found) = find_pixels(&self.root) {
+            return found.len() <= pixels.len();
+        }
+        // A web folder cannot be listed, but the share of the sky that the pixels cover is declared, to five decimals.
+        const ROUNDING: f64 = 0.51e-5;
+        let covered: f64 = pixels.iter().map(|&(order, _)| 0.25f64.powi(order.into()) / 12.0).sum();
+        let declared = self.properties.get("moc_sky_fraction").and_then(|share| share.parse::<f64>().ok());
+        declared.is_some_and(|declared| (covered - declared).abs() <= ROUNDING)
     }
 
     /// An entry of its `hats.properties`.

@@ -7,6 +7,8 @@ use std::ffi::OsStr;
 use std::hash::Hasher;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub use hats::Hats;
 use search::Search;
@@ -107,7 +109,12 @@ impl From<Input> for Catalog {
 impl Catalog {
     /// Finds the files behind paths, folders and URLs. `-` is standard input.
     pub fn find(names: &[impl AsRef<OsStr>]) -> Result<Self, Error> {
-        let mut search = Search::default();
+        Self::find_cancellable(names, Arc::default())
+    }
+
+    /// The same, but every wait for a server, now or while its files are read, ends once `cancel` is raised.
+    pub fn find_cancellable(names: &[impl AsRef<OsStr>], cancel: Arc<AtomicBool>) -> Result<Self, Error> {
+        let mut search = Search::new(cancel);
         for name in names {
             search.add_named(name.as_ref())?;
         }

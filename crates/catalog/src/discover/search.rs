@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::{Catalog, Hats, Partition};
 use crate::error::Fault;
@@ -23,9 +24,14 @@ pub(super) struct Search {
     unknown: Vec<String>,
     special: Vec<String>,
     network: Option<Arc<Network>>,
+    cancel: Arc<AtomicBool>,
 }
 
 impl Search {
+    pub fn new(cancel: Arc<AtomicBool>) -> Self {
+        Self { cancel, ..Self::default() }
+    }
+
     pub fn finish(mut self) -> Catalog {
         for (skipped, what) in [(&self.unknown, "with an unknown ending"), (&self.special, "that are pipes or devices")]
         {
@@ -47,7 +53,7 @@ impl Search {
     fn connect(&mut self, address: &str) -> io::Result<Input> {
         let network = match &mut self.network {
             Some(network) => network,
-            none => none.insert(Network::start()?),
+            none => none.insert(Network::start(self.cancel.clone())?),
         };
         Input::from_url(address, network.clone())
     }

@@ -132,6 +132,8 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
     }
     let (depth, mut counted) = (plan.id.depth, 0);
     let mut doubts_ids = plan.id.is_untyped;
+    let has_no_rules = !plan.id.is_untyped && plan.survey.no_object.is_none() && options.shard.is_none();
+    let is_bare = has_no_rules && kept.is_empty() && periods.is_none();
     block.pieces.reserve(runs.len());
     for (entries, id) in runs {
         let points = match file.pass {
@@ -140,9 +142,15 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
                 counted += if file.has_point_per_id { rows.count(entries.clone()) } else { 0 };
                 start..counted
             }
-            Pass::Points if is_in_order => parts[0].shape.cells(depth, entries.clone()),
-            Pass::Points => gather(&parts, depth, entries.clone(), &mut block.points),
+            Pass::Points | Pass::Scattered if is_in_order => parts[0].shape.cells(depth, entries.clone()),
+            Pass::Points | Pass::Scattered => gather(&parts, depth, entries.clone(), &mut block.points),
         };
+        // In time order each row is a run, so the usual one takes a short way.
+        if is_bare && let Some(Id::Signed(id)) = id {
+            let object = Object { id: Id::Signed(id), input: file.input, kept: Vec::new(), period: None };
+            block.push(Piece { object, points });
+            continue;
+        }
         let kept = kept.iter_mut().map(|cells| cells.next().unwrap_or_default()).collect();
         let period_cell = periods.as_mut().and_then(Iterator::next);
         let place = || rows.place(ids.shape.holder(depth, entries.start, 0));

@@ -61,7 +61,7 @@ impl Block {
     }
 
     /// Adds a piece whose points are already here, and joins it to the last if they have one id.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, piece: Piece) {
         let Some(last) = self.pieces.last_mut().filter(|last| last.object.id == piece.object.id) else {
             return self.pieces.push(piece);

@@ -76,11 +76,19 @@ pub(crate) struct Dictionary {
     band_numbers: HashMap<Band, u16>,
     pub units: Vec<Unit>,
     reasons: Vec<Reason>,
+    /// Whether some stored time may be zero or less, as a placeholder is.
+    pub has_low_times: bool,
 }
 
 impl Default for Dictionary {
     fn default() -> Self {
-        Self { bands: vec![Band::default()], band_numbers: HashMap::new(), units: Vec::new(), reasons: Vec::new() }
+        Self {
+            bands: vec![Band::default()],
+            band_numbers: HashMap::new(),
+            units: Vec::new(),
+            reasons: Vec::new(),
+            has_low_times: false,
+        }
     }
 }
 
@@ -163,6 +171,7 @@ impl Dictionary {
 
     /// Adds what `other` holds, so that its points can join ours.
     pub fn absorb(&mut self, other: &Self) -> Parsed<Renumbering> {
+        self.has_low_times |= other.has_low_times;
         let mut bands = vec![Point::NO_BAND];
         for band in &other.bands[1..] {
             bands.push(self.add_band(band)?);

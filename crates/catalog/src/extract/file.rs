@@ -13,6 +13,8 @@ pub(crate) enum Pass {
     /// The objects come without their observations.
     Ids,
     Points,
+    /// The same, where nearly every row may be of another object than the last.
+    Scattered,
 }
 
 pub(crate) struct File {
@@ -65,6 +67,7 @@ fn selection(plan: &Plan, pass: Pass) -> Selection {
     };
     Selection {
         skips_repeats: pass == Pass::Ids,
+        has_adjacent_objects: pass != Pass::Scattered,
         numbers: only(roots_of(|part| [&part.time, &part.value].into_iter().chain(&part.error).collect())),
         labels: only(roots_of(|part| part.band.iter().collect())),
         id: only(root(&plan.id).into_iter().collect()).pop(),

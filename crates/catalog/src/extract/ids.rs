@@ -58,10 +58,22 @@ impl Id {
 /// Consecutive entries, and their id unless it is null.
 pub(super) type Run = (Range<usize>, Option<Id>);
 
+/// How many values equal the first, from the start on.
+#[inline(always)]
+fn run_length<T: PartialEq + Copy>(values: &[T]) -> usize {
+    let (first, mut count) = (values[0], 1);
+    if values.get(1) == Some(&first) {
+        // Without an early exit, eight are compared at once.
+        let is_alike = |run: &&[T; 8]| run.iter().fold(true, |all, value| all & (*value == first));
+        count = 8 * values.as_chunks().0.iter().take_while(is_alike).count();
+    }
+    count + values[count..].iter().take_while(|&&value| value == first).count()
+}
+
 fn integer_runs<T: ArrowPrimitiveType<Native: Into<i128>>>(ids: &PrimitiveArray<T>) -> Vec<Run> {
     let (mut runs, mut start, values) = (Vec::new(), 0, ids.values());
     while let Some(&id) = values.get(start) {
-        let mut count = values[start..].iter().take_while(|&&other| other == id).count();
+        let mut count = run_length(&values[start..]);
         if ids.null_count() > 0 {
             count = (start..start + count).take_while(|&at| ids.is_valid(at) == ids.is_valid(start)).count();
         }
@@ -127,10 +139,10 @@ fn text_runs(ids: &ArrayRef, is_untyped: bool) -> Cells<Run> {
 
 fn coded_runs(keys: &[i32], entries: &[&str], is_untyped: bool) -> Cells<Run> {
     let (mut runs, mut start) = (Vec::new(), 0);
-    for run in keys.chunk_by(|a, b| a == b) {
-        let id = spelt_id(entries[run[0] as usize], is_untyped);
-        runs.push((start..start + run.len(), id.map_err(|problem| BadCell { index: Some(start), problem })?));
-        start += run.len();
+    while let Some(&key) = keys.get(start) {
+        let (id, count) = (spelt_id(entries[key as usize], is_untyped), run_length(&keys[start..]));
+        runs.push((start..start + count, id.map_err(|problem| BadCell { index: Some(start), problem })?));
+        start += count;
     }
     Ok(runs)
 }

@@ -14,9 +14,6 @@ const WATCHED_IDS: usize = 1 << 14;
 
 /// The kept points of an object whose time is a placeholder such as 0, where all the others have dates, long after it.
 pub(crate) fn stray_times(points: &[Point]) -> Vec<usize> {
-    if !points.iter().any(|point| point.stored_time <= 0.0) {
-        return Vec::new();
-    }
     let kept = || points.iter().enumerate().filter(|(_, point)| point.is_kept());
     let dates = || kept().filter(|(_, point)| !is_sentinel_time(point.stored_time)).map(|(_, point)| point.mjd);
     let (Some(first), Some(last)) = (dates().reduce(f64::min), dates().reduce(f64::max)) else { return Vec::new() };

@@ -1,5 +1,7 @@
 //! One part of one batch as observations, each kept or with the reason to drop it.
 
+use std::borrow::Cow;
+
 use arrow_array::Array;
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
@@ -35,10 +37,36 @@ struct Columns<'a> {
 }
 
 impl Columns<'_> {
+    fn at(self, index: usize) -> (f64, f64, f64, f64) {
+        (self.stored_times[index], self.mjds[index], self.values[index], self.errors[index])
+    }
+
     fn iter(self) -> impl Iterator<Item = (f64, f64, f64, f64)> {
         let all = self.stored_times.iter().zip(self.mjds).zip(self.values).zip(self.errors);
         all.map(|(((stored_time, mjd), value), error)| (*stored_time, *mjd, *value, *error))
     }
+}
+
+/// The least and the greatest number, or NaN if any is not finite.
+#[inline(never)]
+fn extremes(numbers: &[f64]) -> [f64; 2] {
+    // Separate lanes, and no care for NaN but in a sum, let the compiler use vectors.
+    const LANES: usize = 4;
+    let (mut least, mut most, mut sums) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES], [0.0; LANES]);
+    let mut see = |numbers: &[f64; LANES]| {
+        for (lane, &number) in numbers.iter().enumerate() {
+            least[lane] = if least[lane] < number { least[lane] } else { number };
+            most[lane] = if most[lane] > number { most[lane] } else { number };
+            sums[lane] += number;
+        }
+    };
+    let (whole, rest) = numbers.as_chunks();
+    whole.iter().for_each(&mut see);
+    rest.iter().for_each(|&number| see(&[number; LANES]));
+    if !sums.iter().sum::<f64>().is_finite() {
+        return [f64::NAN; 2];
+    }
+    [least.into_iter().fold(f64::INFINITY, f64::min), most.into_iter().fold(f64::NEG_INFINITY, f64::max)]
 }
 
 pub(super) struct PartReader<'a> {
@@ -59,24 +87,25 @@ impl PartReader<'_> {
         memory::ensure_room(count.saturating_mul(BYTES_PER_POINT))?;
         let times = self.times(&time)?;
         let Numbers { values, limits } = self.numbers(&part.value, shape)?;
-        let mut values = Vec::from(values);
-        let mut errors = match &part.error {
-            Some(column) => self.numbers(column, shape)?.values.into(),
-            None => vec![f64::NAN; count],
+        let errors = match &part.error {
+            Some(column) => self.numbers(column, shape)?.values,
+            None => vec![f64::NAN; count].into(),
         };
+        let (mut values, mut errors) = (Cow::Borrowed(&*values), Cow::Borrowed(&*errors));
         let is_negative = part.negative.as_ref().map(|sign| self.test(sign, shape, count)).transpose()?;
         let is_negative = is_negative.unwrap_or_default();
         part.calibrate(&mut values, &mut errors, &is_negative);
         let both_times = times.stored.iter().copied().zip(times.mjd.iter().copied());
         self.findings.warnings.extend(part.doubts(both_times, &values));
-        let (mut bands, mut outer_bands) = (vec![Point::NO_BAND; count], None);
-        if let Some(column) = &part.band {
-            bands = self.bands(column, shape)?;
-            if column.depth < shape.depth() {
-                outer_bands = Some((column.depth, bands.clone()));
-                bands = shape.spread(column.depth, bands);
+        let (bands, outer_bands) = match &part.band {
+            None => (vec![Point::NO_BAND; count], None),
+            Some(column) if column.depth < shape.depth() => {
+                let bands = self.bands(column, shape)?;
+                (shape.spread(column.depth, bands.clone()), Some((column.depth, bands)))
             }
-        }
+            Some(column) => (self.bands(column, shape)?, None),
+        };
+        self.dictionary.has_low_times |= times.stored.iter().fold(false, |any, &time| any | (time <= 0.0));
         let gains = self.gains(shape)?;
         let columns = Columns { stored_times: &times.stored, mjds: &times.mjd, values: &values, errors: &errors };
         let drop_reasons = self.judge(columns, gains.as_deref(), &limits, shape)?;
@@ -104,7 +133,7 @@ impl PartReader<'_> {
 
     fn times(&mut self, time: &Flat) -> Parsed<Times> {
         let (part, clock) = (self.part, self.part.clock);
-        let mut times = cells::times(&time.cells, &mut self.findings.marks, move |time| clock.mjd(time))
+        let mut times = cells::times(&time.cells, &mut self.findings.marks, |times| clock.mjds(times))
             .map_err(|bad| self.rows.fault(&part.time, &time.shape, bad))?;
         if let Some(addend) = &part.time.addend {
             let addends = self.numbers(addend, &time.shape)?.values;
@@ -212,7 +241,8 @@ impl PartReader<'_> {
 
     /// The first reason that drops each observation. `limits` are those whose value is only a limit.
     fn judge(&mut self, columns: Columns, gains: Option<&[f64]>, limits: &[usize], shape: &Shape) -> Parsed<Vec<u16>> {
-        let mut reasons = self.find_incomplete(columns, gains, limits);
+        let suspects = self.suspects(columns);
+        let mut reasons = self.find_incomplete(columns, &suspects, gains, limits);
         let mut selections = Vec::new();
         for filter in &self.part.cuts {
             let cut = Reason { text: filter.reason.as_str().into(), is_quality_cut: !filter.is_selection };
@@ -227,7 +257,7 @@ impl PartReader<'_> {
                 }
             }
         }
-        self.find_non_measurements(columns, &mut reasons);
+        self.find_non_measurements(columns, &suspects, &mut reasons);
         let is_dropped = |reason: &u16| *reason != Point::KEPT && !selections.contains(reason);
         match self.options.strict.then(|| reasons.iter().position(is_dropped)).flatten() {
             None => Ok(reasons),
@@ -238,7 +268,28 @@ impl PartReader<'_> {
         }
     }
 
-    fn find_incomplete(&mut self, columns: Columns, gains: Option<&[f64]>, limits: &[usize]) -> Vec<u16> {
+    /// The observations whose own numbers may drop them. Most runs of observations hold none, as their extremes show.
+    fn suspects(&self, columns: Columns) -> Vec<usize> {
+        const RUN: usize = 128;
+        let (count, mut suspects) = (columns.values.len(), Vec::new());
+        for start in (0..count).step_by(RUN) {
+            let run = start..count.min(start + RUN);
+            let [mjds, values, errors] =
+                [columns.mjds, columns.values, columns.errors].map(|numbers| extremes(&numbers[run.clone()]));
+            if !self.part.keeps_all_between(mjds, values, errors) {
+                suspects.extend(run);
+            }
+        }
+        suspects
+    }
+
+    fn find_incomplete(
+        &mut self,
+        columns: Columns,
+        suspects: &[usize],
+        gains: Option<&[f64]>,
+        limits: &[usize],
+    ) -> Vec<u16> {
         let missing = self.dictionary.drop_reason(DropReason::Missing.name());
         let no_value = self.survey.missing_value.as_ref().map_or(missing, |text| self.dictionary.drop_reason(text));
         let no_error = if self.part.needs_error { self.dictionary.drop_reason("missing error") } else { Point::KEPT };
@@ -253,7 +304,10 @@ impl PartReader<'_> {
                 Point::KEPT
             }
         };
-        let mut reasons: Vec<_> = columns.iter().map(reason).collect();
+        let mut reasons = vec![Point::KEPT; columns.values.len()];
+        for &index in suspects {
+            reasons[index] = reason(columns.at(index));
+        }
         for (index, gain) in gains.unwrap_or_default().iter().enumerate() {
             if !(columns.values[index] * gain).is_finite() {
                 reasons[index] = no_value;
@@ -265,13 +319,14 @@ impl PartReader<'_> {
         reasons
     }
 
-    fn find_non_measurements(&mut self, columns: Columns, reasons: &mut [u16]) {
-        let (part, cleaning, mut measured) = (self.part, self.part.cleaning, 0);
-        for (reason, (stored_time, mjd, value, error)) in reasons.iter_mut().zip(columns.iter()) {
+    fn find_non_measurements(&mut self, columns: Columns, suspects: &[usize], reasons: &mut [u16]) {
+        let (part, cleaning) = (self.part, self.part.cleaning);
+        self.findings.measured += reasons.iter().filter(|&&reason| reason == Point::KEPT).count() as u64;
+        for &index in suspects {
+            let (reason, (stored_time, mjd, value, error)) = (&mut reasons[index], columns.at(index));
             if *reason != Point::KEPT {
                 continue;
             }
-            measured += 1;
             if let Some(rejected) = cleaning.reject(mjd, value, error) {
                 self.findings.sentinels += u64::from(rejected == DropReason::Sentinel);
                 *reason = self.dictionary.drop_reason(rejected.name());
@@ -279,6 +334,5 @@ impl PartReader<'_> {
                 *reason = self.dictionary.drop_reason(placeholder.name());
             }
         }
-        self.findings.measured += measured;
     }
 }

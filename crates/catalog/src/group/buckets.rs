@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
 
@@ -10,10 +11,17 @@ use crate::input::Blob;
 /// A smaller budget has fewer buckets, so that each write to the file stays worth its entry in memory.
 const BYTES_PER_BUCKET: usize = 4 << 10;
 const CACHED_BYTES: usize = 4 << 20;
+#[cfg(target_arch = "x86_64")]
+const CACHE_LINE: usize = 64;
 
 /// Each level of splitting needs a hash of its own.
 pub(super) fn hasher(level: u64) -> ahash::RandomState {
     ahash::RandomState::with_seeds(level, 1, 2, 3)
+}
+
+/// For a table of ids. Its seed is the standard library's, as ahash's own source of seeds panics without `/dev`.
+pub(super) fn random_hasher() -> ahash::RandomState {
+    hasher(std::hash::RandomState::new().hash_one(0))
 }
 
 /// Whole records, in the order in which they were added: first those in the file, then the held ones.
@@ -27,6 +35,11 @@ pub(super) struct Bucket {
 impl Bucket {
     pub fn len(&self) -> usize {
         self.spilled.iter().map(|range| (range.end - range.start) as usize).sum::<usize>() + self.held.len()
+    }
+
+    /// Where it lies in the file.
+    pub fn into_ranges(self) -> Vec<Range<u64>> {
+        self.spilled
     }
 
     /// Its records, some at a time.
@@ -71,12 +84,15 @@ impl Buckets {
     #[inline(always)]
     pub fn push(&mut self, hash: u64, put: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
         let index = (((hash >> 32) * self.buckets.len() as u64) >> 32) as usize;
-        // Out of its bucket, the vector's length can stay in a register.
-        let mut held = std::mem::take(&mut self.buckets[index].held);
+        let held = &mut self.buckets[index].held;
         let before = held.len();
-        put(&mut held);
+        put(held);
         self.held_bytes += held.len() - before;
-        self.buckets[index].held = held;
+        // The processor cannot foresee writes to so many places, and would wait for memory at nearly every record.
+        #[cfg(target_arch = "x86_64")]
+        if let Some(upcoming) = held.spare_capacity_mut().get(CACHE_LINE) {
+            safe_arch::prefetch_t0(upcoming);
+        }
         if self.held_bytes > self.spill_at { self.spill() } else { Ok(()) }
     }
 
@@ -102,19 +118,20 @@ impl Buckets {
         Ok(())
     }
 
-    /// The buckets that are not empty. They are all in memory, or all in the file.
-    pub fn finish(mut self) -> io::Result<Vec<Bucket>> {
+    /// The buckets that are not empty. They are all in memory, or all in the file that comes with them.
+    pub fn finish(mut self) -> io::Result<(Vec<Bucket>, Option<File>)> {
         if self.file.is_some() {
             self.spill()?;
         }
-        if let Some(file) = self.file {
+        let file = self.file.map(BufWriter::into_inner).transpose()?;
+        if let Some(file) = &file {
             log::debug!("grouping spilled {} bytes to disk", self.file_bytes);
-            let file = Blob::file(file.into_inner()?)?;
+            let blob = Blob::file(file.try_clone()?)?;
             for bucket in &mut self.buckets {
-                (bucket.file, bucket.held) = (Some(file.clone()), Vec::new());
+                (bucket.file, bucket.held) = (Some(blob.clone()), Vec::new());
             }
         }
         self.buckets.retain(|bucket| bucket.len() > 0);
-        Ok(self.buckets)
+        Ok((self.buckets, file))
     }
 }

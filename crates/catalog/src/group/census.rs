@@ -23,7 +23,7 @@ pub(super) fn count_if_adjacent(
         (block.pieces, bytes)
     });
     let (hasher, mut hashes) = (buckets::hasher(0), Buckets::new(HELD_BYTES.min(options.limits.memory / 8)));
-    let mut watched = HashSet::<u64>::new();
+    let mut watched = HashSet::with_hasher(buckets::random_hasher());
     let (mut current, mut count) = (None::<Piece>, 0);
     while let Some(pieces) = scan.next()? {
         for piece in pieces {
@@ -46,7 +46,7 @@ pub(super) fn count_if_adjacent(
             check_size(current.points.len(), options.limits).map_err(|fault| current.object.fail(inputs, fault))?;
         }
     }
-    for bucket in hashes.finish().map_err(Error::Spill)? {
+    for bucket in hashes.finish().map_err(Error::Spill)?.0 {
         options.check_cancel()?;
         let bytes = bucket.read().map_err(Error::Spill)?;
         let mut hashes: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();

@@ -2,19 +2,23 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::buckets::{self, Bucket, Buckets};
-use super::record::{self, Record};
+use super::record::{self, Key, Record};
 use crate::error::Fault;
 use crate::extract::check_size;
 use crate::read_ahead::Step;
 use crate::{Error, Input, ReadOptions, memory};
 
 /// The whole objects of one bucket, in order of first appearance. Each is its order, its length and its record.
+#[derive(Default)]
 pub(super) struct Run {
     pub bytes: Vec<u8>,
     pub objects: u64,
+    /// What has been read of the first buckets' file, and is free for this run and later ones.
+    pub vacated: Vec<Range<u64>>,
 }
 
 pub(super) struct Grouper {
@@ -31,17 +35,20 @@ impl Grouper {
     pub fn steps(self: Arc<Self>, buckets: Vec<Bucket>, level: u64) -> impl Iterator<Item = RunStep> + Send {
         buckets.into_iter().map(move |bucket| {
             let grouper = self.clone();
-            Step::later(move || grouper.step(&bucket, level).unwrap_or_else(|error| Step::small(Err(error))))
+            Step::later(move || grouper.step(bucket, level).unwrap_or_else(|error| Step::small(Err(error))))
         })
     }
 
-    fn step(self: Arc<Self>, bucket: &Bucket, level: u64) -> Result<RunStep, Error> {
-        if bucket.len() > self.largest_bucket && !self.is_one_object(bucket)? {
-            let smaller = self.split(bucket, level).map_err(Error::Spill)?;
-            return Ok(Step::Source(Box::new(self.steps(smaller, level + 1))));
+    fn step(self: Arc<Self>, bucket: Bucket, level: u64) -> Result<RunStep, Error> {
+        // A bucket that was split off has another file.
+        let vacate = |bucket: Bucket| if level == 1 { bucket.into_ranges() } else { Vec::new() };
+        if bucket.len() > self.largest_bucket && !self.is_one_object(&bucket)? {
+            let smaller = self.split(&bucket, level).map_err(Error::Spill)?;
+            let room = Step::small(Ok(Run { vacated: vacate(bucket), ..Run::default() }));
+            return Ok(Step::Source(Box::new(std::iter::once(room).chain(self.steps(smaller, level + 1)))));
         }
         let run = self.join(&bucket.read().map_err(Error::Spill)?)?;
-        Ok(Step::Item { bytes: run.bytes.len(), item: Ok(run) })
+        Ok(Step::Item { bytes: run.bytes.len(), item: Ok(Run { vacated: vacate(bucket), ..run }) })
     }
 
     /// Fails if it is, and that object is too large.
@@ -49,13 +56,13 @@ impl Grouper {
         let (mut first, mut points) = (None, 0);
         for segment in bucket.segments() {
             for (record, _) in Record::all(&segment.map_err(Error::Spill)?) {
-                if first.get_or_insert_with(|| (record.id.to_vec(), record.object())).0 != record.id {
+                if Key::from(&first.get_or_insert_with(|| record.object()).id) != record.id {
                     return Ok(false);
                 }
                 points += record.point_count;
             }
         }
-        let Some((_, object)) = first else { return Ok(true) };
+        let Some(object) = first else { return Ok(true) };
         let fits = check_size(points, self.options.limits).and_then(|()| memory::ensure_room(5 * bucket.len()));
         fits.map(|()| true).map_err(|fault| object.fail(&self.inputs, fault))
     }
@@ -68,13 +75,14 @@ impl Grouper {
                 smaller.push(hasher.hash_one(record.id), |held| held.extend_from_slice(bytes))?;
             }
         }
-        smaller.finish()
+        Ok(smaller.finish()?.0)
     }
 
     fn join(&self, records: &[u8]) -> Result<Run, Error> {
-        let mut numbers = HashMap::<&[u8], usize>::new();
+        let mut numbers = HashMap::with_hasher(buckets::random_hasher());
         // Each object's first record, with the count of all its points, and then the bytes of those.
-        let (mut objects, mut pieces) = (Vec::<(Record, usize)>::new(), Vec::new());
+        let mut objects = Vec::<(Record, usize)>::new();
+        let mut object_of_record = Vec::new();
         // The objects whose pieces differ in their cells, with the gaps of the first filled from the others.
         let mut filled = HashMap::new();
         for (record, _) in Record::all(records) {
@@ -89,29 +97,30 @@ impl Grouper {
                     }
                 }
             }
-            pieces.push((number, record.points));
+            object_of_record.push(number);
         }
 
         // Each object's record is laid out with room for its points, which one more pass copies there.
-        let mut run = Run { bytes: Vec::with_capacity(records.len()), objects: objects.len() as u64 };
+        let mut run =
+            Run { bytes: Vec::with_capacity(records.len()), objects: objects.len() as u64, vacated: Vec::new() };
         let mut free = Vec::with_capacity(objects.len());
         for (number, &(first, point_bytes)) in objects.iter().enumerate() {
             let fail = |fault: Fault| first.object().fail(&self.inputs, fault);
             check_size(first.point_count, self.options.limits).map_err(fail)?;
             let start = run.bytes.len();
-            run.bytes.extend([first.order as u64, 0].map(u64::to_le_bytes).as_flattened());
+            run.bytes.extend([first.order, 0].map(u64::to_le_bytes).as_flattened());
             let mut cells = Vec::new();
             match filled.get(&number) {
                 Some(object) => record::put_cells(&mut cells, object),
                 None => cells.extend_from_slice(first.cells),
             }
-            // Any bytes of the right length will do for now.
-            Record { cells: &cells, points: &records[..point_bytes], ..first }.put(&mut run.bytes);
+            Record { cells: &cells, ..first }.put_head(&mut run.bytes, point_bytes);
+            free.push(run.bytes.len());
+            run.bytes.resize(run.bytes.len() + point_bytes, 0);
             let length = (run.bytes.len() - start - 16) as u64;
             run.bytes[start + 8..][..8].copy_from_slice(&length.to_le_bytes());
-            free.push(run.bytes.len() - point_bytes);
         }
-        for (number, points) in pieces {
+        for ((Record { points, .. }, _), number) in Record::all(records).zip(object_of_record) {
             run.bytes[free[number]..][..points.len()].copy_from_slice(points);
             free[number] += points.len();
         }

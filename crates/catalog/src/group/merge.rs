@@ -2,12 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::io::{self, BufReader, Read, Take, Write};
-
-use tempfile::{SpooledData, SpooledTempFile};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
 
 use super::join::Run;
-use crate::input::{Blob, Cursor};
+use super::runs::{RunReader, Runs};
 use crate::read_ahead::ReadAhead;
 use crate::{Error, ReadOptions};
 
@@ -15,42 +14,36 @@ use crate::{Error, ReadOptions};
 pub(super) const BLOCK_BYTES: usize = 256 << 10;
 
 pub(super) struct Merge {
-    runs: Vec<Take<BufReader<Cursor>>>,
+    runs: Vec<BufReader<RunReader>>,
     /// The order of each run's next object, its length, and the run.
     heads: BinaryHeap<Reverse<(u64, u64, usize)>>,
 }
 
 impl Merge {
-    /// Also returns the number of objects.
+    /// `file` is that of the buckets, if they have one. Also returns the number of objects.
     pub fn of_runs(
         runs: ReadAhead<Result<Run, Error>>,
+        file: Option<File>,
         options: &ReadOptions,
         budget: usize,
     ) -> Result<(Self, u64), Error> {
-        let (mut stored, mut lengths, mut objects) = (SpooledTempFile::new(budget / 2), Vec::new(), 0);
+        let (mut stored, mut objects) = (Runs::new(file).map_err(Error::Spill)?, 0);
         for run in runs {
             options.check_cancel()?;
             let run = run?;
-            stored.write_all(&run.bytes).map_err(Error::Spill)?;
-            lengths.push(run.bytes.len() as u64);
             objects += run.objects;
+            stored.add(run).map_err(Error::Spill)?;
         }
-        let blob = match stored.into_inner() {
-            SpooledData::InMemory(bytes) => Blob::memory(bytes.into_inner().into()),
-            SpooledData::OnDisk(file) => Blob::file(file).map_err(Error::Spill)?,
-        };
-        let buffer = (budget / lengths.len().max(1)).clamp(1 << 10, 32 << 10);
-        let (mut merge, mut start) = (Self { runs: Vec::new(), heads: BinaryHeap::new() }, 0);
-        for (index, length) in lengths.into_iter().enumerate() {
-            merge.runs.push(BufReader::with_capacity(buffer.min(length as usize), blob.cursor(start)).take(length));
-            merge.read_head(index).map_err(Error::Spill)?;
-            start += length;
-        }
+        let runs = stored.finish().map_err(Error::Spill)?;
+        let buffer = (budget / runs.len().max(1)).clamp(1 << 10, 16 << 10);
+        let runs = runs.into_iter().map(|run| BufReader::with_capacity(buffer, run)).collect();
+        let mut merge = Self { runs, heads: BinaryHeap::new() };
+        (0..merge.runs.len()).try_for_each(|index| merge.read_head(index)).map_err(Error::Spill)?;
         Ok((merge, objects))
     }
 
     fn read_head(&mut self, index: usize) -> io::Result<()> {
-        if self.runs[index].limit() > 0 {
+        if !self.runs[index].fill_buf()?.is_empty() {
             let mut head = [[0; 8]; 2];
             self.runs[index].read_exact(head.as_flattened_mut())?;
             let [order, length] = head.map(u64::from_le_bytes);

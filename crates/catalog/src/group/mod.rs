@@ -9,6 +9,7 @@ mod census;
 mod join;
 mod merge;
 mod record;
+mod runs;
 mod scattered;
 
 use std::sync::Arc;

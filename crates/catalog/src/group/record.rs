@@ -3,11 +3,30 @@
 use crate::extract::{Id, Object, Point, Renumbering, Value};
 
 /// Without the rarer fields.
-const POINT_BYTES: usize = 31;
-/// The bits of a point's first byte. The first two say which of its rarer fields follow.
-const HAS_MJD: u8 = 1;
-const HAS_GAIN: u8 = 2;
-const IS_NEGATIVE: u8 = 4;
+const POINT_BYTES: usize = 32;
+/// The lowest bits of a point's first word. The first two say which of its rarer fields follow.
+const HAS_MJD: u64 = 1;
+const HAS_GAIN: u64 = 2;
+const IS_NEGATIVE: u64 = 4;
+
+/// A record's first word is its order, above one byte of these.
+const ORDER_SHIFT: u32 = 8;
+/// If neither is set, the id is signed.
+const HAS_UNSIGNED_ID: u64 = 1;
+const HAS_TEXT_ID: u64 = 2;
+const HAS_CELLS: u64 = 4;
+/// It has one point of [`POINT_BYTES`], as a row in time order does, so no count and no length is written.
+const HAS_ONE_POINT: u64 = 8;
+
+#[inline(always)]
+fn put_word(bytes: &mut Vec<u8>, word: u64) {
+    bytes.extend_from_slice(&word.to_le_bytes());
+}
+
+#[inline(always)]
+fn take_word(bytes: &mut &[u8]) -> u64 {
+    u64::from_le_bytes(take(bytes))
+}
 
 /// Seven bits to a byte, the lowest first.
 #[inline(always)]
@@ -22,17 +41,15 @@ fn put_count(bytes: &mut Vec<u8>, mut count: usize) {
 #[inline(always)]
 fn put_slice(bytes: &mut Vec<u8>, slice: &[u8]) {
     put_count(bytes, slice.len());
-    if !slice.is_empty() {
-        bytes.extend_from_slice(slice);
-    }
+    bytes.extend_from_slice(slice);
 }
 
-#[inline(always)]
 fn put_tagged(bytes: &mut Vec<u8>, tag: u8, payload: &[u8]) {
     bytes.push(tag);
     bytes.extend_from_slice(payload);
 }
 
+#[inline(always)]
 fn take<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
     let (first, rest) = bytes.split_first_chunk().expect("the record was written by this module");
     *bytes = rest;
@@ -53,11 +70,14 @@ fn take_count(bytes: &mut &[u8]) -> usize {
 }
 
 #[inline(always)]
+fn take_bytes<'a>(bytes: &mut &'a [u8], length: usize) -> &'a [u8] {
+    bytes.split_off(..length).expect("the record was written by this module")
+}
+
+#[inline(always)]
 fn take_slice<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
     let length = take_count(bytes);
-    let slice;
-    (slice, *bytes) = bytes.split_at(length);
-    slice
+    take_bytes(bytes, length)
 }
 
 fn put_value(bytes: &mut Vec<u8>, value: &Value) {
@@ -85,17 +105,26 @@ fn take_value(bytes: &mut &[u8]) -> Value {
     }
 }
 
-/// Equal ids, and no others, give equal bytes.
-#[inline(always)]
-fn put_id(bytes: &mut Vec<u8>, id: &Id) {
-    match id {
-        Id::Signed(id) => put_tagged(bytes, 0, &id.to_le_bytes()),
-        Id::Unsigned(id) => put_tagged(bytes, 1, &id.to_le_bytes()),
-        Id::Text(id) => put_tagged(bytes, 2, id.as_bytes()),
+/// An [`Id`] that borrows its text.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Key<'a> {
+    Signed(i64),
+    Unsigned(u64),
+    Text(&'a [u8]),
+}
+
+impl<'a> From<&'a Id> for Key<'a> {
+    fn from(id: &'a Id) -> Self {
+        match id {
+            Id::Signed(id) => Self::Signed(*id),
+            Id::Unsigned(id) => Self::Unsigned(*id),
+            Id::Text(id) => Self::Text(id.as_bytes()),
+        }
     }
 }
 
 /// The period, if there is one or a kept column, and then the kept columns.
+#[inline(always)]
 pub(super) fn put_cells(bytes: &mut Vec<u8>, object: &Object) {
     if object.period.is_some() || !object.kept.is_empty() {
         put_value(bytes, &object.period.map_or(Value::Null, Value::Float64));
@@ -111,90 +140,120 @@ fn rare_fields(point: &Point) -> (bool, bool) {
 #[inline(always)]
 fn put_point(bytes: &mut Vec<u8>, point: &Point) {
     let (has_mjd, has_gain) = rare_fields(point);
-    let mut fixed = [0; POINT_BYTES];
-    fixed[0] =
-        (u8::from(has_mjd) * HAS_MJD) | (u8::from(has_gain) * HAS_GAIN) | (u8::from(point.is_negative) * IS_NEGATIVE);
-    fixed[1..7].copy_from_slice([point.band, point.unit, point.drop_reason].map(u16::to_le_bytes).as_flattened());
-    fixed[7..].copy_from_slice([point.stored_time, point.value, point.error].map(f64::to_le_bytes).as_flattened());
-    bytes.extend_from_slice(&fixed);
+    let flags = (u64::from(has_mjd) * HAS_MJD)
+        | (u64::from(has_gain) * HAS_GAIN)
+        | (u64::from(point.is_negative) * IS_NEGATIVE);
+    let first = flags | u64::from(point.band) << 16 | u64::from(point.unit) << 32 | u64::from(point.drop_reason) << 48;
+    let words = [first, point.stored_time.to_bits(), point.value.to_bits(), point.error.to_bits()];
+    bytes.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
     if has_mjd {
-        bytes.extend(point.mjd.to_le_bytes());
+        put_word(bytes, point.mjd.to_bits());
     }
     if has_gain {
-        bytes.extend(point.gain.to_le_bytes());
+        put_word(bytes, point.gain.to_bits());
     }
 }
 
+#[inline(always)]
 fn take_point(bytes: &mut &[u8]) -> Point {
-    let [flags] = take(bytes);
-    let [band, unit, drop_reason] = [(); 3].map(|()| u16::from_le_bytes(take(bytes)));
-    let mut number = || f64::from_le_bytes(take(bytes));
+    let first = take_word(bytes);
+    let [band, unit, drop_reason] = [16, 32, 48].map(|shift| (first >> shift) as u16);
+    let mut number = || f64::from_bits(take_word(bytes));
     let (stored_time, value, error) = (number(), number(), number());
-    let mjd = if flags & HAS_MJD == 0 { stored_time } else { number() };
-    let gain = if flags & HAS_GAIN == 0 { 1.0 } else { number() };
-    Point { stored_time, mjd, value, error, gain, band, unit, drop_reason, is_negative: flags & IS_NEGATIVE != 0 }
+    let mjd = if first & HAS_MJD == 0 { stored_time } else { number() };
+    let gain = if first & HAS_GAIN == 0 { 1.0 } else { number() };
+    Point { stored_time, mjd, value, error, gain, band, unit, drop_reason, is_negative: first & IS_NEGATIVE != 0 }
 }
 
-/// Writes what [`Record::put`] would, without a copy of its fields. `cells` is from [`put_cells`].
+/// Writes one record. `cells` is from [`put_cells`].
 #[inline(always)]
 pub(super) fn put_piece(
     bytes: &mut Vec<u8>,
-    order: usize,
+    order: u64,
     object: &Object,
     cells: &[u8],
     points: &[Point],
     renumbering: &Renumbering,
 ) {
-    [order, object.input, points.len()].into_iter().for_each(|count| put_count(bytes, count));
-    put_count(bytes, 1 + if let Id::Text(id) = &object.id { id.len() } else { 8 });
-    put_id(bytes, &object.id);
-    put_slice(bytes, cells);
-    let rare = points.iter().map(rare_fields).map(|(has_mjd, has_gain)| usize::from(has_mjd) + usize::from(has_gain));
-    put_count(bytes, POINT_BYTES * points.len() + 8 * rare.sum::<usize>());
-    points.iter().for_each(|point| put_point(bytes, &renumbering.apply(point)));
+    let head =
+        Record { order, input: object.input, point_count: points.len(), id: Key::from(&object.id), cells, points: &[] };
+    let mut point_bytes = 0;
+    for (has_mjd, has_gain) in points.iter().map(rare_fields) {
+        point_bytes += POINT_BYTES + 8 * (usize::from(has_mjd) + usize::from(has_gain));
+    }
+    head.put_head(bytes, point_bytes);
+    for point in points {
+        put_point(bytes, &renumbering.apply(point));
+    }
 }
 
 /// One piece, with its fields still encoded.
 #[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
     /// The place of its first row among all.
-    pub order: usize,
+    pub order: u64,
     pub input: usize,
     pub point_count: usize,
-    pub id: &'a [u8],
+    pub id: Key<'a>,
     pub cells: &'a [u8],
     pub points: &'a [u8],
 }
 
 impl<'a> Record<'a> {
-    pub fn put(&self, bytes: &mut Vec<u8>) {
-        [self.order, self.input, self.point_count].into_iter().for_each(|count| put_count(bytes, count));
-        [self.id, self.cells, self.points].into_iter().for_each(|slice| put_slice(bytes, slice));
+    /// Writes all but the points, which must follow in `point_bytes` bytes.
+    #[inline(always)]
+    pub fn put_head(&self, bytes: &mut Vec<u8>, point_bytes: usize) {
+        let (has_cells, has_one_point) = (!self.cells.is_empty(), point_bytes == POINT_BYTES);
+        let first =
+            self.order << ORDER_SHIFT | (u64::from(has_cells) * HAS_CELLS) | (u64::from(has_one_point) * HAS_ONE_POINT);
+        let (kind, id) = match self.id {
+            Key::Signed(id) => (0, id as u64),
+            Key::Unsigned(id) => (HAS_UNSIGNED_ID, id),
+            Key::Text(id) => (HAS_TEXT_ID, id.len() as u64),
+        };
+        bytes.extend_from_slice([first | kind, id].map(u64::to_le_bytes).as_flattened());
+        if let Key::Text(id) = self.id {
+            bytes.extend_from_slice(id);
+        }
+        put_count(bytes, self.input);
+        if has_cells {
+            put_slice(bytes, self.cells);
+        }
+        if !has_one_point {
+            put_count(bytes, self.point_count);
+            put_count(bytes, point_bytes);
+        }
     }
 
     /// The records in `bytes`, each with its own bytes.
-    #[inline(always)]
-    pub fn all(mut bytes: &'a [u8]) -> impl Iterator<Item = (Self, &'a [u8])> {
-        std::iter::from_fn(move || {
-            let start = Some(bytes).filter(|bytes| !bytes.is_empty())?;
-            let record = Self::take(&mut bytes);
-            Some((record, &start[..start.len() - bytes.len()]))
-        })
+    pub fn all(bytes: &'a [u8]) -> Records<'a> {
+        Records(bytes)
     }
 
     #[inline(always)]
     fn take(bytes: &mut &'a [u8]) -> Self {
-        let (order, input, point_count) = (take_count(bytes), take_count(bytes), take_count(bytes));
-        Self { order, input, point_count, id: take_slice(bytes), cells: take_slice(bytes), points: take_slice(bytes) }
+        let (first, id) = (take_word(bytes), take_word(bytes));
+        let id = match first & (HAS_UNSIGNED_ID | HAS_TEXT_ID) {
+            0 => Key::Signed(id as i64),
+            HAS_UNSIGNED_ID => Key::Unsigned(id),
+            _ => Key::Text(take_bytes(bytes, id as usize)),
+        };
+        let input = take_count(bytes);
+        let cells = if first & HAS_CELLS == 0 { &[] } else { take_slice(bytes) };
+        let (point_count, points) = match first & HAS_ONE_POINT {
+            0 => (take_count(bytes), take_slice(bytes)),
+            _ => (1, take_bytes(bytes, POINT_BYTES)),
+        };
+        Self { order: first >> ORDER_SHIFT, input, point_count, id, cells, points }
     }
 
     pub fn object(&self) -> Object {
-        let (mut id, mut cells) = (self.id, self.cells);
-        let id = match take(&mut id) {
-            [0] => Id::Signed(i64::from_le_bytes(take(&mut id))),
-            [1] => Id::Unsigned(u64::from_le_bytes(take(&mut id))),
-            _ => Id::Text(String::from_utf8_lossy(id).into()),
+        let id = match self.id {
+            Key::Signed(id) => Id::Signed(id),
+            Key::Unsigned(id) => Id::Unsigned(id),
+            Key::Text(id) => Id::Text(String::from_utf8_lossy(id).into()),
         };
+        let mut cells = self.cells;
         let mut values = std::iter::from_fn(|| (!cells.is_empty()).then(|| take_value(&mut cells)));
         let period = values.next().and_then(|period| period.real());
         Object { id, input: self.input, kept: values.collect(), period }
@@ -203,5 +262,21 @@ impl<'a> Record<'a> {
     pub fn points(&self) -> impl Iterator<Item = Point> {
         let mut bytes = self.points;
         (0..self.point_count).map(move |_| take_point(&mut bytes))
+    }
+}
+
+pub(super) struct Records<'a>(&'a [u8]);
+
+impl<'a> Iterator for Records<'a> {
+    type Item = (Record<'a>, &'a [u8]);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let start = self.0;
+        if start.is_empty() {
+            return None;
+        }
+        let record = Record::take(&mut self.0);
+        Some((record, &start[..start.len() - self.0.len()]))
     }
 }

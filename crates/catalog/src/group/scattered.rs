@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use super::Build;
-use super::buckets::{self, Bucket, Buckets};
+use super::buckets::{self, Buckets};
 use super::join::Grouper;
 use super::merge::{BLOCK_BYTES, Merge};
-use super::record::{self, Record};
+use super::record::{self, Key, Record};
 use crate::extract::{Block, Dictionary, Pass, Piece, Point, Scan};
 use crate::read_ahead::{ReadAhead, Step};
 use crate::{Error, Input, ObjectColumns, ReadOptions, Report, memory};
@@ -29,14 +29,15 @@ impl<T: Send + 'static> Scattered<T> {
         build: Build<T>,
     ) -> Result<(Self, ObjectColumns, u64), Error> {
         let budget = options.limits.memory / 32;
-        let mut scan = Scan::new(inputs, options, Pass::Points, |block: Block| {
+        let mut scan = Scan::new(inputs, options, Pass::Scattered, |block: Block| {
             let bytes = block.bytes();
             (block, bytes)
         });
         let (buckets, dictionary) = deal(&mut scan, inputs, budget)?;
+        let (buckets, file) = buckets.finish().map_err(Error::Spill)?;
         let largest_bucket = (options.limits.memory / 8 / rayon::current_num_threads()).max(SMALL_BUCKET);
         let grouper = Arc::new(Grouper { inputs: inputs.clone(), options: options.clone(), largest_bucket });
-        let (mut merge, count) = Merge::of_runs(ReadAhead::new(grouper.steps(buckets, 1)), options, budget)?;
+        let (mut merge, count) = Merge::of_runs(ReadAhead::new(grouper.steps(buckets, 1)), file, options, budget)?;
 
         let (dictionary, inputs) = (Arc::new(dictionary), inputs.clone());
         let step = move |records: io::Result<Vec<u8>>| {
@@ -63,7 +64,7 @@ impl<T: Send + 'static> Scattered<T> {
 }
 
 /// Deals every piece into a bucket by its id, with its points numbered by one dictionary.
-fn deal(scan: &mut Scan<Block>, inputs: &[Input], budget: usize) -> Result<(Vec<Bucket>, Dictionary), Error> {
+fn deal(scan: &mut Scan<Block>, inputs: &[Input], budget: usize) -> Result<(Buckets, Dictionary), Error> {
     let (mut buckets, hasher) = (Buckets::new(budget), buckets::hasher(0));
     let (mut dictionary, mut order) = (Dictionary::default(), 0);
     let mut cells = Vec::new();
@@ -76,11 +77,11 @@ fn deal(scan: &mut Scan<Block>, inputs: &[Input], budget: usize) -> Result<(Vec<
             record::put_cells(&mut cells, object);
             let points = &block.points[range.clone()];
             let put = |bytes: &mut Vec<u8>| record::put_piece(bytes, order, object, &cells, points, &renumbering);
-            buckets.push(hasher.hash_one(&object.id), put).map_err(Error::Spill)?;
+            buckets.push(hasher.hash_one(Key::from(&object.id)), put).map_err(Error::Spill)?;
             order += 1;
         }
     }
-    Ok((buckets.finish().map_err(Error::Spill)?, dictionary))
+    Ok((buckets, dictionary))
 }
 
 fn decode(records: &[u8], dictionary: &Dictionary, inputs: &[Input]) -> Result<Block, Error> {

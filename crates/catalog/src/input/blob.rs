@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use lcembed_guard::parquet::ReadAt;
 
 use super::remote::RemoteFile;
 use crate::error::Fault;
@@ -86,6 +87,26 @@ impl Blob {
     }
 }
 
+impl ReadAt for Blob {
+    fn size(&self) -> u64 {
+        self.len
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        if offset >= self.len || buffer.is_empty() {
+            return Ok(0);
+        }
+        match &self.store {
+            #[cfg(unix)]
+            Store::File(file) => std::os::unix::fs::FileExt::read_at(&**file, buffer, offset),
+            #[cfg(windows)]
+            Store::File(file) => std::os::windows::fs::FileExt::seek_read(&**file, buffer, offset),
+            Store::Memory(bytes) => (&bytes[offset as usize..]).read(buffer),
+            Store::Remote(file) => file.read_at(offset, buffer),
+        }
+    }
+}
+
 pub(crate) struct Cursor {
     blob: Blob,
     offset: u64,
@@ -93,17 +114,7 @@ pub(crate) struct Cursor {
 
 impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.offset >= self.blob.len || buffer.is_empty() {
-            return Ok(0);
-        }
-        let count = match &self.blob.store {
-            #[cfg(unix)]
-            Store::File(file) => std::os::unix::fs::FileExt::read_at(&**file, buffer, self.offset)?,
-            #[cfg(windows)]
-            Store::File(file) => std::os::windows::fs::FileExt::seek_read(&**file, buffer, self.offset)?,
-            Store::Memory(bytes) => (&bytes[self.offset as usize..]).read(buffer)?,
-            Store::Remote(file) => file.read_at(self.offset, buffer)?,
-        };
+        let count = self.blob.read_at(self.offset, buffer)?;
         self.offset += count as u64;
         Ok(count)
     }

@@ -14,7 +14,7 @@ use std::time::UNIX_EPOCH;
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_schema::SchemaRef;
-pub(crate) use blob::{Blob, Cursor};
+pub(crate) use blob::Blob;
 pub(crate) use listing::{files_of, is_special, list, pixel_inputs};
 pub(crate) use namesakes::tell_apart;
 use remote::Remote;
@@ -214,7 +214,7 @@ impl Input {
     /// A server may refuse what it does not have, so only one that does not answer is a failure.
     pub(crate) fn exists(&self) -> Result<bool, Error> {
         match self.stamp().map_err(Fault::from) {
-            Err(fault) if fault.io_kind() == Some(io::ErrorKind::TimedOut) => Err(self.fail(fault)),
+            Err(fault) if fault.is_unanswered() => Err(self.fail(fault)),
             stamp => Ok(stamp.is_ok()),
         }
     }

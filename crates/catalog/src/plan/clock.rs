@@ -79,15 +79,27 @@ impl TimeKeywords<'_> {
 impl Clock {
     #[inline(always)]
     pub fn mjd(&self, time: f64) -> f64 {
-        if self.detects_jd && (2_400_000.0..2_600_000.0).contains(&time) {
+        if self.is_jd(time) {
             time - JD_OF_MJD_ZERO
         } else if self.is_decimal_year {
             mjd_of_decimal_year(time)
-        } else if self.per_day == 1.0 {
-            time + self.offset
         } else {
             time / self.per_day + self.offset
         }
+    }
+
+    /// The same for many times.
+    pub fn mjds(&self, times: &[f64]) -> Vec<f64> {
+        if self.is_decimal_year || self.per_day != 1.0 {
+            return times.iter().map(|&time| self.mjd(time)).collect();
+        }
+        // Without a branch, the loop uses vectors.
+        let clock = *self;
+        times.iter().map(move |&time| time + if clock.is_jd(time) { -JD_OF_MJD_ZERO } else { clock.offset }).collect()
+    }
+
+    fn is_jd(&self, time: f64) -> bool {
+        self.detects_jd & (2_400_000.0..2_600_000.0).contains(&time)
     }
 
     /// `preset_offset` is given if `time` is the preset's own column.

@@ -1,5 +1,6 @@
 //! The columns and rules for one set of observations.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use lcembed_curves::{Brightness, Cleaning};
@@ -140,29 +141,40 @@ impl Part {
     }
 
     /// Brings stored values and errors to the unit of `brightness`. `errors` is empty without a column of them, and
-    /// `is_negative` without `negative`.
-    pub fn calibrate(&self, values: &mut [f64], errors: &mut [f64], is_negative: &[bool]) {
+    /// `is_negative` without `negative`. Most need no change, and so no copy.
+    pub fn calibrate<'a>(&self, values: &mut Cow<'a, [f64]>, errors: &mut Cow<'a, [f64]>, is_negative: &[bool]) {
         for (numbers, scale) in [(&mut *values, self.scales.0), (&mut *errors, self.scales.1)] {
             if scale != 1.0 {
-                numbers.iter_mut().filter(|number| number.is_finite()).for_each(|number| *number *= scale);
+                numbers.to_mut().iter_mut().filter(|number| number.is_finite()).for_each(|number| *number *= scale);
             }
         }
         let (true, Brightness::Flux { zero_point: Some(zero_point) }) = (self.is_signed, self.brightness) else {
             return;
         };
-        for (index, (value, &is_negative)) in values.iter_mut().zip(is_negative).enumerate() {
+        for (index, (value, &is_negative)) in values.to_mut().iter_mut().zip(is_negative).enumerate() {
             let flux = if value.abs() < self.sentinel { 10f64.powf(0.4 * (zero_point - *value)) } else { f64::NAN };
-            if let Some(error) = errors.get_mut(index) {
+            if let Some(error) = errors.to_mut().get_mut(index) {
                 *error *= flux * 0.4 * std::f64::consts::LN_10;
             }
             *value = if is_negative { -flux } else { flux };
         }
     }
 
+    /// Whether no observation within these least and greatest numbers is dropped for its numbers alone.
+    pub fn keeps_all_between(&self, mjds: [f64; 2], values: [f64; 2], errors: [f64; 2]) -> bool {
+        let has_no_placeholder = match self.error {
+            Some(_) => errors.into_iter().all(is_usual_error),
+            None => self.brightness == Brightness::Magnitude && !self.needs_error,
+        };
+        // What the cleaning accepts of each number is an interval.
+        has_no_placeholder
+            && [0, 1].iter().all(|&end| self.cleaning.reject(mjds[end], values[end], errors[end]).is_none())
+    }
+
     /// Why a row with a finite time and value is no measurement, if it is none. `error` is NaN where there is none.
     #[inline]
     pub fn placeholder(&self, stored_time: f64, value: f64, error: f64) -> Option<Placeholder> {
-        if error > 0.0 && error < 9.0 {
+        if is_usual_error(error) {
             return None;
         }
         // Sentinels are known by how they are written.
@@ -193,6 +205,11 @@ impl Part {
         });
         time.and_then(|time| self.clock.doubt(&self.time, time)).into_iter().chain(scale)
     }
+}
+
+/// No placeholder has such an error.
+fn is_usual_error(error: f64) -> bool {
+    error > 0.0 && error < 9.0
 }
 
 impl Filter {

@@ -15,6 +15,8 @@ pub(crate) struct Selection {
     pub leaves: Vec<usize>,
     /// A row that equals the one before in these columns may be left out, and counted in [`Batch::repeats`].
     pub skips_repeats: bool,
+    /// Rows then take little memory each, so batches may be larger.
+    pub has_adjacent_objects: bool,
     /// The roots that are only wanted as floats, so that their text may come parsed.
     pub numbers: Vec<usize>,
     /// The roots that hold a few labels, which may come as a dictionary.

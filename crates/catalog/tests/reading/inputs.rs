@@ -2,9 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::net::TcpListener;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use lcembed_catalog::{Catalog, InputFault, Reader};
+use lcembed_catalog::{Catalog, Error, InputFault, Reader};
 use tempfile::tempdir;
 
 use crate::support::*;
@@ -100,5 +102,17 @@ fn a_hats_catalogue_whose_list_of_pixels_is_cut_is_refused() {
         };
         assert_eq!(with_list(pixels).unwrap().partitions().len(), pixels as usize);
         assert_fails(with_list(listed), InputFault::Corrupt, &[&format!("{listed} rows, but hats_nrows is {pixels}")]);
+    }
+}
+
+#[test]
+fn a_wait_for_a_silent_server_ends_when_it_is_cancelled() {
+    for name in ["catalogue", "curves.csv"] {
+        let (server, cancel) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicBool::new(false)));
+        let (address, flag) = (format!("http://{}/{name}", server.local_addr().unwrap()), cancel.clone());
+        let reader = std::thread::spawn(move || read(&Catalog::find_cancellable(&[address], flag)?.inputs()));
+        let _unanswered = server.accept().unwrap();
+        cancel.store(true, Ordering::Relaxed);
+        assert!(matches!(reader.join().unwrap(), Err(Error::Cancelled)), "{name}");
     }
 }

@@ -9,7 +9,7 @@ use crate::support::*;
 /// Objects of 1 to 60 observations, and two that are longer than any batch.
 fn observations() -> Vec<Observation> {
     let object = |id: i64| {
-        let count = if id % 1000 == 500 { 20_000 } else { 1 + id * 37 % 60 };
+        let count = if id % 1000 == 500 { 70_000 } else { 1 + id * 37 % 60 };
         (0..count).map(move |at| {
             let band = ["g", "r", "zr"][((id + at * at) % 3) as usize];
             (id * 7919 % 2003, band, 59_000.0 + (at * 31 % 997) as f64 / 7.0, 17.0 + ((id + at) % 101) as f64 / 99.0)
@@ -42,7 +42,7 @@ fn assert_alike(rows: &[Observation], memories: [usize; 2]) {
     });
     let forms: [Vec<Input>; 3] = [
         file("all.csv", csv(rows)).into(),
-        file("all.parquet", parquet_of(&batch(rows), 33_333)).into(),
+        file("all.parquet", parquet_of(&batch(rows), 77_777)).into(),
         pieces.collect(),
     ];
     let (expected, mut first) = (expected(rows), None);

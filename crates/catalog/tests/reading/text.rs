@@ -75,3 +75,11 @@ fn numbers_are_those_of_the_standard_parser_to_the_bit() {
         assert_fails(read(&table(&cells)), InputFault::Invalid, &["line 4", "is not a number"]);
     }
 }
+
+#[test]
+fn long_ids_that_end_alike_stay_apart() {
+    let ids = ["a", "ba", "0123456789abcdef", "x123456789abcdef", "x0123456789abcdef", "y0123456789abcdef"];
+    let rows: String = ids.iter().map(|id| format!("{id},59000,17\n{id},59001,18\n")).collect();
+    let curves = read(&file("in.csv", format!("id,mjd,mag\n{rows}"))).unwrap().curves;
+    assert_eq!(Vec::from_iter(curves.iter().map(|curve| curve.id.as_str())), ids);
+}

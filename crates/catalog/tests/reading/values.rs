@@ -97,3 +97,24 @@ fn only_the_planned_columns_are_needed() {
     let ones = array(Int64Array::from(vec![1]));
     assert_eq!(needed_columns(table(ones.clone(), ones).schema(), &keeping_x()).unwrap(), [0, 1, 3, 4]);
 }
+
+#[test]
+fn one_bad_observation_is_dropped_wherever_it_stands_among_good_ones() {
+    let bad = [
+        (",17,0.1", "missing time or value"),
+        ("59000,inf,0.1", "missing time or value"),
+        ("59000,99.9,0.1", "sentinel magnitude"),
+        ("59000,-99,0.1", "sentinel magnitude"),
+        ("59000,17,99.999", "sentinel error"),
+        ("0,0,0", "padding"),
+        ("0,17,0.1", "sentinel time"),
+    ];
+    for (row, reason) in bad {
+        for at in [0, 1, 126, 127, 128, 256, 258] {
+            let mut rows = vec!["59000.5,17.25,0.02"; 259];
+            rows[at] = row;
+            let report = read(&file("in.csv", format!("mjd,mag,magerr\n{}\n", rows.join("\n")))).unwrap().report;
+            assert_eq!((report.kept(), report.dropped.get(reason)), (258, Some(&1)), "{row} at {at}");
+        }
+    }
+}

@@ -1,23 +1,19 @@
 //! One stored Parquet file.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::hash::Hasher;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::ops::Range;
-use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_buffer::{MutableBuffer, NullBuffer};
 use arrow_schema::SchemaRef;
-use bytes::Bytes;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::errors::ParquetError;
-use parquet::file::metadata::RowGroupMetaData;
-use parquet::file::reader::{ChunkReader, Length};
+use lcembed_guard::parquet::{self as checked, ReadAt, values_in};
+use lcembed_guard::{Refusal, cause, ensure_room};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use twox_hash::XxHash64;
 
 use super::pages;
@@ -33,6 +29,8 @@ const FOOTER_END_BYTES: u64 = 4 << 20;
 const MOST_ROWS_IN_A_BYTE: u64 = 256;
 /// The least that a row takes in memory, for its id, band, status and counts.
 const LEAST_ROW_BYTES: usize = 32;
+/// What one value of a list takes while it is decoded and converted, with its levels.
+const BYTES_PER_VALUE: usize = 48;
 
 /// An open file that several threads can read at once. It stays the same file if its name is given to another.
 #[derive(Clone)]
@@ -64,37 +62,24 @@ impl SharedFile {
     }
 }
 
-impl Read for SharedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        #[cfg(unix)]
-        let count = std::os::unix::fs::FileExt::read_at(&*self.file, buffer, self.position)?;
-        #[cfg(windows)]
-        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, self.position)?;
-        self.position += count as u64;
-        Ok(count)
-    }
-}
-
-impl Length for SharedFile {
-    fn len(&self) -> u64 {
+impl ReadAt for SharedFile {
+    fn size(&self) -> u64 {
         self.length
     }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        return std::os::unix::fs::FileExt::read_at(&*self.file, buffer, offset);
+        #[cfg(windows)]
+        return std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, offset);
+    }
 }
 
-impl ChunkReader for SharedFile {
-    type T = BufReader<Self>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::new(self.at(start)))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if start.saturating_add(length as u64) > self.length {
-            return Err(ParquetError::EOF("it is cut short".to_owned()));
-        }
-        let mut bytes = vec![0; length];
-        self.at(start).read_exact(&mut bytes)?;
-        Ok(bytes.into())
+impl Read for SharedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.read_at(self.position, buffer)?;
+        self.position += count as u64;
+        Ok(count)
     }
 }
 
@@ -109,34 +94,33 @@ pub(crate) struct Slice {
 pub(crate) struct StoredFile {
     pub path: PathBuf,
     file: SharedFile,
-    footer: ArrowReaderMetadata,
+    parquet: checked::File,
 }
 
-thread_local! {
-    static DECODING: Cell<bool> = const { Cell::new(false) };
+/// The decoder of the last slice. It goes on with the next, as a new one would decode its row group from the start.
+#[derive(Default)]
+pub(crate) struct Bookmark(Option<(Place, checked::Batches)>);
+
+/// A file, a row group and a row in it.
+type Place = (PathBuf, usize, usize);
+
+fn decode<T, E: Into<Box<dyn std::error::Error>>>(
+    path: &Path,
+    decoder: impl FnOnce() -> Result<T, E>,
+) -> Result<T, Error> {
+    lcembed_guard::decode(decoder).map_err(|error| match cause::<Refusal>(&*error) {
+        Some(&refusal) => Error::Refused { path: path.to_owned(), refusal },
+        None => Error::damaged(path, error),
+    })
 }
 
-/// Whether this thread is in Parquet's decoder, whose panic on damaged bytes is caught and becomes an error. A
-/// program's panic hook can ask, and keep such a panic off the terminal.
-pub fn is_decoding() -> bool {
-    DECODING.get()
-}
-
-fn decode<T>(path: &Path, decoder: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Error> {
-    DECODING.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(decoder));
-    DECODING.set(false);
-    match outcome {
-        Ok(result) => result.map_err(|error| Error::damaged(path, error)),
-        Err(_) => Err(Error::damaged(path, "its contents contradict each other")),
-    }
-}
-
-/// Whether a Parquet file's footer has one of these words. That tells other files from ours without the decoder,
-/// which knows no limit to how deep their columns nest.
+/// Whether a Parquet file's footer has one of these words, which tells other files from ours without decoding it.
 pub(crate) fn footer_mentions(path: &Path, file: &SharedFile, words: &[&str]) -> Result<bool, Error> {
-    let read = |start, length| file.get_bytes(start, length).map_err(|error| Error::damaged(path, error));
-    if !read(0, 4).is_ok_and(|start| start == b"PAR1"[..]) {
+    let read = |start, length| {
+        let mut bytes = vec![0; length];
+        file.at(start).read_exact(&mut bytes).map(|()| bytes).map_err(|error| Error::damaged(path, error))
+    };
+    if !read(0, 4).is_ok_and(|start| start == b"PAR1") {
         return Ok(false);
     }
     let end = file.length.saturating_sub(8);
@@ -155,12 +139,12 @@ impl StoredFile {
         if !footer_mentions(path, &file, &[keys::FORMAT_VERSION, EMBEDDING])? {
             return Err(Error::NotATable { path: path.to_owned() });
         }
-        let footer = decode(path, || ArrowReaderMetadata::load(&file, Default::default()))?;
-        let stored = Self { path: path.to_owned(), file, footer };
+        let parquet = decode(path, || checked::File::open(file.clone()))?;
+        let stored = Self { path: path.to_owned(), file, parquet };
         let possible = 0..=(stored.bytes() * MOST_ROWS_IN_A_BYTE).min(i32::MAX as u64) as i64;
         let counts = || stored.row_groups().iter().map(RowGroupMetaData::num_rows);
         if !counts().all(|rows| possible.contains(&rows))
-            || counts().sum::<i64>() != stored.footer.metadata().file_metadata().num_rows()
+            || counts().sum::<i64>() != stored.parquet.footer().metadata().file_metadata().num_rows()
         {
             return Err(Error::damaged(path, "its counts of rows contradict each other"));
         }
@@ -177,7 +161,7 @@ impl StoredFile {
     }
 
     pub fn schema(&self) -> &SchemaRef {
-        self.footer.schema()
+        self.parquet.footer().schema()
     }
 
     pub fn metadata(&self, key: &str) -> Option<&str> {
@@ -191,11 +175,11 @@ impl StoredFile {
     }
 
     pub fn row_groups(&self) -> &[RowGroupMetaData] {
-        self.footer.metadata().row_groups()
+        self.parquet.row_groups()
     }
 
     pub fn rows(&self) -> u64 {
-        self.row_groups().iter().map(|group| group.num_rows() as u64).sum()
+        self.parquet.rows() as u64
     }
 
     pub fn bytes(&self) -> u64 {
@@ -217,43 +201,65 @@ impl StoredFile {
 
     /// Those of `columns` that the file has.
     pub fn read(&self, slice: &Slice, columns: &[&str]) -> Result<RecordBatch, Error> {
-        let roots = columns.iter().filter_map(|name| self.schema().index_of(name).ok());
-        let mask = ProjectionMask::roots(self.footer.parquet_schema(), roots);
-        decode(&self.path, || {
-            let mut builder =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.footer.clone())
-                    .with_row_groups(vec![slice.row_group])
-                    .with_projection(mask)
-                    .with_batch_size(slice.rows.len());
-            if slice.rows.start > 0 {
-                builder = builder.with_offset(slice.rows.start);
-            }
-            let batch = builder.build()?.next().transpose()?.filter(|batch| batch.num_rows() == slice.rows.len());
-            batch.ok_or_else(|| ParquetError::EOF("rows are missing".to_owned()))
-        })
+        self.read_on(slice, columns, &mut Bookmark::default())
     }
 
-    /// The bytes of a whole row group's embeddings, if they have this shape and are stored as lcembed stores them.
+    /// The same, for one slice after another with the same columns.
+    pub fn read_on(&self, slice: &Slice, columns: &[&str], bookmark: &mut Bookmark) -> Result<RecordBatch, Error> {
+        let place = |row: usize| (self.path.clone(), slice.row_group, row);
+        let mut batches = match bookmark.0.take().filter(|(at, _)| *at == place(slice.rows.start)) {
+            Some((_, batches)) => batches,
+            None => decode(&self.path, || self.decoder(slice, columns))?,
+        };
+        let batch = decode(&self.path, || batches.next_batch())?.filter(|batch| batch.num_rows() == slice.rows.len());
+        if slice.rows.end < self.row_groups()[slice.row_group].num_rows() as usize {
+            bookmark.0 = Some((place(slice.rows.end), batches));
+        }
+        batch.ok_or_else(|| Error::damaged(&self.path, "rows are missing"))
+    }
+
+    fn decoder(&self, slice: &Slice, columns: &[&str]) -> parquet::errors::Result<checked::Batches> {
+        let (leaves, group) = (self.parquet.footer().parquet_schema(), &self.row_groups()[slice.row_group]);
+        let mask = ProjectionMask::roots(leaves, columns.iter().filter_map(|name| self.schema().index_of(name).ok()));
+        for (leaf, chunk) in group.columns().iter().enumerate() {
+            let is_list = mask.leaf_included(leaf) && chunk.column_descr().max_rep_level() > 0;
+            // A few bytes of levels can stand for any number of values, and one row may have them all.
+            if is_list && ensure_room(values_in(chunk).saturating_mul(BYTES_PER_VALUE)).is_err() {
+                let longest = self.parquet.pages(group, chunk)?.longest_row()?;
+                let values = longest.saturating_mul(slice.rows.len()).min(values_in(chunk));
+                ensure_room(values.saturating_mul(BYTES_PER_VALUE))?;
+            }
+        }
+        let levels = parquet_to_arrow_field_levels(leaves, mask, Some(self.schema().fields()))?;
+        self.parquet.batches(&levels, slice.row_group..slice.row_group + 1, slice.rows.start, slice.rows.len())
+    }
+
+    /// The column of embeddings, if they have this shape, and the slice is a whole row group.
+    pub fn plain_chunk(&self, slice: &Slice, shape: &Shape) -> Option<&ColumnChunkMetaData> {
+        let group = &self.row_groups()[slice.row_group];
+        let stored = Shape::of(self.schema().field_with_name(EMBEDDING).ok()?.data_type(), None)?;
+        let is_alike = (stored.width, stored.dtype, stored.is_sequence) == (shape.row_width(), shape.dtype, false);
+        let chunk = group.columns().iter().find(|chunk| chunk.column_path().parts()[0] == EMBEDDING);
+        chunk.filter(|_| is_alike && slice.rows.len() as i64 == group.num_rows())
+    }
+
+    /// The bytes of a [`plain_chunk`](Self::plain_chunk), if they are stored as plain numbers.
     pub fn plain_numbers(
         &self,
         slice: &Slice,
+        chunk: &ColumnChunkMetaData,
         shape: &Shape,
         valid: &NullBuffer,
     ) -> Result<Option<MutableBuffer>, Error> {
         let group = &self.row_groups()[slice.row_group];
-        let shape = Shape { width: shape.row_width(), wide_bands: None, is_sequence: false, ..*shape };
-        let stored = self.schema().field_with_name(EMBEDDING).ok().and_then(|field| Shape::of(field.data_type(), None));
-        let chunk = group.columns().iter().find(|chunk| chunk.column_path().parts()[0] == EMBEDDING);
-        match chunk.filter(|_| stored.as_ref() == Some(&shape) && slice.rows.len() as i64 == group.num_rows()) {
-            Some(chunk) => decode(&self.path, || pages::decode(&self.file, chunk, &shape, valid)),
-            None => Ok(None),
-        }
+        decode(&self.path, || pages::decode(self.parquet.pages(group, chunk)?, chunk, shape, valid))
     }
 
     /// Every row, with every column.
     pub fn batches(&self) -> impl Iterator<Item = Result<RecordBatch, Error>> {
         let columns: Vec<_> = self.schema().fields().iter().map(|field| field.name().as_str()).collect();
-        self.slices(0).into_iter().map(move |slice| self.read(&slice, &columns))
+        let mut bookmark = Bookmark::default();
+        self.slices(0).into_iter().map(move |slice| self.read_on(&slice, &columns, &mut bookmark))
     }
 
     /// Reads the whole file, and returns whether it has a checksum. One without can only be decoded.

@@ -13,11 +13,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_buffer::NullBuffer;
 use arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
 pub use description::Description;
-use file::Slice;
 pub(crate) use file::StoredFile;
-pub use file::is_decoding;
+use file::{Bookmark, Slice};
 use lcembed_curves::Status;
 use npy::Numbers;
 use serde::Serialize;
@@ -128,12 +128,13 @@ impl Table {
         columns: Option<&[&str]>,
     ) -> Result<impl Iterator<Item = Result<RecordBatch, Error>> + Send + use<>, Error> {
         let (table, schema) = (self.clone(), self.project(columns)?);
-        Ok((0..self.groups()).map(move |group| table.read(group, schema.clone())))
+        let mut bookmark = Bookmark::default();
+        Ok((0..self.groups()).map(move |group| table.read(group, schema.clone(), &mut bookmark)))
     }
 
     /// One group, with these columns in this order, or with all.
     pub fn read_group(&self, group: usize, columns: Option<&[&str]>) -> Result<RecordBatch, Error> {
-        self.read(group, self.project(columns)?)
+        self.read(group, self.project(columns)?, &mut Bookmark::default())
     }
 
     fn project(&self, columns: Option<&[&str]>) -> Result<SchemaRef, Error> {
@@ -154,26 +155,34 @@ impl Table {
         Ok(current.1.clone())
     }
 
-    fn read(&self, group: usize, schema: SchemaRef) -> Result<RecordBatch, Error> {
+    fn read(&self, group: usize, schema: SchemaRef, bookmark: &mut Bookmark) -> Result<RecordBatch, Error> {
         let group = &self.0.groups[group];
         let file = self.file(group)?;
         let mut columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
         let vectors = if columns.contains(&EMBEDDING) { self.plain_vectors(group, &file)? } else { None };
         columns.retain(|name| vectors.is_none() || *name != EMBEDDING);
-        let stored = file.read(&group.slice, &columns)?;
+        let stored = file.read_on(&group.slice, &columns, bookmark)?;
         let column = |name: &str| vectors.as_ref().filter(|_| name == EMBEDDING).or(stored.column_by_name(name));
         conform(column, group.slice.rows.len(), schema).map_err(|error| Error::damaged(&file.path, error))
     }
 
     /// The group's embeddings, if they lie in the file as plain numbers.
     fn plain_vectors(&self, group: &Group, file: &StoredFile) -> Result<Option<ArrayRef>, Error> {
-        let status = file.read(&group.slice, &[STATUS])?;
-        let Some(status) = status.column_by_name(STATUS) else { return Ok(None) };
-        let status = cast(status, &DataType::Utf8).map_err(|error| Error::damaged(&file.path, error))?;
-        let valid = status.as_string::<i32>().iter().map(|status| status == Some(Status::Ok.name())).collect();
-        let numbers = match &self.0.numbers {
-            Some(numbers) => Some(numbers.read(group.rows.clone())?),
-            None => file.plain_numbers(&group.slice, self.shape(), &valid)?,
+        let chunk = file.plain_chunk(&group.slice, self.shape());
+        if chunk.is_none() && self.0.numbers.is_none() {
+            return Ok(None);
+        }
+        let valid = match file.read(&group.slice, &[STATUS])?.column_by_name(STATUS) {
+            Some(status) => {
+                let status = cast(status, &DataType::Utf8).map_err(|error| Error::damaged(&file.path, error))?;
+                status.as_string::<i32>().iter().map(|status| status == Some(Status::Ok.name())).collect()
+            }
+            None => NullBuffer::new_valid(group.slice.rows.len()),
+        };
+        let numbers = match (&self.0.numbers, chunk) {
+            (Some(numbers), _) => Some(numbers.read(group.rows.clone())?),
+            (None, Some(chunk)) => file.plain_numbers(&group.slice, chunk, self.shape(), &valid)?,
+            (None, None) => None,
         };
         Ok(numbers.map(|numbers| self.shape().vectors(numbers, valid)).transpose()?)
     }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use arrow_buffer::MutableBuffer;
+use lcembed_guard::parquet::ReadAt;
 use npyz::{NpyHeader, Order};
-use parquet::file::reader::Length;
 
 use super::file::SharedFile;
 use crate::{Dtype, Error, Shape};
@@ -36,7 +36,7 @@ impl Numbers {
         if stored_rows != rows {
             return Err(Error::damaged(path, format!("it has {stored_rows} rows, and its table of ids has {rows}")));
         }
-        if rows.checked_mul(width * dtype.bytes() as u64) != Some(file.len() - file.position()) {
+        if rows.checked_mul(width * dtype.bytes() as u64) != Some(file.size() - file.position()) {
             return Err(Error::damaged(path, "its length does not match its shape"));
         }
         Ok(Self { path: path.to_owned(), file, shape: Shape { width: width as usize, dtype, ..Shape::default() } })

@@ -14,6 +14,8 @@ use lcembed_table::{
 };
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::{Compression, Encoding};
+use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use crate::support::*;
 
@@ -24,7 +26,11 @@ fn whole(table: &Table) -> RecordBatch {
 
 /// With the defaults of the `parquet` crate, as another program would.
 fn save(path: &Path, batch: &RecordBatch) {
-    let mut writer = ArrowWriter::try_new(File::create(path).unwrap(), batch.schema(), None).unwrap();
+    save_with(path, batch, None);
+}
+
+fn save_with(path: &Path, batch: &RecordBatch, properties: Option<WriterProperties>) {
+    let mut writer = ArrowWriter::try_new(File::create(path).unwrap(), batch.schema(), properties).unwrap();
     writer.write(batch).unwrap();
     writer.close().unwrap();
 }
@@ -124,6 +130,27 @@ fn a_copy_in_other_encodings_gives_the_same_rows() {
     let rows = whole(&Table::open(&ours).unwrap());
     save(&copy, &rows);
     assert_eq!(whole(&Table::open(&copy).unwrap()).columns(), rows.columns());
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        let plain = WriterProperties::builder().set_dictionary_enabled(false).set_encoding(Encoding::PLAIN);
+        let properties = plain.set_writer_version(version).set_compression(Compression::SNAPPY).build();
+        save_with(&copy, &rows, Some(properties));
+        assert_eq!(whole(&Table::open(&copy).unwrap()).columns(), rows.columns());
+    }
+}
+
+#[test]
+fn one_large_row_group_is_read_in_slices() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, rows) = (folder.path().join("copy.parquet"), batch(&shape(4096), 0..4500, None));
+    save(&path, &rows);
+    let table = Table::open_any(&path).unwrap();
+    assert_eq!(table.groups(), 3);
+    for (group, in_turn) in table.batches(None).unwrap().enumerate() {
+        let range = table.group_rows(group);
+        let expected = rows.slice(range.start as usize, (range.end - range.start) as usize);
+        assert_eq!(in_turn.unwrap().columns(), expected.columns());
+        assert_eq!(table.read_group(group, None).unwrap().columns(), expected.columns());
+    }
 }
 
 #[test]
@@ -157,15 +184,26 @@ fn damage_is_an_error_that_names_the_file() {
     }
 }
 
-#[test]
-fn a_foreign_file_is_refused_before_it_is_decoded() {
-    // A schema of groups within groups, in Thrift's compact protocol: each has the name `a` and one child.
-    let groups = [0x48, 1, b'a', 0x15, 2, 0].repeat(100_000);
-    let footer = [&[0x15, 2, 0x19, 0xfc, 0xa0, 0x8d, 0x06], &groups[..], &[0]].concat();
+/// A footer of groups within groups, in Thrift's compact protocol: each has this name and one child.
+fn deeply_nested(name: &str) -> tempfile::NamedTempFile {
+    let named = [&[0x48, name.len() as u8], name.as_bytes()].concat();
+    let groups = [&named[..], &[0x15, 2, 0]].concat().repeat(99_999);
+    let footer = [&[0x15, 2, 0x19, 0xfc, 0xa0, 0x8d, 0x06], &groups[..], &named, &[0, 0]].concat();
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(file.path(), [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat()).unwrap();
+    file
+}
+
+#[test]
+fn a_foreign_file_is_refused_before_it_is_decoded() {
+    let file = deeply_nested("a");
     assert!(!Table::is_at(file.path()));
     assert!(matches!(Table::open_any(file.path()), Err(Error::NotATable { .. })));
+}
+
+#[test]
+fn embeddings_nested_too_deeply_are_refused() {
+    assert_fails(Table::open_any(deeply_nested("embedding").path()), "99999 levels deep, and the limit is 64");
 }
 
 #[test]

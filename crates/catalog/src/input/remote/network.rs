@@ -1,6 +1,7 @@
 //! The one thread that waits on sockets, and how long it keeps trying.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use reqwest::{Client, Response, StatusCode};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use super::cache::Cache;
 use crate::error::{Fault, InputFault, Parsed};
@@ -18,6 +20,8 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 const MOST_REQUESTS: usize = 16;
+/// How often a wait looks at the cancel flag.
+const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Shared by all the URLs of one catalogue.
 pub(crate) struct Network {
@@ -27,6 +31,7 @@ pub(crate) struct Network {
     requests: Semaphore,
     /// How long a failing request is repeated. Half of it in silence is a failure.
     patience: Duration,
+    cancel: Arc<AtomicBool>,
     /// The thread ends when this is dropped.
     _stop: oneshot::Sender<()>,
 }
@@ -95,7 +100,8 @@ fn patience() -> io::Result<Duration> {
 }
 
 impl Network {
-    pub fn start() -> io::Result<Arc<Self>> {
+    /// Every wait fails once `cancel` is raised.
+    pub fn start(cancel: Arc<AtomicBool>) -> io::Result<Arc<Self>> {
         let patience = patience()?;
         let client = Client::builder().user_agent(concat!("lcembed/", env!("CARGO_PKG_VERSION")));
         let client =
@@ -104,7 +110,7 @@ impl Network {
         let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
         std::thread::Builder::new().name("lcembed-network".to_owned()).spawn(move || _ = runtime.block_on(stopped))?;
         let requests = Semaphore::new(MOST_REQUESTS);
-        Ok(Arc::new(Self { client, cache: Cache::default(), runtime: handle, requests, patience, _stop: stop }))
+        Ok(Arc::new(Self { client, cache: Cache::default(), runtime: handle, requests, patience, cancel, _stop: stop }))
     }
 
     /// Starts `work` now.
@@ -112,7 +118,8 @@ impl Network {
         &self,
         work: impl Future<Output = Parsed<T>> + Send + 'static,
     ) -> Pending<T> {
-        Pending { runtime: self.runtime.clone(), task: Mutex::new(self.runtime.spawn(work)), outcome: OnceLock::new() }
+        let task = Mutex::new(self.runtime.spawn(work));
+        Pending { runtime: self.runtime.clone(), task, cancel: self.cancel.clone(), outcome: OnceLock::new() }
     }
 
     /// Repeats `attempt`, with longer and longer pauses, while its failure may pass. `name` is for the log.
@@ -151,14 +158,21 @@ impl Network {
 pub(super) struct Pending<T> {
     runtime: Handle,
     task: Mutex<JoinHandle<Parsed<T>>>,
+    cancel: Arc<AtomicBool>,
     outcome: OnceLock<Parsed<T>>,
 }
 
 impl<T> Pending<T> {
     pub fn wait(&self) -> Parsed<&T> {
         let outcome = self.outcome.get_or_init(|| {
-            let joined = self.runtime.block_on(&mut *self.task.lock().unwrap_or_else(PoisonError::into_inner));
-            joined.unwrap_or_else(|error| Err(unreadable(io::ErrorKind::Other, error)))
+            let mut task = self.task.lock().unwrap_or_else(PoisonError::into_inner);
+            while !self.cancel.load(Ordering::Relaxed) {
+                if let Ok(joined) = self.runtime.block_on(async { timeout(CANCEL_INTERVAL, &mut *task).await }) {
+                    return joined.unwrap_or_else(|error| Err(unreadable(io::ErrorKind::Other, error)));
+                }
+            }
+            task.abort();
+            Err(Fault::cancelled())
         });
         outcome.as_ref().map_err(Fault::clone)
     }

@@ -5,6 +5,7 @@ use memchr::{memchr, memchr_iter, memchr2, memrchr, memrchr2};
 use super::header::{Header, is_comment};
 use super::lines::{Lines, WHITESPACE, closing_quote, too_long, with_doubled_quotes};
 use crate::error::Parsed;
+use crate::memory;
 
 pub(super) const BLOCK_BYTES: usize = 256 << 10;
 
@@ -35,8 +36,11 @@ impl Blocks {
     }
 
     pub fn next(&mut self) -> Parsed<Option<Block>> {
-        let Some(mut bytes) = self.rest.take() else { return Ok(None) };
-        let mut wanted = BLOCK_BYTES;
+        let Some(rest) = self.rest.take() else { return Ok(None) };
+        // Grown from `rest`, the block would lie among the memory of the thread that cut the last one.
+        let (mut bytes, mut wanted) = (Vec::new(), BLOCK_BYTES);
+        memory::reserve(&mut bytes, rest.len() + wanted + 1)?;
+        bytes.extend(rest);
         loop {
             let is_last = self.lines.append_bytes(&mut bytes, wanted)? < wanted;
             if is_last && bytes.is_empty() {

@@ -8,7 +8,7 @@ use arrow_array::{ArrayRef, DictionaryArray, Float64Array};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 
 use super::cells::Cells;
-use super::decimal::short_decimal;
+use super::decimal::Decimals;
 use crate::error::{Fault, Parsed, quoted};
 use crate::table::Batch;
 
@@ -38,11 +38,53 @@ pub(super) struct SplitRows {
     pub lines: Vec<u64>,
 }
 
+/// A field by its last bytes, which for most are all that it has.
+#[derive(Clone, Copy)]
+struct Ending {
+    last_bytes: u128,
+    length: usize,
+    end: usize,
+}
+
+impl Ending {
+    const BYTES: usize = size_of::<u128>();
+    /// For each length, all ones in that many of the last bytes.
+    const MASKS: [u128; Self::BYTES + 1] = {
+        let (mut masks, mut length) = ([0; Self::BYTES + 1], 1);
+        while length <= Self::BYTES {
+            masks[length] = u128::MAX << (8 * (Self::BYTES - length));
+            length += 1;
+        }
+        masks
+    };
+
+    #[inline(always)]
+    fn of(bytes: &[u8], field: &Range<usize>) -> Self {
+        let (length, end) = (field.end - field.start, field.end);
+        let last_bytes = match bytes[..end].last_chunk() {
+            Some(last) => u128::from_le_bytes(*last),
+            None => bytes[..end].iter().fold(0, |last, &byte| last >> 8 | u128::from(byte) << 120),
+        };
+        Self { last_bytes: last_bytes & Self::MASKS[length.min(Self::BYTES)], length, end }
+    }
+
+    fn hash(&self) -> usize {
+        (((self.last_bytes >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize
+    }
+
+    #[inline(always)]
+    fn has_same_text(&self, other: &Self, bytes: &[u8]) -> bool {
+        let start = |field: &Self| &bytes[field.end - field.length..field.end - Self::BYTES];
+        (self.last_bytes, self.length) == (other.last_bytes, other.length)
+            && (self.length <= Self::BYTES || start(self) == start(other))
+    }
+}
+
 impl SplitRows {
     /// The field `index` of each row, with its quotes and padding.
     fn fields(&self, index: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
-        let starts = &self.field_starts[..];
-        self.rows.iter().map(move |first| starts[first + index]..starts[first + index + 1] - 1)
+        let starts = self.field_starts.get(index..).unwrap_or_default();
+        self.rows.iter().map(move |&first| starts[first]..starts[first + 1] - 1)
     }
 
     fn cell(&self, field: Range<usize>) -> &[u8] {
@@ -53,10 +95,11 @@ impl SplitRows {
     }
 
     /// `None` unless every cell is an ordinary number or empty.
+    #[inline(never)]
     fn numbers(&self, index: usize) -> Option<Vec<f64>> {
-        let mut numbers = vec![0.0; self.rows.len()];
+        let (mut numbers, mut decimals, bytes) = (vec![0.0; self.rows.len()], Decimals::default(), &self.bytes[..]);
         for (number, field) in numbers.iter_mut().zip(self.fields(index)) {
-            *number = match short_decimal(&self.bytes, field.clone()) {
+            *number = match decimals.read(bytes, field.clone()) {
                 Some(number) => number,
                 None => match self.cell(field) {
                     [] => f64::NAN,
@@ -68,23 +111,21 @@ impl SplitRows {
     }
 
     /// A cell is copied unless it equals a recent one. An error has the row.
+    #[inline(never)]
     fn labels(&self, index: usize) -> Result<ArrayRef, (usize, String)> {
-        // The length, the last eight bytes, the start and the key of the last field with each hash.
-        let mut recent = [(usize::MAX, 0, 0, 0); 64];
+        // The last field with each hash, and its key.
+        let mut recent = [(None, 0); 64];
         let (mut entries, mut count, mut keys) = (Cells::default(), 0, vec![0; self.rows.len()]);
+        let bytes = &self.bytes[..];
         for (key, field) in keys.iter_mut().zip(self.fields(index)) {
-            let length = field.len();
-            let end = self.bytes[..field.end].last_chunk().map(|word| u64::from_le_bytes(*word));
-            let tail = end.unwrap_or(0).checked_shr(64 - 8 * length.min(8) as u32).unwrap_or(0);
-            let slot = &mut recent[(tail.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize];
-            let is_equal = (slot.0, slot.1) == (length, tail)
-                && (length <= 8 && slot.2 >= 8 || self.bytes[slot.2..][..length] == self.bytes[field.clone()]);
-            if !is_equal {
-                *slot = (length, tail, field.start, count);
+            let ending = Ending::of(bytes, &field);
+            let (last, its_key) = &mut recent[ending.hash() % 64];
+            if !last.is_some_and(|last: Ending| last.has_same_text(&ending, bytes)) {
+                (*last, *its_key) = (Some(ending), count);
                 entries.push(self.cell(field));
                 count += 1;
             }
-            *key = slot.3;
+            *key = *its_key;
         }
         let first_row = |entry: usize| keys.iter().position(|&key| key as usize == entry).unwrap_or(0);
         let entries = entries.finish(&DataType::LargeUtf8).map_err(|(entry, problem)| (first_row(entry), problem))?;

@@ -1,75 +1,27 @@
-//! The pages of some row groups. The decoder allocates what a page declares, so each is checked on its way there.
+//! The pages of one column. The decoder allocates what a page declares, so each is checked on its way there.
 
-use std::io::{self, BufRead, BufReader, Read};
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
-use bytes::Bytes;
-use parquet::arrow::arrow_reader::RowGroups;
 use parquet::basic::{Encoding, Type};
-use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
+use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
-use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::footer::Thrift;
-use super::{BATCH_VALUES, values_in};
-use crate::input::{Blob, Cursor};
-use crate::memory;
+use super::source::Source;
+use super::thrift::Thrift;
+use super::{Failure, values_in};
+use crate::ensure_room;
 
 fn invalid(problem: &str) -> ParquetError {
     ParquetError::General(problem.to_owned())
 }
 
-impl Length for Blob {
-    fn len(&self) -> u64 {
-        Blob::len(self)
-    }
-}
-
-impl ChunkReader for Blob {
-    type T = PageHeader;
-
-    fn get_read(&self, start: u64) -> Result<Self::T> {
-        Ok(PageHeader { bytes: BufReader::with_capacity(512, self.cursor(start)), is_checked: false })
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        Ok(self.bytes(start, length)?.into())
-    }
-}
-
-/// The bytes of a page's header, which fail if there is no memory for the unpacked page.
-pub(crate) struct PageHeader {
-    bytes: BufReader<Cursor>,
-    is_checked: bool,
-}
-
-/// A header starts with the integers `type` and `uncompressed_page_size`.
-fn unpacked_size(header: &[u8]) -> Option<usize> {
-    let (mut thrift, mut id) = (Thrift(header), 0);
-    loop {
-        thrift.field(&mut id)??;
-        let value = thrift.integer()?;
-        if id == 2 {
-            return (value as i32).try_into().ok();
-        }
-    }
-}
-
-impl Read for PageHeader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if !std::mem::replace(&mut self.is_checked, true) {
-            memory::ensure_room(2 * unpacked_size(self.bytes.fill_buf()?).unwrap_or(0))?;
-        }
-        self.bytes.read(buffer)
-    }
-}
-
 /// The pages of one column in one row group.
-pub(super) struct ColumnPages {
-    pages: SerializedPageReader<Blob>,
+pub struct ColumnPages {
+    pages: SerializedPageReader<Source>,
+    batch_rows: usize,
+    failure: Option<Failure>,
     values_left: usize,
     is_text: bool,
     max_repetition: i16,
@@ -77,13 +29,30 @@ pub(super) struct ColumnPages {
 }
 
 impl ColumnPages {
-    pub fn new(blob: &Blob, group: &RowGroupMetaData, chunk: &ColumnChunkMetaData) -> Result<Self> {
+    pub(super) fn new(
+        source: &Source,
+        group: &RowGroupMetaData,
+        chunk: &ColumnChunkMetaData,
+        batch_rows: usize,
+        failure: Option<Failure>,
+    ) -> Result<Self> {
         Ok(Self {
-            pages: SerializedPageReader::new(Arc::new(blob.clone()), chunk, group.num_rows() as usize, None)?,
+            pages: SerializedPageReader::new(Arc::new(source.clone()), chunk, group.num_rows() as usize, None)?,
+            batch_rows,
+            failure,
             values_left: values_in(chunk),
             is_text: chunk.column_type() == Type::BYTE_ARRAY,
             max_repetition: chunk.column_descr().max_rep_level(),
             max_definition: chunk.column_descr().max_def_level(),
+        })
+    }
+
+    /// Keeps an error for the caller of the decoder, and gives the decoder another to stop at.
+    fn keep_failure<T>(&self, result: Result<T>) -> Result<T> {
+        let Some(failure) = &self.failure else { return result };
+        result.map_err(|error| {
+            failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+            invalid("a page cannot be read")
         })
     }
 
@@ -102,7 +71,7 @@ impl ColumnPages {
             if !values.0.is_empty() && (0..lists).any(|_| skip_deltas(&mut values, count).is_none()) {
                 return Err(invalid("the lengths in a page are impossible"));
             }
-            memory::ensure_room(16 * count).map_err(io::Error::from)?;
+            ensure_room(16 * count)?;
         } else if count > 8 * bytes.len() {
             return Err(invalid("a dictionary has more entries than bytes"));
         } else if self.is_text {
@@ -113,12 +82,13 @@ impl ColumnPages {
             {
                 (longest, rest) = (longest.max(after.len() - after_entry.len()), after_entry);
             }
-            memory::ensure_room(3 * longest * BATCH_VALUES.min(self.values_left)).map_err(io::Error::from)?;
+            ensure_room(3 * longest * self.batch_rows.min(self.values_left))?;
         }
         Ok(())
     }
 
-    fn after_levels<'a>(&self, page: &'a Page) -> Option<&'a [u8]> {
+    /// The values of a data page.
+    pub fn after_levels<'a>(&self, page: &'a Page) -> Option<&'a [u8]> {
         let mut bytes = &page.buffer()[..];
         if let Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } = page {
             return bytes.get(*rep_levels_byte_len as usize + *def_levels_byte_len as usize..);
@@ -206,12 +176,14 @@ impl Iterator for ColumnPages {
 
 impl PageReader for ColumnPages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
-        let Some(page) = self.pages.get_next_page()? else { return Ok(None) };
-        self.check(&page).map(|()| Some(page))
+        let page = self.pages.get_next_page();
+        let page = page.and_then(|page| page.map(|page| self.check(&page).map(|()| page)).transpose());
+        self.keep_failure(page)
     }
 
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
-        self.pages.peek_next_page()
+        let page = self.pages.peek_next_page();
+        self.keep_failure(page)
     }
 
     fn skip_next_page(&mut self) -> Result<()> {
@@ -219,47 +191,7 @@ impl PageReader for ColumnPages {
     }
 
     fn at_record_boundary(&mut self) -> Result<bool> {
-        self.pages.at_record_boundary()
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Groups {
-    pub blob: Blob,
-    pub metadata: Arc<ParquetMetaData>,
-    pub groups: Range<usize>,
-    pub rows: usize,
-}
-
-/// One column of each of some row groups.
-struct Chunks(Groups, usize);
-
-impl Iterator for Chunks {
-    type Item = Result<Box<dyn PageReader>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let Self(Groups { blob, metadata, groups, .. }, leaf) = self;
-        let group = metadata.row_group(groups.next()?);
-        Some(ColumnPages::new(blob, group, group.column(*leaf)).map(|pages| Box::new(pages) as _))
-    }
-}
-
-impl PageIterator for Chunks {}
-
-impl RowGroups for Groups {
-    fn num_rows(&self) -> usize {
-        self.rows
-    }
-
-    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
-        Ok(Box::new(Chunks(self.clone(), leaf)))
-    }
-
-    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(self.metadata.row_groups()[self.groups.clone()].iter())
-    }
-
-    fn metadata(&self) -> &ParquetMetaData {
-        &self.metadata
+        let is_there = self.pages.at_record_boundary();
+        self.keep_failure(is_there)
     }
 }
