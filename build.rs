@@ -53,6 +53,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn import(graph: &[u8], module: &str, out: &Path) -> Result<TokenStream, Box<dyn Error>> {
     let mut model = ModelProto::parse_from_bytes(graph)?;
     let weights = lowering::move_weights_into_attributes(&mut model)?;
+    lowering::mark_factored_biases(&mut model);
     let lowered = out.join(format!("{module}.onnx"));
     fs::write(&lowered, model.write_to_bytes()?)?;
 

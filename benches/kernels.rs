@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use lcembed::testing::seeded_values;
 use lcembed_kernels::{
-    Attention, Epilogue, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split, spin_multiply_adds,
+    Attention, Epilogue, Int16Isa, Int16Matrix, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split,
+    spin_multiply_adds,
 };
 
 /// The best rate in GFLOPS over some rounds, as neighbours on a shared machine only ever slow a round down.
@@ -50,6 +51,25 @@ fn product(isa: Isa, [rows, inputs, outputs]: [usize; 3], density: Option<f32>) 
     })
 }
 
+/// The rate counts each multiply-add as that of floats.
+fn int16_product(isa: Int16Isa, [rows, inputs, outputs]: [usize; 3]) -> f64 {
+    let weights = filled("weights", outputs, inputs);
+    let round = |_| Int16Matrix::new(isa, Matrix::new(&weights, inputs), None);
+    let matrices: Vec<_> = (0..(4 << 20) / weights.len() + 1).map(round).collect();
+    let (input, mut output) = (filled("input", rows, inputs), filled("output", rows, outputs));
+    best_rate(|| {
+        for matrix in &matrices {
+            matrix.multiply(
+                Matrix::new(&input, inputs),
+                MatrixMut::new(&mut output, outputs),
+                Epilogue::Store,
+                Split::No,
+            );
+        }
+        2 * rows * inputs * outputs * matrices.len()
+    })
+}
+
 fn attention(isa: Isa, tokens: usize) -> f64 {
     const WIDTH: usize = 256;
     let sequences = 240_usize.div_ceil(tokens);
@@ -72,6 +92,9 @@ fn main() {
             |name: String, rate: f64| println!("  {name:<40} {rate:>7.1} GFLOPS {:>5.0}%", 100.0 * rate / peak);
         for shape in [[240, 256, 256], [240, 256, 1024], [240, 1024, 256], [240, 768, 3072], [700, 2048, 512]] {
             report(format!("product {shape:?}"), product(isa, shape, None));
+            for int16 in isa.int16() {
+                report(format!("  in int16, on {}", int16.name()), int16_product(int16, shape));
+            }
         }
         for density in [0.05, 0.2] {
             report(

@@ -37,7 +37,7 @@ impl LayerCall {
 
     /// Arguments that the layer takes as an `Option`, after all others.
     fn optional_roles(&self) -> &[&str] {
-        if self.layer() == "Attention" { &["pair_bias", "rows"] } else { &[] }
+        if self.layer() == "Attention" { &["pair_bias", "rows", "origin"] } else { &[] }
     }
 }
 
@@ -62,7 +62,7 @@ impl CustomOp for LayerCall {
     }
 
     fn infer_output_types(&self, _: &CustomNode) -> Result<Vec<ArgType>, ProcessError> {
-        let rank = if self.layer() == "RelativeBias" { 4 } else { 3 };
+        let rank = if matches!(self.layer(), "RelativeBias" | "FactoredBias") { 4 } else { 3 };
         Ok(vec![ArgType::Tensor(TensorType { dtype: DType::F32, rank, static_shape: None })])
     }
 

@@ -1,8 +1,8 @@
-//! Hides a graph's weights from burn-import, which would write a file of their full size for every model.
+//! Changes to a graph before burn-import sees it. The files stay as they are, and so do their digests.
 
 use std::collections::HashMap;
 
-use onnx_ir::{AttributeProto, AttributeType, ModelProto};
+use onnx_ir::{AttributeProto, AttributeType, ModelProto, NodeProto};
 
 pub const DOMAIN: &str = "lcembed";
 /// An attribute that names each input that is left.
@@ -15,6 +15,23 @@ fn strings(name: &str, values: Vec<String>) -> AttributeProto {
     AttributeProto { name: name.to_owned(), type_: AttributeType::STRINGS.into(), strings, ..Default::default() }
 }
 
+/// Turns each `Mul` that makes a pair bias into a call of a layer, which on a GPU leaves the factors apart. Call it
+/// after [`move_weights_into_attributes`].
+pub fn mark_factored_biases(model: &mut ModelProto) {
+    let Some(graph) = model.graph.as_mut() else { return };
+    let pair_bias = |node: &NodeProto| {
+        let roles = node.attribute.iter().find(|attribute| attribute.name == ARGUMENT_ROLES)?;
+        Some(node.input[roles.strings.iter().position(|role| role[..] == *b"pair_bias")?].clone())
+    };
+    let biases: Vec<String> = graph.node.iter().filter_map(pair_bias).collect();
+    for node in graph.node.iter_mut().filter(|node| node.op_type == "Mul" && biases.contains(&node.output[0])) {
+        (node.domain, node.op_type) = (DOMAIN.to_owned(), "FactoredBias".to_owned());
+        node.attribute.push(strings(ARGUMENT_ROLES, vec!["of_queries".to_owned(), "of_keys".to_owned()]));
+    }
+}
+
+/// Hides the weights from burn-import, which would write a file of their full size for every model.
+///
 /// Returns the name and shape of each weight. A role is the name of the function's own input.
 pub fn move_weights_into_attributes(model: &mut ModelProto) -> Result<Vec<(String, Vec<usize>)>, String> {
     let functions = std::mem::take(&mut model.functions);

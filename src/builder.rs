@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lcembed_backend::{Backend, Job, Threads};
@@ -6,6 +6,7 @@ use lcembed_curves::Cleaning;
 
 use crate::engine::{Engine, RunOptions, flops_per_curve};
 use crate::error::listed;
+use crate::weights::{Format, SafetensorsFile};
 use crate::{Device, Embedder, Error, Model, Parallelism, Pooling, Precision, Reduction, weights};
 
 pub(crate) const MAX_WEIGHTS_BYTES: u64 = 16 << 30;
@@ -102,12 +103,7 @@ impl EmbedderBuilder {
 
     /// Loads the model, after downloading its weights if need be.
     pub fn build(self) -> Result<Embedder, Error> {
-        self.build_with(|options, backend| {
-            let mut file = weights::locate(options.model, options.weights.as_deref(), options.max_weights_bytes)?;
-            let engine = Engine::load(options, &mut file, backend)?;
-            file.warn_if_not_published(options.model);
-            Ok((engine, file.sha256))
-        })
+        self.build_with(load_verified)
     }
 
     /// `load` gives the engine and the checksum of its weights.
@@ -147,4 +143,27 @@ impl EmbedderBuilder {
         };
         Err(Error::InvalidOption(problem))
     }
+}
+
+/// The engine and the checksum of its weights. Safetensors are packed while their checksum is taken, and the result is
+/// thrown away unless that file is then accepted.
+fn load_verified(options: &EmbedderBuilder, backend: &Backend) -> Result<(Engine, String), Error> {
+    let (model, mut early) = (options.model, None);
+    let mut checksum = |path: &Path| {
+        early = None;
+        let graph = model.graph().filter(|_| weights::format_of(path).is_ok_and(|found| found == Format::Safetensors));
+        if let Some(graph) = graph {
+            let load = |file: &SafetensorsFile| Engine::generated(model, graph, file, backend);
+            // A fault comes up again below, once the checksum has had its say.
+            early = SafetensorsFile::load_with_sha256(path, graph.weights, load).ok();
+        }
+        early.as_ref().map_or_else(|| weights::sha256(path), |(_, sha256)| Ok(sha256.clone()))
+    };
+    let mut file = weights::locate(model, options.weights.as_deref(), options.max_weights_bytes, &mut checksum)?;
+    let engine = match early.filter(|(_, sha256)| *sha256 == file.sha256) {
+        Some((engine, _)) => engine,
+        None => Engine::load(options, &mut file, backend)?,
+    };
+    file.warn_if_not_published(model);
+    Ok((engine, file.sha256))
 }

@@ -121,7 +121,7 @@ impl Model {
         if let Some(terms) = self.terms() {
             log::warn!("the licence of {self} is {}: {terms}", self.licence());
         }
-        Ok(crate::weights::from_hub(self, crate::builder::MAX_WEIGHTS_BYTES)?.path)
+        Ok(crate::weights::from_hub(self, crate::builder::MAX_WEIGHTS_BYTES, &mut crate::weights::sha256)?.path)
     }
 
     pub(crate) fn is_published_as_onnx(self) -> bool {

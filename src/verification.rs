@@ -41,7 +41,7 @@ pub fn verify(options: &EmbedderBuilder, devices: &[Device], threads: Option<usi
 
 fn verify_in_pool(options: &EmbedderBuilder, devices: &[Device]) -> Result<Report, Error> {
     let model = options.model;
-    let mut file = weights::locate(model, options.weights.as_deref(), options.max_weights_bytes)?;
+    let mut file = weights::locate(model, options.weights.as_deref(), options.max_weights_bytes, &mut weights::sha256)?;
     if file.format().map_err(|fault| fault.into_error(&file.path, model))? == Format::Safetensors {
         file.warn_if_not_published(model);
         let load = |_: &str, backend: &Backend| Engine::load(options, &mut file, backend);

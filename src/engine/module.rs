@@ -8,6 +8,7 @@ use super::batching::{RunOptions, equal_lengths, run_batches};
 use super::gpu::Pipeline;
 use super::graphs::{Generated, Graph};
 use crate::families::{Inputs, Tokens};
+use crate::layers::fill_all;
 use crate::weights::{Fault, WeightSource};
 use crate::{Error, Model, Pooling};
 
@@ -27,7 +28,7 @@ impl LoadedModule {
         backend: &Backend,
     ) -> Result<Self, Fault> {
         let mut module = (graph.new)(backend.burn());
-        let mut fill = || module.slots().into_par_iter().try_for_each(|slot| slot.fill(graph.weights, source, backend));
+        let mut fill = || fill_all(module.slots(), graph.weights, source, backend);
         match backend.gpu() {
             // Each thread that uploads gets a stream and memory pools of its own.
             Some(gpu) => gpu.install(|_| fill()).map_err(|error| Fault::Io(std::io::Error::other(error)))??,

@@ -1,12 +1,16 @@
 use burn::tensor::Tensor;
 use burn::tensor::activation::softmax;
+use lcembed_backend::gpu::kernels::{self, Kernels};
 use lcembed_backend::slices::Strided;
-use lcembed_backend::{Arithmetic, current_split, matmul};
-use lcembed_kernels::{Epilogue, Isa, Matrix, MatrixMut, ScoreBias, Scratch};
+use lcembed_backend::{Arithmetic, Bodies, current_split, matmul};
+use lcembed_kernels::{Epilogue, Int16Isa, Isa, Matrix, MatrixMut, ScoreBias, Scratch};
 
 use super::dense::{Affine, Dense};
+use super::layout::Layout;
 use super::narrowing::Narrowing;
-use super::residual::{Residual, load_with_pre_norm};
+use super::origin::Origin;
+use super::pair_bias::PairBias;
+use super::residual::{PreNormed, Residual, load_with_pre_norm};
 use super::rotary::Rotary;
 use super::slot::{Layer, Loader};
 use crate::weights::Fault;
@@ -15,15 +19,23 @@ use crate::weights::Fault;
 pub(crate) struct Attention {
     /// A linear map that comes before all else, in a block with a layer norm and no skip.
     entry: Option<Dense>,
+    /// Set if the projections read the coordinates of the tokens.
+    origin: Option<Origin>,
     residual: Residual,
-    /// Apart from keys and values, as it may be needed for fewer rows.
-    query: Dense,
-    key_value: Dense,
+    projections: Projections,
     output: Dense,
     heads: usize,
     scale: f32,
     rotary: Option<Rotary>,
-    isa: Option<Isa>,
+    int16: Option<Int16Isa>,
+    bodies: Bodies,
+}
+
+enum Projections {
+    /// The queries', and then the keys' and the values', as queries may be needed for fewer rows.
+    Apart(Box<[Dense; 2]>),
+    /// All three. To a GPU, a launch less is worth more than those few rows.
+    Joined(Box<Dense>),
 }
 
 impl Layer for Attention {
@@ -32,48 +44,81 @@ impl Layer for Attention {
         let (mut residual, mut query) = (Residual::load(loader)?, load_with_pre_norm(loader, "query")?);
         let mut key_value = load_with_pre_norm(loader, "key")?.beside(load_with_pre_norm(loader, "value")?);
         let mut entry = loader.has("entry_weight").then(|| Affine::load(loader, "entry")).transpose()?;
-        let narrows = match loader.backend.arithmetic() {
-            Arithmetic::Float32 => true,
+        let (narrows, int16) = match loader.backend.arithmetic() {
+            Arithmetic::Float32 => (true, None),
+            Arithmetic::Int16(isa) => (true, Some(isa)),
             // Coordinates differ in size, so they would share an 8-bit scale badly.
-            Arithmetic::Int8(_) => false,
+            Arithmetic::Int8(_) => (false, None),
         };
         if narrows && let Some(entry) = &mut entry {
             let Narrowing { coordinates, basis, concentration } = Narrowing::new(entry);
             (*entry, query, key_value) = (coordinates, query.after(&basis), key_value.after(&basis));
             residual.narrow(concentration);
         }
+        let folds_origin = narrows && loader.has("origin_weight") && loader.backend.isa().is_some();
+        let (origin, basis) = folds_origin.then(|| Origin::load(loader)).transpose()?.unzip();
+        if let Some(basis) = basis {
+            (query, key_value) = (query.after(&basis), key_value.after(&basis));
+        }
         Ok(Self {
             entry: entry.map(|entry| entry.place(loader)),
+            origin,
             residual,
-            query: query.place(loader),
-            key_value: key_value.place(loader),
+            projections: match loader.backend.bodies() {
+                Bodies::Gpu(_) => Projections::Joined(Box::new(query.beside(key_value).place(loader))),
+                _ => Projections::Apart(Box::new([query, key_value].map(|map| map.place(loader)))),
+            },
             heads,
             scale: loader.number("scale"),
             rotary: Rotary::load(loader, output.inputs / heads),
             output: output.place(loader),
-            isa: loader.backend.isa(),
+            int16,
+            bodies: loader.backend.bodies(),
         })
     }
 }
 
 impl Attention {
     /// `mask` and `pair_bias` broadcast to `[batch, heads, queries, keys]` and are added to the scores. With `rows`,
-    /// only that many leading tokens are queries, and so have an output.
-    pub fn forward(&self, x: Tensor<3>, mask: Tensor<4>, pair_bias: Option<Tensor<4>>, rows: Option<i64>) -> Tensor<3> {
+    /// only that many leading tokens are queries, and so have an output. `features` are those of an [`Origin`].
+    pub fn forward(
+        &self,
+        x: Tensor<3>,
+        mask: Tensor<4>,
+        pair_bias: Option<PairBias>,
+        rows: Option<i64>,
+        features: Option<Tensor<3>>,
+    ) -> Tensor<3> {
         let _span = super::span("attention");
         let x = match &self.entry {
             Some(entry) => entry.forward(x),
             None => x,
         };
         let rows = rows.map_or(x.dims()[1], |rows| rows as usize);
-        let biases = pair_bias.map(|bias| bias.narrow(2, 0, rows)).into_iter().chain([mask]);
-        match self.isa {
-            Some(isa) => self.tuned(isa, x, biases.map(Strided::new).collect(), rows),
-            None => self.plain(x, biases, rows),
+        let biases = |pair_bias: Option<PairBias>, mask| {
+            pair_bias.map(|bias| bias.into_table().narrow(2, 0, rows)).into_iter().chain([mask])
+        };
+        match (&self.projections, self.bodies) {
+            (Projections::Apart(maps), Bodies::Plain) => self.plain(maps, x, biases(pair_bias, mask), rows),
+            (Projections::Apart(maps), Bodies::Tuned(isa)) => {
+                let input = match &self.origin {
+                    Some(origin) => origin.pre_norm(x, features.expect("the graph gives an origin its features")),
+                    None => self.residual.pre_norm(isa, x),
+                };
+                self.tuned(isa, maps, input, biases(pair_bias, mask).map(Strided::new).collect(), rows)
+            }
+            (Projections::Joined(map), Bodies::Gpu(kernels)) => self.on_gpu(kernels, map, x, mask, pair_bias, rows),
+            _ => unreachable!("the projections are joined on a GPU, and nowhere else"),
         }
     }
 
-    fn plain(&self, x: Tensor<3>, biases: impl Iterator<Item = Tensor<4>>, rows: usize) -> Tensor<3> {
+    fn plain(
+        &self,
+        [query, key_value]: &[Dense; 2],
+        x: Tensor<3>,
+        biases: impl Iterator<Item = Tensor<4>>,
+        rows: usize,
+    ) -> Tensor<3> {
         let ([batch, ..], [inner, _]) = (x.dims(), self.output.sizes());
         let by_head = |joined: Tensor<3>| {
             let tokens = joined.dims()[1];
@@ -86,20 +131,62 @@ impl Attention {
 
         let normalised = self.residual.normalise(x.clone());
         let query_rows = normalised.clone().narrow(1, 0, rows);
-        let queries = with_rope(by_head(self.query.forward(query_rows.clone())));
-        let key_value = self.key_value.forward(normalised);
+        let queries = with_rope(by_head(query.forward(query_rows.clone())));
+        let key_value = key_value.forward(normalised);
         let [keys, values] = [0, inner].map(|start| by_head(key_value.clone().narrow(2, start, inner)));
         let scores = biases.fold(matmul(queries, with_rope(keys).transpose()) * self.scale, Tensor::add);
         let context = matmul(softmax(scores, 3), values).swap_dims(1, 2).reshape([batch, rows, inner]);
         self.residual.add_skip(x.narrow(1, 0, rows), query_rows, self.output.forward(context))
     }
 
-    fn tuned(&self, isa: Isa, x: Tensor<3>, biases: Vec<Strided<4>>, rows: usize) -> Tensor<3> {
-        let ([batch, tokens, _], [inner, width]) = (x.dims(), self.output.sizes());
-        let input = self.residual.pre_norm(isa, x);
-        let mut key_value = self.key_value.to_scratch(input.normalised(), Epilogue::Store);
+    fn on_gpu(
+        &self,
+        kernels: &dyn Kernels,
+        projections: &Dense,
+        x: Tensor<3>,
+        mask: Tensor<4>,
+        pair_bias: Option<PairBias>,
+        rows: usize,
+    ) -> Tensor<3> {
+        let ([_, tokens, _], [inner, _], layout) = (x.dims(), self.output.sizes(), Layout::current());
+        let projected = kernels.multiply(self.residual.normalised_product(projections, x.clone()));
+        let by_head = projected.reshape([1, tokens, 3 * self.heads, inner / self.heads]).swap_dims(1, 2);
+        let [queries, keys, values] = [0, 1, 2].map(|part| by_head.clone().narrow(1, part * self.heads, self.heads));
+        let [queries, keys] = [queries, keys].map(|heads| match &self.rotary {
+            Some(rotary) => rotary.at_places(heads, layout.places(tokens)),
+            None => heads,
+        });
+        let (by_place, factors) = match pair_bias {
+            Some(PairBias::Table(table)) => (Some(table), None),
+            Some(PairBias::Factors(of_queries, of_keys)) => (None, Some([of_queries.narrow(2, 0, rows), of_keys])),
+            None => (None, None),
+        };
+        let context = kernels.attend(kernels::Attention {
+            queries: queries.narrow(2, 0, rows),
+            keys,
+            values,
+            scale: self.scale,
+            mask: Some(mask),
+            by_place,
+            factors,
+            ragged: Some(layout.ragged),
+        });
+        let output = self.output.product(context.reshape([1, rows, inner]));
+        self.residual.finish_on_gpu(kernels, x.narrow(1, 0, rows), output)
+    }
+
+    fn tuned(
+        &self,
+        isa: Isa,
+        [query, key_value]: &[Dense; 2],
+        input: PreNormed,
+        biases: Vec<Strided<4>>,
+        rows: usize,
+    ) -> Tensor<3> {
+        let ([batch, tokens, _], [inner, width]) = (input.shape, self.output.sizes());
+        let mut key_value = key_value.to_scratch(input.normalised(), Epilogue::Store);
         let input = input.leading(rows);
-        let mut queries = self.query.to_scratch(input.normalised(), Epilogue::Store);
+        let mut queries = query.to_scratch(input.normalised(), Epilogue::Store);
         if let Some(rotary) = &self.rotary {
             rotary.tuned(isa, &mut key_value, [tokens, 2 * inner, inner]);
             rotary.tuned(isa, &mut queries, [rows, inner, inner]);
@@ -120,7 +207,7 @@ impl Attention {
             biases: &biases.collect::<Vec<_>>(),
         };
         let mut context = Scratch::new(queries.len());
-        attention.apply(isa, MatrixMut::new(&mut context, inner), current_split());
+        attention.apply_with(isa, self.int16, MatrixMut::new(&mut context, inner), current_split());
 
         let mut result = self.residual.skipped(input, width);
         self.output.multiply(&context, result.as_mut_slice(), Epilogue::Add);
@@ -133,24 +220,28 @@ impl Attention {
 pub(crate) struct GroupAttention {
     residual: Residual,
     through: Dense,
-    isa: Option<Isa>,
+    bodies: Bodies,
 }
 
 impl Layer for GroupAttention {
     fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
         let through = Affine::load(loader, "output")?.after(&load_with_pre_norm(loader, "value")?).place(loader);
-        Ok(Self { residual: Residual::load(loader)?, through, isa: loader.backend.isa() })
+        Ok(Self { residual: Residual::load(loader)?, through, bodies: loader.backend.bodies() })
     }
 }
 
 impl GroupAttention {
     pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
         let _span = super::span("group attention");
-        let Some(isa) = self.isa else {
-            return x.clone() + self.through.forward(self.residual.normalise(x));
-        };
-        self.residual
-            .pre_norm(isa, x)
-            .add_to_input(|normalised, output| self.through.multiply(normalised, output, Epilogue::Add))
+        match self.bodies {
+            Bodies::Plain => x.clone() + self.through.forward(self.residual.normalise(x)),
+            Bodies::Tuned(isa) => self
+                .residual
+                .pre_norm(isa, x)
+                .add_to_input(|normalised, output| self.through.multiply(normalised, output, Epilogue::Add)),
+            Bodies::Gpu(kernels) => {
+                self.residual.finish_on_gpu(kernels, x.clone(), self.residual.normalised_product(&self.through, x))
+            }
+        }
     }
 }

@@ -1,10 +1,15 @@
 //! Linear maps: on the host while they are folded, then as tensors or packed, never both.
 
 use burn::tensor::Tensor;
+use lcembed_backend::gpu::kernels::{Kernels, Product};
 use lcembed_backend::slices::{Floats, from_vec};
-use lcembed_backend::{Arithmetic, current_split, matmul};
-use lcembed_kernels::{Epilogue, Int8Matrix, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, Split};
+use lcembed_backend::{Arithmetic, Bodies, current_split, matmul};
+use lcembed_kernels::{
+    Epilogue, Int8Matrix, Int16Matrix, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, SecondLayer,
+    SparseInt16Matrix, Split,
+};
 
+use super::layout::Layout;
 use super::slot::{Layer, Loader};
 use crate::weights::{Fault, transposed};
 
@@ -63,26 +68,41 @@ impl Affine {
     /// At the precision that was asked for.
     pub fn place(self, loader: &Loader<'_>) -> Dense {
         // The layers that read a curve's own features are too small to gain, and too few values deep to average out.
-        const WORTH_QUANTISING: usize = 128;
-        match loader.backend.arithmetic() {
-            Arithmetic::Int8(vnni) if self.inputs >= WORTH_QUANTISING => {
-                Dense::Int8(Int8Matrix::new(vnni, Matrix::new(&self.weight, self.inputs), self.bias.as_deref()))
-            }
-            Arithmetic::Int8(_) | Arithmetic::Float32 => self.place_in_float32(loader),
+        let (weights, bias) = (Matrix::new(&self.weight, self.inputs), self.bias.as_deref());
+        match (loader.backend.arithmetic(), self.inputs) {
+            (Arithmetic::Int16(isa), 64..) => Dense::Int16(Int16Matrix::new(isa, weights, bias)),
+            (Arithmetic::Int8(vnni), 128..) => Dense::Int8(Int8Matrix::new(vnni, weights, bias)),
+            (Arithmetic::Float32 | Arithmetic::Int16(_) | Arithmetic::Int8(_), _) => self.place_in_float32(loader),
         }
     }
 
-    pub fn place_in_float32(self, loader: &Loader<'_>) -> Dense {
+    /// For a map whose inputs come from a ReLU, so that a tuned body can skip their zeros.
+    pub fn place_after_relu(self, loader: &Loader<'_>) -> Dense {
+        match loader.backend.arithmetic() {
+            Arithmetic::Int16(isa) => {
+                let weights = Matrix::new(&self.weight, self.inputs);
+                Dense::SparseInt16(SparseInt16Matrix::new(isa, weights, self.bias.as_deref()))
+            }
+            // Skipping the zeros in float32 is exact, and about as fast as int8.
+            Arithmetic::Float32 | Arithmetic::Int8(_) => self.place_in_float32(loader),
+        }
+    }
+
+    fn place_in_float32(self, loader: &Loader<'_>) -> Dense {
         let (inputs, outputs) = (self.inputs, self.outputs());
-        match loader.backend.isa() {
-            Some(isa) => {
+        let tensors = || {
+            Box::new(Tensors {
+                weight: loader.upload(transposed(&self.weight, inputs), [inputs, outputs]),
+                bias: self.bias.clone().map(|bias| loader.upload(bias, [1, outputs])),
+            })
+        };
+        match loader.backend.bodies() {
+            Bodies::Plain => Dense::Plain(tensors()),
+            Bodies::Tuned(isa) => {
                 let weights = Matrix::new(&self.weight, inputs);
                 Dense::Packed(PackedMatrix::new(isa, weights, Order::OutputMajor, self.bias.as_deref()))
             }
-            None => Dense::Plain(Box::new(Tensors {
-                weight: loader.upload(transposed(&self.weight, inputs), [inputs, outputs]),
-                bias: self.bias.map(|bias| loader.upload(bias, [1, outputs])),
-            })),
+            Bodies::Gpu(kernels) => Dense::Gpu(tensors(), kernels),
         }
     }
 }
@@ -102,7 +122,10 @@ pub(super) struct Tensors {
 /// A linear map on its device.
 pub(super) enum Dense {
     Plain(Box<Tensors>),
+    Gpu(Box<Tensors>, &'static dyn Kernels),
     Packed(PackedMatrix),
+    Int16(Int16Matrix),
+    SparseInt16(SparseInt16Matrix),
     Int8(Int8Matrix),
 }
 
@@ -115,6 +138,7 @@ impl Dense {
                 let outputs = product.dims()[1];
                 add_bias(product, tensors.bias.as_ref()).reshape([batch, tokens, outputs])
             }
+            Self::Gpu(_, kernels) => kernels.multiply(self.product(x)),
             _ => {
                 let outputs = self.sizes()[1];
                 let mut output = vec![0.0; batch * tokens * outputs];
@@ -124,20 +148,33 @@ impl Dense {
         }
     }
 
+    /// For a map on a GPU: its product with `x`, into which a layer can fuse more.
+    pub fn product(&self, x: Tensor<3>) -> Product {
+        let Self::Gpu(tensors, _) = self else { unreachable!("a GPU's body runs only where the weights are on one") };
+        Product {
+            bias: tensors.bias.clone().map(Tensor::unsqueeze),
+            in_use: Some(Layout::current().lengths(x.dims()[1])),
+            ..Product::new(x, tensors.weight.clone().unsqueeze())
+        }
+    }
+
     /// Inputs and outputs.
     pub fn sizes(&self) -> [usize; 2] {
         match self {
-            Self::Plain(tensors) => tensors.weight.dims(),
+            Self::Plain(tensors) | Self::Gpu(tensors, _) => tensors.weight.dims(),
             Self::Packed(packed) => [packed.inputs(), packed.outputs()],
+            Self::Int16(int16) => [int16.inputs(), int16.outputs()],
+            Self::SparseInt16(int16) => [int16.inputs(), int16.outputs()],
             Self::Int8(int8) => [int8.inputs(), int8.outputs()],
         }
     }
 
-    /// For a map placed in float32 on the tuned device.
-    pub fn packed(&self) -> &PackedMatrix {
+    /// For a map placed after a ReLU on the tuned device.
+    pub fn after_relu(&self) -> SecondLayer<'_> {
         match self {
-            Self::Packed(packed) => packed,
-            _ => unreachable!("a tuned body runs only where the weights were packed"),
+            Self::Packed(packed) => SecondLayer::Float32(packed),
+            Self::SparseInt16(int16) => SecondLayer::Int16(int16),
+            _ => unreachable!("a tuned body runs only where the weights were packed for it"),
         }
     }
 
@@ -149,7 +186,9 @@ impl Dense {
         let output = MatrixMut::new(output, self.sizes()[1]);
         match self {
             Self::Int8(int8) => int8.multiply(input, output, epilogue, current_split()),
-            _ => self.packed().multiply(input, output, epilogue, current_split()),
+            Self::Int16(int16) => int16.multiply(input, output, epilogue, current_split()),
+            Self::Packed(packed) => packed.multiply(input, output, epilogue, current_split()),
+            _ => unreachable!("a tuned body runs only where the weights were packed for it"),
         }
     }
 

@@ -1,6 +1,7 @@
 use burn::tensor::{Tensor, activation};
+use lcembed_backend::gpu::kernels::{Activation, Kernels, Product};
 use lcembed_backend::slices::from_vec;
-use lcembed_backend::{Arithmetic, current_split};
+use lcembed_backend::{Arithmetic, Bodies, current_split};
 use lcembed_kernels::{Epilogue, Function, Isa, Matrix, MatrixMut, ScreenedMatrix, gate};
 
 use super::dense::{Affine, Dense};
@@ -34,7 +35,7 @@ pub(crate) struct FeedForward {
     gated: bool,
     activation: Function,
     down: Dense,
-    isa: Option<Isa>,
+    bodies: Bodies,
 }
 
 enum Up {
@@ -50,31 +51,33 @@ impl Layer for FeedForward {
         if gated {
             up = up.beside(load_with_pre_norm(loader, "gate")?);
         }
-        let screens = match loader.backend.arithmetic() {
-            Arithmetic::Float32 => loader.optional_number("screen").is_some(),
-            Arithmetic::Int8(_) => false,
+        let (can_screen, int16) = match loader.backend.arithmetic() {
+            Arithmetic::Float32 => (true, None),
+            Arithmetic::Int16(isa) => (true, Some(isa)),
+            Arithmetic::Int8(_) => (false, None),
         };
+        let screens = can_screen && loader.optional_number("screen").is_some();
         assert!(!screens || (activation == Function::Relu && up.bias.is_none()), "only a bare ReLU can be screened");
-        let screened = |isa| ScreenedMatrix::new(isa, Matrix::new(&up.weight, up.inputs));
+        let screened = |isa| ScreenedMatrix::new(isa, int16, Matrix::new(&up.weight, up.inputs));
         let up = match loader.backend.isa().filter(|_| screens).and_then(screened) {
             Some(screened) => Up::Screened(Box::new(screened)),
             None => Up::Dense(up.place(loader)),
         };
-        // After a ReLU, skipping the zeros is exact, and about as fast as int8.
-        let place = if activation == Function::Relu { Affine::place_in_float32 } else { Affine::place };
+        let place = if activation == Function::Relu { Affine::place_after_relu } else { Affine::place };
         let down = place(Affine::load(loader, "down")?, loader);
-        Ok(Self { residual: Residual::load(loader)?, up, gated, activation, down, isa: loader.backend.isa() })
+        Ok(Self { residual: Residual::load(loader)?, up, gated, activation, down, bodies: loader.backend.bodies() })
     }
 }
 
 impl FeedForward {
     pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
         let _span = super::span("feed-forward");
-        match (&self.up, self.isa) {
-            (Up::Screened(up), Some(isa)) => self.screened(isa, up, x),
-            (Up::Dense(up), Some(isa)) => self.tuned(isa, up, x),
-            (Up::Dense(up), None) => self.plain(up, x),
-            (Up::Screened(_), None) => unreachable!("only a tuned device screens"),
+        match (&self.up, self.bodies) {
+            (Up::Screened(up), Bodies::Tuned(isa)) => self.screened(isa, up, x),
+            (Up::Dense(up), Bodies::Tuned(isa)) => self.tuned(isa, up, x),
+            (Up::Dense(up), Bodies::Plain) => self.plain(up, x),
+            (Up::Dense(up), Bodies::Gpu(kernels)) => self.on_gpu(kernels, up, x),
+            (Up::Screened(_), _) => unreachable!("only a tuned device screens"),
         }
     }
 
@@ -91,6 +94,12 @@ impl FeedForward {
         self.residual.add_skip(x, normalised, self.down.forward(hidden))
     }
 
+    fn on_gpu(&self, kernels: &dyn Kernels, up: &Dense, x: Tensor<3>) -> Tensor<3> {
+        let up = self.residual.normalised_product(up, x.clone());
+        let hidden = kernels.multiply(Product { activation: Activation::of(self.activation), gated: self.gated, ..up });
+        self.residual.finish_on_gpu(kernels, x, self.down.product(hidden))
+    }
+
     fn tuned(&self, isa: Isa, up: &Dense, x: Tensor<3>) -> Tensor<3> {
         let [units, width] = self.down.sizes();
         let input = self.residual.pre_norm(isa, x);
@@ -103,11 +112,7 @@ impl FeedForward {
 
         let mut result = self.residual.skipped(input, width);
         if self.activation == Function::Relu {
-            self.down.packed().add_sparse_product(
-                hidden,
-                MatrixMut::new(result.as_mut_slice(), width),
-                current_split(),
-            );
+            self.down.after_relu().add_product(hidden, MatrixMut::new(result.as_mut_slice(), width), current_split());
         } else {
             self.down.multiply_rows(hidden, result.as_mut_slice(), Epilogue::Add);
         }
@@ -118,7 +123,7 @@ impl FeedForward {
         let width = x.dims()[2];
         self.residual.pre_norm(isa, x).add_to_input(|normalised, output| {
             up.add_block(
-                self.down.packed(),
+                self.down.after_relu(),
                 Matrix::new(normalised, width),
                 MatrixMut::new(output, width),
                 current_split(),
@@ -132,7 +137,7 @@ pub(crate) struct HiddenUnits {
     residual: Residual,
     up: Dense,
     activation: Function,
-    isa: Option<Isa>,
+    bodies: Bodies,
 }
 
 impl Layer for HiddenUnits {
@@ -142,7 +147,7 @@ impl Layer for HiddenUnits {
             residual: Residual::load(loader)?,
             up,
             activation: load_activation(loader),
-            isa: loader.backend.isa(),
+            bodies: loader.backend.bodies(),
         })
     }
 }
@@ -150,9 +155,17 @@ impl Layer for HiddenUnits {
 impl HiddenUnits {
     pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
         let _span = super::span("feed-forward");
-        let Some(isa) = self.isa else {
-            return plain_activation(self.activation)(self.up.forward(self.residual.normalise(x)));
-        };
+        match self.bodies {
+            Bodies::Plain => plain_activation(self.activation)(self.up.forward(self.residual.normalise(x))),
+            Bodies::Tuned(isa) => self.tuned(isa, x),
+            Bodies::Gpu(kernels) => {
+                let up = self.residual.normalised_product(&self.up, x);
+                kernels.multiply(Product { activation: Activation::of(self.activation), ..up })
+            }
+        }
+    }
+
+    fn tuned(&self, isa: Isa, x: Tensor<3>) -> Tensor<3> {
         let ([batch, tokens, _], [_, units]) = (x.dims(), self.up.sizes());
         let mut hidden = vec![0.0; batch * tokens * units];
         self.up.multiply(self.residual.pre_norm(isa, x).normalised(), &mut hidden, Epilogue::Activate(self.activation));

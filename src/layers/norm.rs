@@ -1,6 +1,8 @@
 //! Layer norm and RMS norm.
 
 use burn::tensor::Tensor;
+use lcembed_backend::Bodies;
+use lcembed_backend::gpu::kernels::RowNorm;
 use lcembed_backend::slices::Floats;
 use lcembed_kernels::{Isa, NormKind};
 
@@ -31,6 +33,10 @@ impl Standardise {
         centred.clone() / (centred.square().mean_dim(2) + self.epsilon).sqrt()
     }
 
+    pub fn on_gpu(self) -> RowNorm {
+        RowNorm { kind: self.kind, epsilon: self.epsilon }
+    }
+
     pub fn kernel(self, width: usize) -> lcembed_kernels::Norm<'static> {
         lcembed_kernels::Norm { kind: self.kind, width, epsilon: self.epsilon, gain: None, bias: None }
     }
@@ -40,7 +46,7 @@ pub(crate) struct Norm {
     standardise: Standardise,
     gain: Tensor<3>,
     bias: Option<Tensor<3>>,
-    isa: Option<Isa>,
+    bodies: Bodies,
 }
 
 impl Layer for Norm {
@@ -50,7 +56,7 @@ impl Layer for Norm {
             standardise: Standardise::load(loader).expect("the graph names the kind of each norm"),
             gain: loader.upload(gain, [1, 1, width]),
             bias: loader.optional_values("norm_bias")?.map(|bias| loader.upload(bias, [1, 1, width])),
-            isa: loader.backend.isa(),
+            bodies: loader.backend.bodies(),
         })
     }
 }
@@ -58,9 +64,16 @@ impl Layer for Norm {
 impl Norm {
     pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
         let _span = super::span("norm");
-        let Some(isa) = self.isa else {
-            return add_bias(self.standardise.plain(x) * self.gain.clone(), self.bias.as_ref());
-        };
+        match self.bodies {
+            Bodies::Plain => add_bias(self.standardise.plain(x) * self.gain.clone(), self.bias.as_ref()),
+            Bodies::Tuned(isa) => self.tuned(isa, x),
+            Bodies::Gpu(kernels) => {
+                kernels.normalise(x, self.standardise.on_gpu(), self.gain.clone(), self.bias.clone())
+            }
+        }
+    }
+
+    fn tuned(&self, isa: Isa, x: Tensor<3>) -> Tensor<3> {
         let kernel = self.standardise.kernel(x.dims()[2]);
         let (gain, bias) = (Floats::new(self.gain.clone()), self.bias.clone().map(Floats::new));
         let mut x = Floats::new(x);

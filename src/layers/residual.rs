@@ -1,6 +1,7 @@
 //! A block's pre-norm and its residual connection.
 
 use burn::tensor::Tensor;
+use lcembed_backend::gpu::kernels::{Kernels, Product};
 use lcembed_backend::slices::{Floats, from_vec};
 use lcembed_kernels::{Epilogue, Isa, Scratch};
 
@@ -62,6 +63,21 @@ impl Residual {
         }
     }
 
+    /// On a GPU: `dense` of the normalised `x`.
+    pub fn normalised_product(&self, dense: &Dense, x: Tensor<3>) -> Product {
+        Product { norm: self.norm.map(Standardise::on_gpu), ..dense.product(x) }
+    }
+
+    /// On a GPU: the block's `last` product, plus the skip path from its input `x`.
+    pub fn finish_on_gpu(&self, kernels: &dyn Kernels, x: Tensor<3>, last: Product) -> Tensor<3> {
+        let residual = match &self.skip {
+            Skip::None => None,
+            Skip::Identity => Some(x),
+            Skip::Learned(dense) => Some(kernels.multiply(self.normalised_product(dense, x))),
+        };
+        kernels.multiply(Product { residual, ..last })
+    }
+
     /// The tuned twin of [`normalise`](Self::normalise).
     pub fn pre_norm(&self, isa: Isa, x: Tensor<3>) -> PreNormed {
         let shape = x.dims();
@@ -90,9 +106,9 @@ impl Residual {
 
 /// A block's input, before and after its norm.
 pub(super) struct PreNormed {
-    shape: [usize; 3],
-    x: Floats,
-    normalised: Option<Scratch>,
+    pub shape: [usize; 3],
+    pub x: Floats,
+    pub normalised: Option<Scratch>,
 }
 
 impl PreNormed {

@@ -25,9 +25,20 @@ impl Rotary {
 
     /// `heads` is `[batch, heads, tokens, head width]`.
     pub fn plain(&self, heads: Tensor<4>) -> Tensor<4> {
-        let [_, _, tokens, width] = heads.dims();
-        let [cos, sin] = [&self.cosines, &self.sines].map(|table| table.clone().narrow(2, 0, tokens));
-        let [a, b] = [0, width / 2].map(|start| heads.clone().narrow(3, start, width / 2));
+        let tokens = heads.dims()[2];
+        self.turn(heads, |table| table.narrow(2, 0, tokens))
+    }
+
+    /// The same for a ragged batch, whose tokens have these `places` in their sequences.
+    pub fn at_places(&self, heads: Tensor<4>, places: Tensor<1>) -> Tensor<4> {
+        let places = places.int();
+        self.turn(heads, |table| table.select(2, places.clone()))
+    }
+
+    fn turn(&self, heads: Tensor<4>, rows_of: impl Fn(Tensor<4>) -> Tensor<4>) -> Tensor<4> {
+        let half = heads.dims()[3] / 2;
+        let [cos, sin] = [&self.cosines, &self.sines].map(|table| rows_of(table.clone()));
+        let [a, b] = [0, half].map(|start| heads.clone().narrow(3, start, half));
         Tensor::cat(vec![a.clone() * cos.clone() - b.clone() * sin.clone(), b * cos + a * sin], 3)
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use burn::module::{Content, Module, ModuleDisplay, ModuleDisplayDefault};
 use burn::tensor::{DType, Tensor, TensorData};
 use lcembed_backend::Backend;
+use rayon::prelude::*;
 
 use crate::weights::{Fault, Weight, WeightSource};
 
@@ -105,10 +106,28 @@ impl<L> Slot<L> {
 
 /// A [`Slot`] of any layer.
 pub(crate) trait Fill: Send {
+    fn declaration(&self) -> Declaration;
     fn fill(&mut self, weights: &[Weight], source: &dyn WeightSource, backend: &Backend) -> Result<(), Fault>;
 }
 
+/// Loads the layers on all threads of the current pool, in the order in which their weights are stored.
+pub(crate) fn fill_all(
+    mut slots: Vec<&mut dyn Fill>,
+    weights: &[Weight],
+    source: &dyn WeightSource,
+    backend: &Backend,
+) -> Result<(), Fault> {
+    slots.sort_by_cached_key(|slot| {
+        slot.declaration().weights.iter().map(|&(_, index)| source.position(&weights[index])).max()
+    });
+    slots.into_iter().par_bridge().try_for_each(|slot| slot.fill(weights, source, backend))
+}
+
 impl<L: Layer> Fill for Slot<L> {
+    fn declaration(&self) -> Declaration {
+        self.declaration
+    }
+
     fn fill(&mut self, weights: &[Weight], source: &dyn WeightSource, backend: &Backend) -> Result<(), Fault> {
         self.layer = Some(Arc::new(L::load(&Loader { declaration: self.declaration, weights, source, backend })?));
         Ok(())

@@ -1,6 +1,8 @@
 //! Encodings of time. Angles reach thousands of radians, so they are rounded in the published graphs' own order.
 
 use burn::tensor::Tensor;
+use lcembed_backend::Bodies;
+use lcembed_backend::gpu::kernels::TURN_PIECES;
 use lcembed_backend::slices::Floats;
 use lcembed_kernels::{Epilogue, Function, Isa, MatrixMut, Scratch, add_sinusoids, apply};
 
@@ -13,7 +15,7 @@ pub(crate) struct SinusoidalEncoding {
     rates: Tensor<3>,
     /// 0 for a sine and 0.5 for a cosine.
     shifts: Tensor<3>,
-    isa: Option<Isa>,
+    bodies: Bodies,
 }
 
 impl Layer for SinusoidalEncoding {
@@ -21,28 +23,31 @@ impl Layer for SinusoidalEncoding {
         let (rates, width) = loader.rows("rates")?;
         let shifts = (0..width).map(|channel| 0.5 * (channel % 2) as f32).collect();
         let [rates, shifts] = [rates, shifts].map(|values| loader.upload(values, [1, 1, width]));
-        Ok(Self { rates, shifts, isa: loader.backend.isa() })
+        Ok(Self { rates, shifts, bodies: loader.backend.bodies() })
     }
 }
 
-/// The same angles within one turn of zero. GPUs promise an accurate sine only there.
+/// The same angles within one turn of zero.
 fn within_one_turn(angles: Tensor<3>) -> Tensor<3> {
-    // Pieces of 2π so short that their products with a count of turns are exact.
-    const HIGH: f32 = 201.0 / 32.0;
-    const MIDDLE: f32 = 2029.0 / 1_048_576.0;
-    const LOW: f32 = (std::f64::consts::TAU - HIGH as f64 - MIDDLE as f64) as f32;
     let turns = (angles.clone() / std::f32::consts::TAU).round();
-    [HIGH, MIDDLE, LOW].into_iter().fold(angles, |rest, piece| rest - turns.clone() * piece)
+    TURN_PIECES.into_iter().fold(angles, |rest, piece| rest - turns.clone() * piece)
 }
 
 impl SinusoidalEncoding {
     /// `times` is `[batch, tokens, 1]`.
     pub fn forward(&self, x: Tensor<3>, times: Tensor<3>) -> Tensor<3> {
         let _span = super::span("time encoding");
-        let Some(isa) = self.isa else {
-            let angles = within_one_turn(times * self.rates.clone());
-            return x + (angles + self.shifts.clone() * std::f32::consts::PI).sin();
-        };
+        match self.bodies {
+            Bodies::Plain => {
+                let angles = within_one_turn(times * self.rates.clone());
+                x + (angles + self.shifts.clone() * std::f32::consts::PI).sin()
+            }
+            Bodies::Tuned(isa) => self.tuned(isa, x, times),
+            Bodies::Gpu(kernels) => kernels.add_sinusoids(x, times, self.rates.clone()),
+        }
+    }
+
+    fn tuned(&self, isa: Isa, x: Tensor<3>, times: Tensor<3>) -> Tensor<3> {
         let [mut x, times, rates, shifts] = [x, times, self.rates.clone(), self.shifts.clone()].map(Floats::new);
         let output = MatrixMut::new(x.as_mut_slice(), rates.as_slice().len());
         add_sinusoids(isa, times.as_slice(), rates.as_slice(), shifts.as_slice(), output);
@@ -56,7 +61,7 @@ pub(crate) struct TimeFilm {
     period: f32,
     /// For each band, the maps of the sines and of the cosines to the scale and the shift, side by side.
     series: Vec<[Dense; 2]>,
-    isa: Option<Isa>,
+    bodies: Bodies,
 }
 
 impl Layer for TimeFilm {
@@ -71,7 +76,7 @@ impl Layer for TimeFilm {
             rates: loader.upload(rates, [1, 1, harmonics]),
             period: loader.number("period"),
             series: series.collect::<Result<_, Fault>>()?,
-            isa: loader.backend.isa(),
+            bodies: loader.backend.bodies(),
         })
     }
 }
@@ -80,9 +85,9 @@ impl TimeFilm {
     /// `times` is `[batch, tokens, 1]`, and `bands` is one-hot.
     pub fn forward(&self, x: Tensor<3>, times: Tensor<3>, bands: Tensor<3>) -> Tensor<3> {
         let _span = super::span("time encoding");
-        match self.isa {
-            Some(isa) => self.tuned(isa, x, times, bands),
-            None => self.plain(x, times, bands),
+        match self.bodies {
+            Bodies::Tuned(isa) => self.tuned(isa, x, times, bands),
+            Bodies::Plain | Bodies::Gpu(_) => self.plain(x, times, bands),
         }
     }
 

@@ -21,17 +21,25 @@ pub(crate) struct WeightsFile {
     pub sha256: String,
 }
 
+/// Gives a file's SHA-256: [`sha256`], or something that makes use of the bytes on the way.
+pub(crate) type Checksummer<'a> = &'a mut dyn FnMut(&Path) -> io::Result<String>;
+
 /// The file that the user names, or else the published one.
-pub(crate) fn locate(model: Model, given: Option<&Path>, max_bytes: u64) -> Result<WeightsFile, Error> {
+pub(crate) fn locate(
+    model: Model,
+    given: Option<&Path>,
+    max_bytes: u64,
+    checksum: Checksummer<'_>,
+) -> Result<WeightsFile, Error> {
     let path = match given {
-        None => return from_hub(model, max_bytes),
+        None => return from_hub(model, max_bytes, checksum),
         Some(folder) if folder.is_dir() => in_folder(model, folder)?,
         Some(file) => file.to_owned(),
     };
     // Both come before the checksum, which takes a minute for the largest files.
     check_size(&path, max_bytes)?;
     format_of(&path).map_err(|fault| fault.into_error(&path, model))?;
-    WeightsFile::open(path, max_bytes)
+    WeightsFile::open(path, max_bytes, checksum)
 }
 
 /// The file under its published name, perhaps in a folder named after the model, or else the only one there is.
@@ -65,11 +73,17 @@ pub(super) fn hexadecimal(digest: Sha256) -> String {
     digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn sha256(mut file: File) -> io::Result<String> {
-    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 18]);
+pub(crate) fn sha256(path: &Path) -> io::Result<String> {
+    let mut digest = Sha256::new();
+    digest_all(&mut digest, File::open(path)?)?;
+    Ok(hexadecimal(digest))
+}
+
+pub(super) fn digest_all(digest: &mut Sha256, mut bytes: impl Read) -> io::Result<()> {
+    let mut buffer = vec![0; 1 << 18];
     loop {
-        match file.read(&mut buffer) {
-            Ok(0) => return Ok(hexadecimal(digest)),
+        match bytes.read(&mut buffer) {
+            Ok(0) => return Ok(()),
             Ok(count) => digest.update(&buffer[..count]),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
@@ -94,7 +108,7 @@ fn is_protobuf_tag(byte: u8) -> bool {
 }
 
 /// Goes by the first bytes, since files in the cache have no extension.
-fn format_of(path: &Path) -> Result<Format, Fault> {
+pub(crate) fn format_of(path: &Path) -> Result<Format, Fault> {
     let mut start = Vec::new();
     File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).map_err(Fault::Io)?;
     let is_named_onnx = path.extension().is_some_and(|extension| extension == "onnx");
@@ -113,9 +127,9 @@ fn format_of(path: &Path) -> Result<Format, Fault> {
 }
 
 impl WeightsFile {
-    pub(super) fn open(path: PathBuf, limit: u64) -> Result<Self, Error> {
+    pub(super) fn open(path: PathBuf, limit: u64, checksum: Checksummer<'_>) -> Result<Self, Error> {
         check_size(&path, limit)?;
-        let sha256 = File::open(&path).and_then(sha256).map_err(Error::io("read the weights", &path))?;
+        let sha256 = checksum(&path).map_err(Error::io("read the weights", &path))?;
         Ok(Self { path, sha256 })
     }
 

@@ -10,7 +10,7 @@ pub(crate) mod seeded;
 use std::path::Path;
 
 pub(crate) use binding::Binding;
-pub(crate) use file::{Format, WeightsFile, locate};
+pub(crate) use file::{Format, WeightsFile, format_of, locate, sha256};
 pub(crate) use hub::{from_hub, replace};
 pub(crate) use safetensors_file::SafetensorsFile;
 
@@ -26,6 +26,11 @@ pub(crate) struct Weight {
 pub(crate) trait WeightSource: Sync {
     /// The values in row-major order, as many as the shape says.
     fn read(&self, weight: &Weight) -> Result<Vec<f32>, Fault>;
+
+    /// Reading in rising order of this is fastest.
+    fn position(&self, _weight: &Weight) -> u64 {
+        0
+    }
 }
 
 /// The transpose of a matrix with `columns` columns.

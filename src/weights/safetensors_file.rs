@@ -1,14 +1,17 @@
 //! Reads a safetensors file one tensor at a time, so that only the tensors in use ever take memory.
+//! Its checksum can be taken in the same pass.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use half::{bf16, f16};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
+use sha2::{Digest, Sha256};
 
+use super::file::{digest_all, hexadecimal};
 use super::{Fault, Weight, WeightSource};
 
 /// The format's own limit.
@@ -18,6 +21,32 @@ pub(crate) struct SafetensorsFile {
     file: Mutex<File>,
     metadata: Metadata,
     data_start: u64,
+    checksum: Option<Mutex<RunningChecksum>>,
+}
+
+/// The checksum of a file up to `end`. It has a handle of its own, so that other threads can read meanwhile.
+struct RunningChecksum {
+    file: File,
+    digest: Sha256,
+    end: u64,
+}
+
+impl RunningChecksum {
+    /// Takes in `bytes`, which were read at `start`, and whatever was skipped before them.
+    fn take_in(&mut self, start: u64, bytes: &[u8]) -> io::Result<()> {
+        let Some(skipped) = start.checked_sub(self.end) else { return Ok(()) };
+        if skipped > 0 {
+            self.file.seek(SeekFrom::Start(self.end))?;
+            digest_all(&mut self.digest, (&self.file).take(skipped))?;
+        }
+        self.digest.update(bytes);
+        self.end = start + bytes.len() as u64;
+        Ok(())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl SafetensorsFile {
@@ -42,10 +71,24 @@ impl SafetensorsFile {
             return Err(cut_short(needed));
         }
 
-        let opened = Self { file: Mutex::new(file), metadata, data_start: 8 + length };
+        let opened = Self { file: Mutex::new(file), metadata, data_start: 8 + length, checksum: None };
         weights.iter().try_for_each(|weight| opened.info(weight).map(drop))?;
         opened.check_depth(weights)?;
         Ok(opened)
+    }
+
+    /// Lets `load` read from the file, and gives the whole file's SHA-256 with its result.
+    pub fn load_with_sha256<T>(
+        path: &Path,
+        weights: &[Weight],
+        load: impl FnOnce(&Self) -> Result<T, Fault>,
+    ) -> Result<(T, String), Fault> {
+        let checksum = RunningChecksum { file: File::open(path).map_err(Fault::Io)?, digest: Sha256::new(), end: 0 };
+        let opened = Self { checksum: Some(Mutex::new(checksum)), ..Self::open(path, weights)? };
+        let loaded = load(&opened)?;
+        let mut checksum = lock(opened.checksum.as_ref().expect("it was just set"));
+        checksum.take_in(opened.data_start + opened.metadata.data_len() as u64, &[]).map_err(Fault::Io)?;
+        Ok((loaded, hexadecimal(checksum.digest.clone())))
     }
 
     fn info(&self, Weight { name, shape }: &Weight) -> Result<&TensorInfo, Fault> {
@@ -80,9 +123,13 @@ impl SafetensorsFile {
 
     fn read_as<T: bytemuck::Pod>(&self, info: &TensorInfo) -> Result<Vec<T>, Fault> {
         let mut values = bytemuck::zeroed_vec(info.shape.iter().product());
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(self.data_start + info.data_offsets.0 as u64)).map_err(Fault::Io)?;
+        let (start, mut file) = (self.data_start + info.data_offsets.0 as u64, lock(&self.file));
+        file.seek(SeekFrom::Start(start)).map_err(Fault::Io)?;
         file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(Fault::Io)?;
+        drop(file);
+        if let Some(checksum) = &self.checksum {
+            lock(checksum).take_in(start, bytemuck::cast_slice(&values)).map_err(Fault::Io)?;
+        }
         Ok(values)
     }
 }
@@ -90,6 +137,10 @@ impl SafetensorsFile {
 const _: () = assert!(cfg!(target_endian = "little"), "safetensors are little-endian, and are read as they lie");
 
 impl WeightSource for SafetensorsFile {
+    fn position(&self, weight: &Weight) -> u64 {
+        self.metadata.info(weight.name).map_or(0, |info| info.data_offsets.0 as u64)
+    }
+
     fn read(&self, weight: &Weight) -> Result<Vec<f32>, Fault> {
         let info = self.info(weight)?;
         match info.dtype {

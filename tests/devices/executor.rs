@@ -1,11 +1,12 @@
-//! The run-time executor replays prepared shapes on a GPU.
+//! The run-time executor on a GPU: it fuses steps for our kernels, and replays prepared shapes.
 
 use lcembed::Device;
 use lcembed::testing::seeded_values;
+use lcembed_backend::profile;
 use lcembed_onnx::{Array, Options};
 
 use crate::gpus::{counts, gpus};
-use crate::models::{FLOAT, INT64, Sketch};
+use crate::models::{FLOAT, INT64, Random, Sketch, relative_error, transformer_block};
 
 /// `sum = x · table + table[ids]`, and `more = sum + table[argmax(sum)]`, whose indices pass through the host.
 fn model() -> Sketch {
@@ -48,5 +49,28 @@ fn prepared_shapes_are_replayed_with_fresh_inputs_and_others_still_run() {
 
         agree(inputs(4, 1));
         assert_eq!(counts(gpu).replays, after.replays);
+    }
+}
+
+#[test]
+fn a_transformer_block_runs_on_our_product_and_attention() {
+    let mut random = Random(1);
+    let (x, mask) = (random.array(&[3, 19, 8]), random.array(&[3, 1, 1, 19]));
+    let inputs = [("x", &x), ("mask", &mask)];
+    let load = |options: Options| transformer_block().load_with(&options).unwrap();
+    let expected = load(Options::default().device(Device::Flex)).run(&inputs).unwrap().remove(0);
+    let (_turn, gpus) = gpus();
+    for gpu in gpus {
+        let [profiled, prepared] = [true, false].map(|on| load(Options::default().device(gpu).profiled(on)));
+        prepared.prepare(Some(&inputs), None).unwrap();
+        profile::start();
+        for model in [profiled, prepared] {
+            let found = model.run(&inputs).unwrap().remove(0);
+            assert!(relative_error(found.as_f32().unwrap(), expected.as_f32().unwrap()) < 1e-5);
+        }
+        let mut trace = Vec::new();
+        profile::finish().write_chrome(&mut trace).unwrap();
+        let calls = |name: &str| String::from_utf8_lossy(&trace).matches(&format!("\"{name}\"")).count();
+        assert_eq!(["Attention (fused)", "MatMul (fused)", "Softmax", "Erf"].map(calls), [1, 5, 0, 0]);
     }
 }

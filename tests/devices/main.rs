@@ -10,3 +10,5 @@ mod models;
 mod naming;
 #[cfg(any(feature = "wgpu", feature = "cuda"))]
 mod pipeline;
+#[cfg(any(feature = "wgpu", feature = "cuda"))]
+mod queue;

@@ -35,52 +35,67 @@ impl Twins {
 
 #[test]
 fn a_steady_batch_is_one_upload_one_replay_and_one_download() {
-    // Three buckets, and so three batches.
-    const LENGTHS: &[usize] = &[2, 14, 6, 3, 13, 5];
     let (_turn, gpus) = gpus();
     for gpu in gpus {
         let twins = Twins::new("astromer1", gpu);
-        let round = |seed| {
-            twins.agree(Pooling::Mean, LENGTHS, seed);
+        let round = |lengths: &[usize]| {
+            twins.agree(Pooling::Mean, lengths, lengths.len() as u64);
             counts(gpu)
         };
-        let [start, first, second, third] = [counts(gpu), round(1), round(2), round(3)];
+        // One capacity serves them all. The last leaves spare some rows that were in use before.
+        let [start, first, second, third] = [counts(gpu), round(&[2, 14]), round(&[6, 3, 13, 5]), round(&[4, 9, 2])];
 
         assert!(first.compilations > 0);
-        assert_eq!((first.launches - start.launches, first.waits - start.waits), (3, 3));
-        assert_eq!(second.recordings - first.recordings, 3);
+        assert_eq!((first.launches - start.launches, first.waits - start.waits), (1, 1));
+        assert_eq!(second.recordings - first.recordings, 1);
         let gained = |count: fn(&Counts) -> usize| count(&third) - count(&second);
         assert_eq!(third.compilations, first.compilations);
         assert_eq!(gained(|counts| counts.recordings), 0);
-        assert_eq!([gained(|counts| counts.launches), gained(|counts| counts.replays)], [3, 3]);
-        assert_eq!([gained(|counts| counts.uploads), gained(|counts| counts.downloads)], [3, 3]);
-        assert_eq!(gained(|counts| counts.waits), 3);
-        assert_eq!(gained(|counts| counts.overlapped), 2);
+        assert_eq!([gained(|counts| counts.launches), gained(|counts| counts.replays)], [1, 1]);
+        assert_eq!([gained(|counts| counts.uploads), gained(|counts| counts.downloads)], [1, 1]);
+        assert_eq!(gained(|counts| counts.waits), 1);
     }
 }
 
-/// Burn's product changes its tiling at 512 rows, which the goldens, with one curve a call, stay under.
+/// The goldens, with one curve a call, seldom fill a tile of rows, and never one of the graph's own tokens.
 #[test]
 fn a_large_batch_of_mixed_lengths_is_right_when_plain_recorded_and_replayed() {
     let (_turn, gpus) = gpus();
-    // One bucket of 16 tokens, and so 64 times that many rows.
-    let lengths: Vec<usize> = (0..40).map(|index| 12 + index % 4).collect();
+    // Each comes to over 512 rows.
+    let astromer: Vec<usize> = (0..40).map(|index| 2 + index * 7 % 29).chain([150]).collect();
+    let bolt: Vec<usize> = (0..140).map(|index| 2 + index * 11 % 70).chain([700]).collect();
     for gpu in gpus {
-        let (twins, before) = (Twins::new("astromer1", gpu), counts(gpu));
-        (1..=3).for_each(|seed| twins.agree(Pooling::Mean, &lengths, seed));
-        let after = counts(gpu);
-        assert_eq!(after.launches - before.launches, 3);
-        assert_eq!((after.recordings - before.recordings, after.replays - before.replays), (1, 2));
+        for (name, lengths) in [("astromer1", &astromer), ("chronos-bolt-tiny", &bolt)] {
+            let (twins, before) = (Twins::new(name, gpu), counts(gpu));
+            (1..=3).for_each(|seed| twins.agree(Pooling::Mean, lengths, seed));
+            let after = counts(gpu);
+            assert_eq!(after.launches - before.launches, 3);
+            assert_eq!((after.recordings - before.recordings, after.replays - before.replays), (1, 2));
+        }
     }
 }
 
 #[test]
-fn padding_changes_no_pooling_of_any_family_whether_replayed_or_not() {
+fn a_caller_queues_its_batch_while_anothers_is_in_flight() {
+    let (_turn, gpus) = gpus();
+    for gpu in gpus {
+        let (twins, before) = (Twins::new("astromer1", gpu), counts(gpu));
+        std::thread::scope(|scope| {
+            for caller in 0..3 {
+                let twins = &twins;
+                scope.spawn(move || (0..3).for_each(|call| twins.agree(Pooling::Mean, &[5 + caller, 9 + call], 1)));
+            }
+        });
+        assert!(counts(gpu).overlapped > before.overlapped);
+    }
+}
+
+#[test]
+fn sharing_a_batch_changes_no_pooling_of_any_family_whether_replayed_or_not() {
     let (_turn, gpus) = gpus();
     for (gpu, model) in gpus.into_iter().flat_map(|gpu| generated_families().into_iter().map(move |model| (gpu, model)))
     {
         let (name, twins) = (model.name(), Twins::new(model.name(), gpu));
-        // Three curves of unequal lengths in one bucket, which leaves one sequence all padding.
         let lengths: &[usize] = match (model.window().len(), model.uses_time()) {
             (2.., _) => &[2, 1, 2],
             (_, true) => &[4, 7, 5],

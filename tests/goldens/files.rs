@@ -1,29 +1,12 @@
 //! ONNX files: bound to the generated module when they are our model, and run as they are when they are not.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use lcembed::testing::{is_generated, seeded_values, with_cache};
+use lcembed::testing::{is_generated, with_cache};
 use lcembed::{Device, Embedder, EmbedderBuilder, Error, Pooling};
-use lcembed_onnx::loader::proto::ModelProto;
-use prost::Message;
-use tempfile::TempDir;
 
-use crate::golden::{check, data, devices, model};
-
-/// A weight-free fixture, copied into a folder with seeded weights beside it.
-pub fn fixture(name: &str) -> (TempDir, PathBuf) {
-    let (folder, graph) = (tempfile::tempdir().unwrap(), std::fs::read(data(&format!("{name}.onnx"))).unwrap());
-    let tensors = ModelProto::decode(graph.as_slice()).unwrap().graph.unwrap().initializer;
-    let values = tensors
-        .iter()
-        .filter(|tensor| !tensor.external_data.is_empty())
-        .map(|tensor| seeded_values(&tensor.name, &tensor.dims.iter().map(|&size| size as usize).collect::<Vec<_>>()));
-    std::fs::write(folder.path().join("weights.bin"), bytemuck::cast_slice(&values.collect::<Vec<_>>().concat()))
-        .unwrap();
-    let path = folder.path().join("export.onnx");
-    std::fs::write(&path, graph).unwrap();
-    (folder, path)
-}
+use crate::fixture::fixture;
+use crate::golden::{check, devices, model};
 
 /// The fixture's own folder is the cache, so the first-load check runs every time.
 fn builder(name: &str, path: &Path) -> EmbedderBuilder {

@@ -7,7 +7,7 @@ use lcembed::{Device, Embedder, Model, Reduction};
 use safetensors::SafeTensors;
 
 /// On every device: a looser one for GPUs would pass an accidental TF32.
-const TOLERANCE: f64 = 1e-4;
+pub const TOLERANCE: f64 = 1e-4;
 /// A longer result is stored as a sample, taken with this stride.
 const SAMPLE_STRIDE: usize = 7919;
 /// On devices other than `cpu`, curves up to this long are all that is run.
@@ -23,8 +23,10 @@ pub struct Golden {
     pub values: Vec<f32>,
 }
 
+/// The GPU kit carries the folder along, and names it in `LCEMBED_GOLDENS`.
 pub fn data(file: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/goldens/data").join(file)
+    let in_the_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/goldens/data");
+    std::env::var_os("LCEMBED_GOLDENS").map_or_else(in_the_checkout, PathBuf::from).join(file)
 }
 
 pub fn model(name: &str) -> Model {
@@ -84,18 +86,23 @@ impl Golden {
     }
 }
 
-/// Checks `embedder` against the goldens in the file `name`.
-pub fn check(embedder: &Embedder, name: &str) {
-    let (device, model) = (embedder.device(), embedder.model());
+/// The key and the error of each golden in the file `name`, or `only_short` ones.
+pub fn errors(embedder: &Embedder, name: &str, only_short: bool) -> Vec<(String, f64)> {
+    let model = embedder.model();
     // A slow device adds nothing to the testing of reductions, and a large model only its own graph.
     let longest = if model.parameters().is_some_and(|count| count > 10_000_000) { 51 } else { SHORT };
     let suits = |golden: &Golden| golden.reductions == [model.default_reduction()] && golden.observations() <= longest;
-    let goldens: Vec<Golden> = read(name).into_iter().filter(|golden| device == Device::Cpu || suits(golden)).collect();
-    assert!(!goldens.is_empty(), "{name} has no golden for {device}");
+    let goldens = read(name).into_iter().filter(|golden| !only_short || suits(golden));
+    goldens.map(|golden| (golden.key.clone(), golden.error(embedder))).collect()
+}
 
-    let errors: Vec<(f64, &str)> = goldens.iter().map(|golden| (golden.error(embedder), golden.key.as_str())).collect();
-    let failures: Vec<_> = errors.iter().filter(|(error, _)| error.is_nan() || *error > TOLERANCE).collect();
+/// Checks `embedder` against the goldens in the file `name`.
+pub fn check(embedder: &Embedder, name: &str) {
+    let device = embedder.device();
+    let errors = errors(embedder, name, device != Device::Cpu);
+    assert!(!errors.is_empty(), "{name} has no golden for {device}");
+    let failures: Vec<_> = errors.iter().filter(|(_, error)| error.is_nan() || *error > TOLERANCE).collect();
     assert!(failures.is_empty(), "{name} on {device}: {} of {} fail: {failures:?}", failures.len(), errors.len());
-    let worst = errors.iter().map(|(error, _)| *error).fold(0.0, f64::max);
+    let worst = errors.iter().map(|(_, error)| *error).fold(0.0, f64::max);
     println!("{name} on {device}: {} goldens, largest error {worst:.1e}", errors.len());
 }

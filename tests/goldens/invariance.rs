@@ -1,7 +1,7 @@
 //! What must not change a single bit on the `cpu` device.
 
 use lcembed::testing::{Simulated, build_seeded, generated_families};
-use lcembed::{Curve, Device, Embedder, Outcome, Parallelism};
+use lcembed::{Curve, Device, Embedder, Outcome, Parallelism, Precision};
 
 fn bits(outcomes: &[Outcome]) -> Vec<Vec<u32>> {
     outcomes
@@ -21,6 +21,16 @@ fn reversed(curve: &Simulated) -> Simulated {
 
 #[test]
 fn batch_order_threads_and_splitting_change_no_bit() {
+    assert_no_bit_changes(Precision::Float32);
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn nor_do_they_in_int16() {
+    assert_no_bit_changes(Precision::Int16);
+}
+
+fn assert_no_bit_changes(precision: Precision) {
     for model in generated_families() {
         let name = model.name();
         let lengths =
@@ -31,8 +41,8 @@ fn batch_order_threads_and_splitting_change_no_bit() {
         let simulated: Vec<Simulated> = lengths.zip(0..).map(simulate).collect();
         let curves: Vec<Curve<'_>> = simulated.iter().map(Simulated::curve).collect();
         let build = |threads, parallelism| {
-            build_seeded(Embedder::builder(model).device(Device::Cpu).threads(threads).parallelism(parallelism))
-                .unwrap()
+            let builder = Embedder::builder(model).device(Device::Cpu).precision(precision);
+            build_seeded(builder.threads(threads).parallelism(parallelism)).unwrap()
         };
         let all = |embedder: &Embedder| bits(&embedder.embed_batch(curves.iter().copied()).unwrap());
 

@@ -4,6 +4,7 @@
 
 mod api;
 mod files;
+mod fixture;
 mod golden;
 mod invariance;
 mod networks;

@@ -1,4 +1,4 @@
-//! The opt-in 8-bit products: near the goldens, never mistaken for them, and refused where they cannot run.
+//! The opt-in integer products: near the goldens, never mistaken for them, and refused where they cannot run.
 
 use lcembed::testing::{build_seeded, generated_families};
 use lcembed::{Device, DeviceError, Embedder, Error, Model, Precision};
@@ -6,8 +6,30 @@ use lcembed_kernels::Isa;
 
 use crate::golden::{model, read};
 
+fn build(name: &str, device: Device, precision: Precision) -> Result<Embedder, Error> {
+    build_seeded(Embedder::builder(model(name)).device(device).precision(precision))
+}
+
 fn in_int8(name: &str, device: Device) -> Result<Embedder, Error> {
-    build_seeded(Embedder::builder(model(name)).device(device).precision(Precision::Int8))
+    build(name, device, Precision::Int8)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn int16_is_within_a_thousandth() {
+    for name in generated_families().into_iter().map(Model::name) {
+        let embedder = build(name, Device::Auto, Precision::Int16).unwrap();
+        assert_eq!((embedder.precision(), embedder.device()), (Precision::Int16, Device::Cpu));
+        let errors: Vec<f64> = read(&format!("{name}.seeded")).iter().map(|golden| golden.error(&embedder)).collect();
+        assert!(errors.iter().all(|&error| error < 1e-3), "{name}: {errors:?}");
+        assert!(errors.iter().any(|&error| error > 1e-5), "{name} ran in float32: {errors:?}");
+    }
+}
+
+#[test]
+fn another_device_refuses_int16() {
+    let refusal = build("astromer1", Device::Flex, Precision::Int16);
+    assert!(matches!(refusal, Err(Error::Device(DeviceError::NoInt16(Device::Flex)))));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::path::Path;
 use lcembed::testing::{is_generated, with_cache, write_seeded_weights};
 use lcembed::{Embedder, Model};
 
-use crate::files::fixture;
+use crate::fixture::fixture;
 use crate::golden::model;
 
 #[test]

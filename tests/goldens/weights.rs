@@ -27,6 +27,10 @@ fn folder() -> (TempDir, Vec<u8>) {
     (folder, bytes)
 }
 
+fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 fn largest_error(embedder: &Embedder) -> f64 {
     let short = read(&format!("{BOLT}.seeded")).into_iter().filter(|golden| golden.observations() == 17);
     short.map(|golden| golden.error(embedder)).reduce(f64::max).unwrap()
@@ -35,11 +39,26 @@ fn largest_error(embedder: &Embedder) -> f64 {
 #[test]
 fn a_file_or_its_folder_gives_the_goldens_and_the_checksum() {
     let (folder, bytes) = folder();
-    let checksum: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
     for path in [folder.path().to_owned(), folder.path().join("model.safetensors")] {
         let embedder = load(BOLT, &path).unwrap();
         assert!(largest_error(&embedder) < 1e-4);
-        assert_eq!(embedder.weights_sha256(), checksum);
+        assert_eq!(embedder.weights_sha256(), sha256(&bytes));
+    }
+}
+
+#[test]
+fn the_checksum_covers_unused_tensors_on_any_number_of_threads() {
+    let (folder, bytes) = folder();
+    let mut tensors = SafeTensors::deserialize(&bytes).unwrap().tensors();
+    // They are stored by name: first, among the blocks, and last.
+    for name in ["a", "encoder.block.1.unused", "z"] {
+        tensors.push((name.to_owned(), TensorView::new(Dtype::F32, vec![100_000], &bytes[..400_000]).unwrap()));
+    }
+    let path = folder.path().join("more.safetensors");
+    safetensors::serialize_to_file(tensors, None, &path).unwrap();
+    for threads in [1, 4] {
+        let embedder = Embedder::builder(model(BOLT)).device(Device::Cpu).weights(&path).threads(threads).build();
+        assert_eq!(embedder.unwrap().weights_sha256(), sha256(&fs::read(&path).unwrap()));
     }
 }
 

@@ -12,6 +12,7 @@ constexpr unsigned GUARD_BYTES = 4096;
 constexpr size_t STACK_BYTES = 128 << 10;
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
+long multiply_adds;
 alignas(1024) char shared_memory[MOST_SHARED_BYTES + GUARD_BYTES];
 
 // Saves the registers that x86-64 callees keep, and goes on with another stack. swapcontext would make a system call.

@@ -184,7 +184,8 @@ template <class T> CUresult give(T *to, T value) {
 __attribute__((destructor)) void write_counts() {
     const char *path = std::getenv("SIMULATED_COUNTS");
     if (FILE *file = path ? std::fopen(path, "w") : nullptr) {
-        std::fprintf(file, "{\"launches\": %ld, \"replays\": %ld}\n", state.launches, state.replays);
+        std::fprintf(file, "{\"launches\": %ld, \"replays\": %ld, \"multiply_adds\": %ld}\n", state.launches,
+                     state.replays, multiply_adds);
         std::fclose(file);
     }
 }
@@ -255,7 +256,8 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuEventSynchronize(CUevent event) {
     LOCKED;
-    return event->is_captured ? (spoil_captures(), CUDA_ERROR_CAPTURED_EVENT) : run_queued();
+    if (event->is_captured) return spoil_captures(), CUDA_ERROR_CAPTURED_EVENT;
+    return state.captures.empty() ? run_queued() : spoil_captures();
 }
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) {

@@ -30,6 +30,11 @@ inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, b
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 
+// Kernels are compiled inside this namespace, so this hides the library's. Unfused, it needs no special instruction.
+namespace kernel {
+inline float fma(float a, float b, float c) { return multiply_adds++, a * b + c; }
+}  // namespace kernel
+
 // `arguments` point to the values, as cuLaunchKernel takes them.
 template <class... Parameters> Thread bind_arguments(void (*kernel)(Parameters...), void **arguments) {
     std::tuple<Parameters...> values;

@@ -23,6 +23,9 @@ struct KernelEntry {
 extern dim3 threadIdx, blockIdx, blockDim, gridDim;
 extern char shared_memory[];
 
+// The calls of `fma` so far, which is how products and attention do their arithmetic.
+extern long multiply_adds;
+
 // Returns when every thread of the block that is still running has come this far.
 void wait_at_barrier();
 

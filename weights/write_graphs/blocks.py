@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from .builder import Graph, Nodes
-from .parts import Dense, Norm, count_tokens, weights_of
+from .parts import Dense, Norm, Origin, count_tokens, weights_of
 
 
 def linear(graph: Graph, x: str, dense: Dense) -> str:
@@ -110,6 +110,7 @@ def attention(
     last: bool,
     norm: Norm | None = None,
     entry: Dense | None = None,
+    origin: Origin | None = None,
     pair_bias: str | None = None,
     rotary: tuple[float, int] | None = None,
 ) -> str:
@@ -117,7 +118,10 @@ def attention(
 
     `pair_bias` [1 or batch, 1 or heads, tokens, tokens] is added to the scores. `rotary` is the base of the rotary
     positions, and the most tokens that there can be. An `entry` comes before the norm, and folds into the projections.
+    An `origin` is a hint that changes no result: it folds into them too.
     """
+    if origin and (last or skip is not True or not norm or norm.kind != "rms"):
+        raise ValueError("an origin needs an RMS norm, a skip and all rows")
     if entry and (skip or not norm or norm.kind != "layer"):
         raise ValueError("an entry needs a layer norm and no skip")
     inner = dense["query"].outputs
@@ -154,6 +158,10 @@ def attention(
     arguments |= {"rows": "rows"} if last else {}
     settings = _settings(norm, skip) | ({"rotary_base": rotary[0], "max_tokens": rotary[1]} if rotary else {})
     weights = weights_of(entry=entry, norm=norm, skip=skip, **dense)
+    if origin:
+        arguments["origin"] = "features"
+        settings["max_tokens"] = origin.max_tokens
+        weights |= origin.weights()
     return graph.call("Attention", arguments, weights, build, heads=heads, scale=float(scale), **settings)
 
 

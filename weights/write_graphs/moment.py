@@ -3,7 +3,7 @@
 from .blocks import linear
 from .builder import Graph, Weight
 from .encodings import add_positions, token
-from .parts import Dense
+from .parts import Dense, Origin
 from .t5 import Size, encoder
 
 SIZES = {"small": Size(512, 8, 6, 1024), "base": Size(768, 12, 12, 2048), "large": Size(1024, 24, 16, 2816)}
@@ -14,11 +14,17 @@ def moment(size: Size) -> Graph:
     width = size.dimension
     graph = Graph(9, width)
     values, invalid = graph.columns("features", 0, 8), graph.columns("features", 8, 9)
-    x = linear(graph, values, Dense("patch_embedding.value_embedding", 8, width, bias=False))
-    stand_in = token(graph, x, Weight("patch_embedding.mask_embedding", (width,)), row=0)
+    origin = Origin(
+        Dense("patch_embedding.value_embedding", 8, width, bias=False),
+        Weight("patch_embedding.mask_embedding", (width,)),
+        Weight("patch_embedding.position_embedding.pe", (1, 5000, width)),
+        PATCHES,
+    )
+    x = linear(graph, values, origin.dense)
+    stand_in = token(graph, x, origin.token, row=0)
     x = graph.op("Add", x, graph.op("Mul", invalid, stand_in))
-    x = add_positions(graph, x, Weight("patch_embedding.position_embedding.pe", (1, 5000, width)), PATCHES)
-    encoder(graph, x, size, PATCHES, gated=True)
+    x = add_positions(graph, x, origin.positions, PATCHES)
+    encoder(graph, x, size, PATCHES, gated=True, origin=origin)
     return graph
 
 

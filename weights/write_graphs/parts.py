@@ -47,6 +47,19 @@ class Norm:
         return body.op("Mul", body.op("Div", x, root), "norm_weight")
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Says that each token is `dense` of its features but the last, plus that one times `token`, plus its position."""
+
+    dense: Dense
+    token: Weight
+    positions: Weight
+    max_tokens: int
+
+    def weights(self) -> dict[str, Weight]:
+        return self.dense.weights("origin") | {"origin_token": self.token, "origin_positions": self.positions}
+
+
 def weights_of(**parts: Dense | Norm | bool | None) -> dict[str, Weight]:
     """The weights of those parts that have any, each under its role."""
     present = {role: part for role, part in parts.items() if isinstance(part, Dense | Norm)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from .blocks import attention, feed_forward, normalise, projections
 from .builder import Graph, Weight
 from .encodings import relative_bias
-from .parts import Dense, Norm
+from .parts import Dense, Norm, Origin
 
 HEAD_WIDTH = 64
 
@@ -18,7 +18,7 @@ class Size:
     hidden: int
 
 
-def encoder(graph: Graph, x: str, size: Size, max_tokens: int, *, gated: bool) -> str:
+def encoder(graph: Graph, x: str, size: Size, max_tokens: int, *, gated: bool, origin: Origin | None = None) -> str:
     width = size.dimension
     table = Weight("encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight", (32, size.heads))
     bias = relative_bias(graph, x, table, max_tokens)
@@ -27,7 +27,10 @@ def encoder(graph: Graph, x: str, size: Size, max_tokens: int, *, gated: bool) -
         norms = [Norm(f"{layer}.{index}.layer_norm", width, "rms") for index in range(2)]
         dense = projections(f"{layer}.0.SelfAttention", width, HEAD_WIDTH * size.heads, bias=False)
         last = block == size.blocks - 1
-        x = attention(graph, x, dense, size.heads, scale=1, skip=True, last=last, norm=norms[0], pair_bias=bias)
+        x = attention(
+            graph, x, dense, size.heads, scale=1, skip=True, last=last, norm=norms[0], origin=origin, pair_bias=bias
+        )
+        origin = None
 
         prefix = f"{layer}.1.DenseReluDense"
         up = Dense(f"{prefix}.{'wi_0' if gated else 'wi'}", width, size.hidden, bias=False)

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use lcembed_kernels::Isa;
 
 use crate::adapters::{Job, adapters, choose};
+use crate::gpu::kernels::Kernels;
 use crate::gpu::{Gpu, GpuError};
 use crate::{Arithmetic, Precision};
 
@@ -46,7 +47,7 @@ pub enum DeviceError {
     #[non_exhaustive]
     Unavailable { device: Device, cause: String },
     /// The name is no precision.
-    #[error("unknown precision `{0}`; use float32 or int8")]
+    #[error("unknown precision `{0}`; use float32, int16 or int8")]
     UnknownPrecision(String),
     /// The device cannot compute in 8 bits.
     #[error("int8 needs the device cpu and a processor with AVX-512 VNNI, which {0} here is not; use float32")]
@@ -54,6 +55,9 @@ pub enum DeviceError {
     /// `LCEMBED_ISA` names instructions that this processor lacks.
     #[error("LCEMBED_ISA is `{wanted}`, but this processor can run only {available}; change or unset it")]
     InstructionSet { wanted: String, available: String },
+    /// The device cannot compute in 16 bits.
+    #[error("int16 needs the device cpu and an x86-64 processor with AVX2, which {0} here is not; use float32")]
+    NoInt16(Device),
 }
 
 impl FromStr for Device {
@@ -102,6 +106,16 @@ impl Device {
             _ => Ok(()),
         }
     }
+}
+
+/// Which of its bodies a layer runs on a device.
+#[derive(Clone, Copy)]
+pub enum Bodies {
+    /// Burn's own operators.
+    Plain,
+    /// Tuned kernels, on [slices](crate::slices).
+    Tuned(Isa),
+    Gpu(&'static dyn Kernels),
 }
 
 /// An opened device.
@@ -177,6 +191,11 @@ impl Backend {
     pub fn with_precision(self, precision: Precision) -> Result<Self, DeviceError> {
         let arithmetic = match precision {
             Precision::Float32 => Arithmetic::Float32,
+            Precision::Int16 => {
+                let fastest = self.isa.and_then(|isa| isa.int16().next()).ok_or(DeviceError::NoInt16(self.device))?;
+                log::debug!("int16 runs on {}", fastest.name());
+                Arithmetic::Int16(fastest)
+            }
             Precision::Int8 => Arithmetic::Int8(self.isa.and_then(Isa::vnni).ok_or(DeviceError::NoInt8(self.device))?),
         };
         Ok(Self { arithmetic, ..self })
@@ -200,6 +219,15 @@ impl Backend {
     /// The device on which to make tensors.
     pub fn burn(&self) -> &burn::tensor::Device {
         &self.burn
+    }
+
+    /// The kernels that this device has.
+    pub fn bodies(&self) -> Bodies {
+        match (self.gpu, self.isa) {
+            (Some(gpu), _) => Bodies::Gpu(gpu.kernels()),
+            (None, Some(isa)) => Bodies::Tuned(isa),
+            (None, None) => Bodies::Plain,
+        }
     }
 
     /// The instruction set of the tuned kernels, if this device uses them. [`crate::slices`] then applies.

@@ -11,7 +11,7 @@ pub mod slices;
 mod threads;
 
 pub use adapters::{Adapter, AdapterKind, Job, adapters};
-pub use device::{Backend, Device, DeviceError};
+pub use device::{Backend, Bodies, Device, DeviceError};
 pub use mapping::map_file;
 pub use precision::{Arithmetic, Precision};
 pub use product::{matmul, matmul_of_any_rank};

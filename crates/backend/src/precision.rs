@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use lcembed_kernels::Vnni;
+use lcembed_kernels::{Int16Isa, Vnni};
 
 use crate::DeviceError;
 
@@ -14,6 +14,9 @@ pub enum Precision {
     Float32,
     /// Weights and activations rounded to 8 bits, row by row. It needs the `cpu` device and AVX-512 VNNI.
     Int8,
+    /// Weights and activations rounded to 16 bits, which moves an embedding by about 1e-4 of its length. It needs the
+    /// `cpu` device and AVX2.
+    Int16,
 }
 
 /// A [`Precision`] with the instructions that it runs on. It is exhaustive, so that every layer must handle a new one.
@@ -23,13 +26,17 @@ pub enum Arithmetic {
     Float32,
     /// Large products in 8 bits.
     Int8(Vnni),
+    /// Large products in 16 bits.
+    Int16(Int16Isa),
 }
 
 impl FromStr for Precision {
     type Err = DeviceError;
 
     fn from_str(name: &str) -> Result<Self, DeviceError> {
-        let known = [Self::Float32, Self::Int8].into_iter().find(|known| name.eq_ignore_ascii_case(&known.to_string()));
+        let known = [Self::Float32, Self::Int16, Self::Int8]
+            .into_iter()
+            .find(|known| name.eq_ignore_ascii_case(&known.to_string()));
         known.ok_or_else(|| DeviceError::UnknownPrecision(name.to_owned()))
     }
 }
@@ -38,6 +45,7 @@ impl fmt::Display for Precision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Float32 => "float32",
+            Self::Int16 => "int16",
             Self::Int8 => "int8",
         })
     }

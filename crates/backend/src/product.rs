@@ -12,7 +12,7 @@ pub fn matmul<const D: usize>(left: Tensor<D>, right: Tensor<D>) -> Tensor<D> {
 /// The same, for operands of one rank that is known only at run time.
 pub fn matmul_of_any_rank(left: DispatchTensor, right: DispatchTensor) -> DispatchTensor {
     #[cfg(feature = "gpu")]
-    if let Some(product) = crate::gpu::product::exact(&left, &right) {
+    if let Some(product) = crate::gpu::shaders::matmul(&left, &right) {
         return product;
     }
     Dispatch::float_matmul(left, right)

@@ -77,12 +77,22 @@ impl Threads {
         if let Some((_, pool)) = &*slot {
             return Ok(pool.clone());
         }
+        keep_freed_memory();
         let count = self.count.map_or_else(|| ThreadCount::detect().count, NonZero::get);
         let builder = ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("lcembed-{index}"));
         let pool = Arc::new(builder.build().map_err(|cause| ThreadsError { count, cause })?);
         *slot = Some((std::process::id(), pool.clone()));
         Ok(pool)
     }
+}
+
+/// glibc gives freed memory back to the system until it has seen a large block freed (see `M_MMAP_THRESHOLD` in
+/// mallopt(3)). Each batch would then fault its pages in again, and each release would interrupt the other threads.
+fn keep_freed_memory() {
+    const LARGE_BLOCK: usize = 8 << 20;
+    let mut block = Vec::<u8>::new();
+    _ = block.try_reserve_exact(LARGE_BLOCK);
+    std::hint::black_box(block);
 }
 
 /// Idle threads look for work in each other's queues, so thousands of them leave no time for any.

@@ -56,7 +56,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     // A decoder's panic on a damaged file is caught, and reported as an error.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if !lcembed_catalog::is_decoding() && !lcembed_table::is_decoding() {
+        if !lcembed_catalog::is_decoding() {
             report(panic);
         }
     }));

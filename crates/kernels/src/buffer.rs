@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
-const LINE: usize = 16;
+/// The floats of one cache line.
+pub(crate) const LINE: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Aligned {
@@ -17,6 +18,13 @@ impl Aligned {
         let storage = vec![0.0; len + LINE];
         let start = storage.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
         Self { storage, start, len }
+    }
+
+    /// `values`, if any, and then zeros.
+    pub(crate) fn padded(values: Option<&[f32]>, len: usize) -> Self {
+        let (values, mut padded) = (values.unwrap_or_default(), Self::zeros(len));
+        padded[..values.len()].copy_from_slice(values);
+        padded
     }
 }
 

@@ -20,38 +20,6 @@ pub(crate) fn multiply_lanes<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> S::Vecto
     simd.add(sums[0], sums[1])
 }
 
-/// [`multiply_lanes`] of `a` with each of `others`, in another order of sums.
-#[inline(always)]
-pub(crate) fn multiply_lanes_with_each<S: Simd, const N: usize>(
-    simd: S,
-    a: &[f32],
-    others: [&[f32]; N],
-) -> [S::Vector; N] {
-    assert!(others.iter().all(|other| other.len() == a.len()));
-    let (passes, mut sums) = (a.len() / (2 * S::LANES), [[simd.splat(0.0); N]; 2]);
-    for pass in 0..passes {
-        for half in 0..2 {
-            let start = (2 * pass + half) * S::LANES;
-            for at in 0..N {
-                // SAFETY: the slices are equally long, and the passes cover whole vectors only.
-                let [a, b] = unsafe { [simd.read(a.as_ptr().add(start)), simd.read(others[at].as_ptr().add(start))] };
-                sums[half][at] = simd.mul_add(a, b, sums[half][at]);
-            }
-        }
-    }
-    let [mut sums, more] = sums;
-    for at in 0..N {
-        sums[at] = simd.add(sums[at], more[at]);
-    }
-    let whole = passes * 2 * S::LANES;
-    if whole < a.len() {
-        for at in 0..N {
-            sums[at] = simd.add(sums[at], multiply_lanes(simd, &a[whole..], &others[at][whole..]));
-        }
-    }
-    sums
-}
-
 /// Lane `i` of the result is the sum of the lanes of vector `i`, in an order that does not depend on `i`.
 #[inline(always)]
 pub(crate) fn sum_each<S: Simd>(simd: S, vectors: &[S::Vector; MAX_LANES]) -> S::Vector {

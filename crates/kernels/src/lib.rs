@@ -9,23 +9,30 @@
 #![allow(clippy::needless_range_loop)]
 
 mod attention;
+#[cfg(target_arch = "x86_64")]
+mod avx2_tile;
 mod buffer;
 mod dot;
 mod elementwise;
 mod encodings;
 mod harmonics;
+mod int16;
 mod int8;
 mod math;
 mod matrix;
 mod microkernel;
+mod non_zeros;
 mod norm;
 mod packed;
 mod peak;
 mod periodogram;
 mod product;
+mod resident;
+mod screen;
 mod simd;
 mod softmax;
 mod sparse;
+mod tile;
 mod work;
 
 pub use attention::{Attention, ScoreBias};
@@ -33,13 +40,15 @@ pub use buffer::Scratch;
 pub use elementwise::{Function, apply, gate};
 pub use encodings::{add_sinusoids, rotate_pairs};
 pub use harmonics::{HARMONICS, HarmonicSums, harmonic_sums};
-pub use int8::{Int8Matrix, ScreenedMatrix, Vnni};
+pub use int8::{Int8Matrix, Vnni};
+pub use int16::{Int16Isa, Int16Matrix, SparseInt16Matrix};
 pub use matrix::{Matrix, MatrixMut};
 pub use norm::{Norm, NormKind};
 pub use packed::{Order, PackedMatrix};
 pub use peak::spin_multiply_adds;
 pub use periodogram::fourier_power;
 pub use product::Epilogue;
+pub use screen::{ByteRows, DistanceScreen, ScreenedMatrix, SecondLayer};
 pub use simd::Isa;
 pub use softmax::softmax;
 pub use work::{Split, executed_flops};

@@ -3,8 +3,10 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use crate::buffer::LINE;
 use crate::simd::{MAX_LANES, Simd};
 
+#[inline]
 fn check_fit(len: usize, rows: usize, columns: usize, stride: usize) {
     let needed = rows.checked_sub(1).map_or(Some(0), |last| last.checked_mul(stride)?.checked_add(columns));
     assert!(columns <= stride && needed.is_some_and(|needed| needed <= len), "the matrix does not fit its slice");
@@ -31,6 +33,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Rows that start `stride` values apart.
+    #[inline]
     pub fn strided(data: &'a [f32], rows: usize, columns: usize, stride: usize) -> Self {
         check_fit(data.len(), rows, columns, stride);
         Self { data, rows, columns, stride }
@@ -45,6 +48,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Some of the columns.
+    #[inline]
     pub fn columns(self, columns: Range<usize>) -> Self {
         self.part(0..self.rows, columns)
     }
@@ -125,6 +129,18 @@ impl<'a> MatrixMut<'a> {
                 ([top, left], Self { start: start.wrapping_add(top * stride + left), rows, columns, stride, borrow })
             })
         })
+    }
+
+    /// Asks for the cache lines of a tile, which would otherwise hold up its stores and all that come after them.
+    #[inline(always)]
+    pub(crate) fn prefetch_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S, top: usize) {
+        for row in top..top + ROWS {
+            let first = self.start.wrapping_add(row * self.stride);
+            for line in 0..(VECTORS * S::LANES).div_ceil(LINE) {
+                simd.prefetch(first.wrapping_add(line * LINE));
+            }
+            simd.prefetch(first.wrapping_add(VECTORS * S::LANES - 1));
+        }
     }
 
     #[inline(always)]

@@ -49,20 +49,8 @@ impl Kernel for Rows<'_> {
         for (index, output) in self.output.chunks_exact_mut(width).enumerate() {
             let input = self.input.map(|input| &input[index * width..][..width]);
             let row = input.unwrap_or(output);
-            let mut mean = 0.0;
-            if kind == NormKind::Layer {
-                let mut sum = simd.splat(0.0);
-                for chunk in row.chunks(S::LANES) {
-                    sum = simd.add(sum, simd.load(chunk));
-                }
-                mean = simd.sum_lanes(sum) / width as f32;
-            }
-            let mut squares = simd.splat(0.0);
-            for chunk in row.chunks(S::LANES) {
-                let centred = simd.sub(simd.load_or(chunk, mean), simd.splat(mean));
-                squares = simd.mul_add(centred, centred, squares);
-            }
-            let scale = 1.0 / (simd.sum_lanes(squares) / width as f32 + epsilon).sqrt();
+            let mean = if kind == NormKind::Layer { sum::<S, false>(simd, row, 0.0) / width as f32 } else { 0.0 };
+            let scale = 1.0 / (sum::<S, true>(simd, row, mean) / width as f32 + epsilon).sqrt();
             match input {
                 Some(input) => output.iter_mut().zip(input).for_each(|(to, from)| *to = (from - mean) * scale),
                 None => output.iter_mut().for_each(|value| *value = (*value - mean) * scale),
@@ -71,4 +59,27 @@ impl Kernel for Rows<'_> {
             output.iter_mut().zip(bias.unwrap_or_default()).for_each(|(value, bias)| *value += bias);
         }
     }
+}
+
+/// The sum of the values' differences from `centre`, or of the squares of those.
+#[inline(always)]
+fn sum<S: Simd, const SQUARES: bool>(simd: S, row: &[f32], centre: f32) -> f32 {
+    const CHAINS: usize = 4;
+    let (chunks, mut sums) = (row.chunks_exact(CHAINS * S::LANES), [simd.splat(0.0); CHAINS]);
+    macro_rules! add {
+        ($at:expr, $values:expr) => {
+            let centred = simd.sub($values, simd.splat(centre));
+            sums[$at] = if SQUARES { simd.mul_add(centred, centred, sums[$at]) } else { simd.add(sums[$at], centred) };
+        };
+    }
+    for chunk in chunks.remainder().chunks(S::LANES) {
+        add!(0, simd.load_or(chunk, centre));
+    }
+    for chunk in chunks {
+        let values: [_; CHAINS] = simd.load_vectors(chunk);
+        for at in 0..CHAINS {
+            add!(at, values[at]);
+        }
+    }
+    simd.sum_lanes(simd.add(simd.add(sums[0], sums[1]), simd.add(sums[2], sums[3])))
 }

@@ -4,10 +4,17 @@ use std::ops::Range;
 
 use crate::buffer::Aligned;
 use crate::matrix::Matrix;
+use crate::resident::Resident;
 use crate::simd::{Isa, Kernel, Simd};
 
 /// The most inputs per block: a block of rows and two panels then fit the L2 cache.
 pub(crate) const BLOCK_DEPTH: usize = 512;
+
+/// Cuts `0..len` into the fewest parts of at most `longest`, all about equally long.
+pub(crate) fn even_parts(len: usize, longest: usize) -> impl Iterator<Item = Range<usize>> {
+    let part = len.div_ceil(len.div_ceil(longest));
+    (0..len).step_by(part).map(move |start| start..len.min(start + part))
+}
 
 /// How a weight matrix is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +33,7 @@ pub struct PackedMatrix {
     pub(crate) inputs: usize,
     pub(crate) outputs: usize,
     pub(crate) panel: usize,
-    pub(crate) weights: Aligned,
+    pub(crate) weights: Resident,
     /// Padded to whole panels.
     pub(crate) bias: Aligned,
 }
@@ -41,11 +48,8 @@ impl PackedMatrix {
         assert!(inputs > 0 && outputs > 0, "an empty matrix cannot be packed");
         let panel = isa.panel_width();
         let padded = outputs.next_multiple_of(panel);
-        let (packed_weights, padded_bias) = (Aligned::zeros(inputs * padded), Aligned::zeros(padded));
-        let mut packed = Self { isa, inputs, outputs, panel, weights: packed_weights, bias: padded_bias };
-        if let Some(bias) = bias {
-            packed.bias[..outputs].copy_from_slice(bias);
-        }
+        let (room, bias) = (Resident::zeros(inputs * padded), Aligned::padded(bias, padded));
+        let mut packed = Self { isa, inputs, outputs, panel, weights: room, bias };
         isa.run(Pack { packed: &mut packed, weights, order });
         packed
     }
@@ -61,9 +65,7 @@ impl PackedMatrix {
     }
 
     pub(crate) fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let inputs = self.inputs;
-        let depth = inputs.div_ceil(inputs.div_ceil(BLOCK_DEPTH));
-        (0..inputs).step_by(depth).map(move |start| start..inputs.min(start + depth))
+        even_parts(self.inputs, BLOCK_DEPTH)
     }
 
     /// Where the panel that starts at output `column` lies in `weights`.

@@ -2,8 +2,8 @@
 
 use std::hint::black_box;
 
-use crate::microkernel::TILE_ROWS;
 use crate::simd::{Isa, Kernel, MAX_LANES, MAX_PANEL_VECTORS, Simd};
+use crate::tile::TILE_ROWS;
 
 /// Runs `rounds` of independent multiply-adds in registers, and returns the floating-point operations done.
 pub fn spin_multiply_adds(isa: Isa, rounds: usize) -> usize {

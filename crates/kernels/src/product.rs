@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use crate::elementwise::{Function, apply};
 use crate::matrix::{Matrix, MatrixMut};
-use crate::microkernel::{MicroKernel, TILE_ROWS, TileEpilogue};
+use crate::microkernel::{MicroKernel, TileEpilogue};
 use crate::packed::PackedMatrix;
+use crate::tile::TILE_ROWS;
 use crate::work::{Split, count_multiply_adds};
 
 /// The most rows that meet the weights in one pass.
@@ -82,7 +83,7 @@ impl PackedMatrix {
             let panel = &done[done.len() - block.len() * self.panel..];
             self.isa.run(MicroKernel {
                 left: input.columns(block.clone()),
-                right: Matrix::new(panel, self.panel),
+                panel,
                 bias: self.bias_of(block, first_column + left),
                 output: output.part(0..rows, columns.clone()),
                 tile_epilogue,

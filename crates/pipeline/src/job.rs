@@ -73,7 +73,8 @@ impl Job {
         }
         self.spec.check()?;
         if let (None, Some(name)) = (&self.joined, &self.spec.output.join) {
-            let Ok([table]) = <[Input; 1]>::try_from(Catalog::find(&[name])?.inputs()) else {
+            let found = Catalog::find_cancellable(&[name], self.spec.read.cancel.clone())?;
+            let Ok([table]) = <[Input; 1]>::try_from(found.inputs()) else {
                 let problem = format!("{} holds several files; name one", name.display());
                 return Err(Error::InvalidOption { name: "join".to_owned(), problem });
             };

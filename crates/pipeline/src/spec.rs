@@ -58,7 +58,7 @@ pub struct ModelSpec {
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = MODEL)]
     #[serde(deserialize_with = "de::list")]
     pub reduction: Vec<Reduction>,
-    /// float32, or int8, which needs AVX-512 VNNI and does not give the published model's numbers
+    /// float32; int16, which is faster, within about 1e-3 of it, and needs AVX2; or int8, which is rough and needs AVX-512 VNNI
     #[arg(long, default_value_t, help_heading = MODEL)]
     #[serde(deserialize_with = "de::parsed")]
     pub precision: Precision,

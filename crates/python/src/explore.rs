@@ -41,15 +41,15 @@ impl Data<'_> {
     }
 
     /// Finding a catalogue may take requests, so it is left to the work that can be interrupted.
-    fn catalog(&self, name: &str) -> Box<dyn FnOnce() -> PyResult<Catalog> + Send> {
+    fn catalog(&self, name: &str, cancel: &Arc<AtomicBool>) -> Box<dyn FnOnce() -> PyResult<Catalog> + Send> {
         match self {
             Self::Memory(table) => {
                 let input = table.input(name);
                 Box::new(move || Ok(input.into()))
             }
             Self::Files(paths) => {
-                let paths = paths.clone();
-                Box::new(move || Catalog::find(&paths).map_err(errors::catalog))
+                let (paths, cancel) = (paths.clone(), cancel.clone());
+                Box::new(move || Catalog::find_cancellable(&paths, cancel).map_err(errors::catalog))
             }
         }
     }
@@ -107,7 +107,7 @@ impl Explorer {
         if let Some(engine) = engine {
             job = job.with_embedder(engine.0.clone());
         }
-        let find = curves.catalog("the query");
+        let find = curves.catalog("the query", &self.cancel);
         self.run(py, progress, move |_, control| {
             let summary = job.run(&find()?, &Output::Memory, &|done| (control.progress)(done.fraction, "embedding"));
             let summary = summary.map_err(errors::job)?;
@@ -161,7 +161,7 @@ impl Explorer {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<((String, Table), Texts)> {
         let options = MapOptions { colour, sample, weights: self.weights.clone() };
-        let (spec, find) = (self.job_spec(keywords)?, curves.map(|curves| curves.catalog("the curves")));
+        let (spec, find) = (self.job_spec(keywords)?, curves.map(|curves| curves.catalog("the curves", &self.cancel)));
         self.run(py, progress, move |table, control| {
             let catalog = find.map(|find| find()).transpose()?;
             let mut draft = Draft::new(table, &options, control).map_err(failure)?;

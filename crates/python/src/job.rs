@@ -64,7 +64,8 @@ impl Job {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Option<Table>, Bound<'py, PyDict>)> {
         let output = Output::from_path(&output).map_err(errors::job)?;
-        let summary = self.run(py, move || Ok(Catalog::find(&inputs)?), output, progress)?;
+        let cancel = self.cancel.clone();
+        let summary = self.run(py, move || Ok(Catalog::find_cancellable(&inputs, cancel)?), output, progress)?;
         Ok((None, describe(py, &summary)?))
     }
 }

@@ -14,7 +14,7 @@ import pytest
 from wheel_support import arguments, assert_same, our_model, peer_model, run_script
 
 CURVE = arguments("astromer1", (37,))
-HAS_VNNI = sys.platform == "linux" and "avx512_vnni" in Path("/proc/cpuinfo").read_text()
+FLAGS = Path("/proc/cpuinfo").read_text().split() if sys.platform == "linux" else []
 
 
 @pytest.fixture
@@ -140,12 +140,14 @@ def test_the_precision_reaches_the_engine(bolt, bolt_file):
     assert pickle.loads(pickle.dumps(our_model("chronos-bolt-tiny", None, precision="INT8"))).precision == "int8"
 
 
-@pytest.mark.skipif(not HAS_VNNI, reason="int8 needs AVX-512 VNNI")
-def test_int8_is_near_float32_and_is_recorded(bolt, bolt_file):
-    model = pickle.loads(pickle.dumps(our_model("chronos-bolt-tiny", bolt_file, precision="int8")))
-    assert_same(model(CURVE[1]), bolt(CURVE[1]), 0.1)
+@pytest.mark.parametrize(("precision", "flag", "error"), [("int16", "avx2", 1e-3), ("int8", "avx512_vnni", 0.1)])
+def test_a_lower_precision_is_near_float32_and_is_recorded(bolt, bolt_file, precision, flag, error):
+    if flag not in FLAGS:
+        pytest.skip(f"{precision} needs {flag}")
+    model = pickle.loads(pickle.dumps(our_model("chronos-bolt-tiny", bolt_file, precision=precision)))
+    assert_same(model(CURVE[1]), bolt(CURVE[1]), error)
     assert (model(CURVE[1]) != bolt(CURVE[1])).any()
-    assert '"precision":"int8"' in model.embed_batch(mag=[CURVE[1]]).metadata["lcembed.options"]
+    assert f'"precision":"{precision}"' in model.embed_batch(mag=[CURVE[1]]).metadata["lcembed.options"]
 
 
 def test_the_flex_device(astromer_file, astromer):

@@ -1,93 +1,110 @@
-//! One padded batch: packed on the host, run and pooled on the device.
+//! One ragged batch: packed on the host, run and pooled on the device. [`Layout`] describes its rows.
+
+use std::ops::Range;
 
 use burn::tensor::{Tensor, TensorData};
+use lcembed_backend::gpu::kernels::{Kernels, Pool, Ragged};
 
-use super::buckets::Shape;
-use crate::Pooling;
+use super::capacity::Capacity;
 use crate::engine::graphs::Generated;
 use crate::engine::module::{MAX_OF_NOTHING, pool};
-use crate::families::{HIDDEN, Tokens};
-
-/// Below the family's own hidden keys, so that padding has no weight even in a window that hides them all.
-const PADDING: f32 = 2.0 * HIDDEN;
+use crate::families::Tokens;
+use crate::layers::Layout;
+use crate::{Model, Pooling};
 
 #[derive(Clone, Copy)]
-pub(super) struct Batch {
-    pub shape: Shape,
+pub(super) struct Batch<'a> {
+    pub model: Model,
     pub pooling: Pooling,
-    pub own_tokens: [usize; 2],
-    /// The features of a token.
-    pub width: usize,
-    pub dimension: usize,
+    pub capacity: Capacity,
+    pub windows: &'a [&'a Tokens],
 }
 
-impl Batch {
-    /// The places for a window's tokens. Padding goes first, since positions are relative or count from the end.
-    fn places(self) -> usize {
-        self.shape.tokens - self.own_tokens.iter().sum::<usize>()
-    }
-
+impl Batch<'_> {
     /// All that tells one model's computations apart.
     pub fn key(self) -> [usize; 3] {
-        [self.shape.sequences, self.shape.tokens, self.pooling as usize]
+        [self.capacity.sequences, self.capacity.tokens, self.pooling as usize]
     }
 
-    /// The features, the keys' biases and each token's share of the mean, in one buffer and so one copy.
-    pub fn pack(self, windows: &[&Tokens]) -> TensorData {
-        let (Shape { sequences, tokens }, places, before) = (self.shape, self.places(), self.own_tokens[0]);
-        let mut packed = vec![0.0; sequences * (places * self.width + tokens + places)];
-        let (features, rest) = packed.split_at_mut(sequences * places * self.width);
-        let (biases, shares) = rest.split_at_mut(sequences * tokens);
-        for (index, window) in windows.iter().enumerate() {
-            let padding = places - window.len();
-            let first = index * places + padding;
-            features[first * self.width..][..window.features.len()].copy_from_slice(&window.features);
-            let biases = &mut biases[index * tokens + before..][..places];
-            biases[..padding].fill(PADDING);
-            biases[padding..].copy_from_slice(&window.key_bias);
-            let share = 1.0 / window.pooled.iter().filter(|&&pooled| pooled).count().max(1) as f32;
-            for (place, _) in shares[first..].iter_mut().zip(&window.pooled).filter(|(_, pooled)| **pooled) {
-                *place = share;
-            }
+    /// The features of a token.
+    fn width(self) -> usize {
+        self.windows[0].features.len() / self.windows[0].len()
+    }
+
+    /// The rows for the curves' tokens, between the blocks of the graph's own.
+    fn token_rows(self) -> Range<usize> {
+        let first = self.model.facts().own_tokens[0] * self.capacity.sequences;
+        first..first + self.capacity.tokens
+    }
+
+    fn rows(self) -> usize {
+        self.token_rows().end + self.model.facts().own_tokens[1] * self.capacity.sequences
+    }
+
+    /// The rows of each window's tokens.
+    fn runs(self) -> impl Iterator<Item = Range<usize>> {
+        self.windows.iter().scan(self.token_rows().start, |end, window| {
+            *end += window.len();
+            Some(*end - window.len()..*end)
+        })
+    }
+
+    /// The sizes of the features, the keys' biases, the ragged table, the flags of the pooled rows, and the runs.
+    fn sections(self) -> [usize; 5] {
+        let (Capacity { sequences, tokens }, rows) = (self.capacity, self.rows());
+        [tokens * self.width(), rows, Ragged::LINES * rows, self.token_rows().end, 2 * sequences]
+    }
+
+    /// All sections in one buffer, and so one copy.
+    pub fn pack(self) -> TensorData {
+        let mut packed = vec![0.0; self.sections().iter().sum()];
+        let mut rest = &mut packed[..];
+        let [features, biases, table, pooled, runs] =
+            self.sections().map(|size| rest.split_off_mut(..size).expect("the buffer is as long as its sections"));
+        let (sequences, token_rows, width) = (self.capacity.sequences, self.token_rows(), self.width());
+        for (index, (window, run)) in self.windows.iter().zip(self.runs()).enumerate() {
+            features[(run.start - token_rows.start) * width..][..run.len() * width].copy_from_slice(&window.features);
+            biases[run.clone()].copy_from_slice(&window.key_bias);
+            pooled[run.clone()].iter_mut().zip(&window.pooled).for_each(|(flag, &pooled)| *flag = f32::from(pooled));
+            runs[index] = run.start as f32;
+            runs[sequences + index] = run.end as f32;
         }
+        let rows_of_sequences = self.runs().enumerate().map(|(index, run)| {
+            let before = (index..token_rows.start).step_by(sequences);
+            let after = (token_rows.end + index..self.rows()).step_by(sequences);
+            before.chain(run).chain(after)
+        });
+        Ragged::write(table, rows_of_sequences);
         let length = packed.len();
         TensorData::new(packed, [length])
     }
 
-    pub fn run(self, module: &dyn Generated, packed: Tensor<1>) -> Tensor<3> {
-        let (Shape { sequences, tokens }, places, before) = (self.shape, self.places(), self.own_tokens[0]);
-        let mut start = 0;
-        let mut next = |length: usize| {
-            start += length;
-            packed.clone().narrow(0, start - length, length)
-        };
-        let features = next(sequences * places * self.width).reshape([sequences, places, self.width]);
-        let mask = next(sequences * tokens).reshape([sequences, 1, 1, tokens]);
-        if self.pooling == Pooling::Token {
-            return module.run(features, mask, 1);
-        }
-        let rows = module.run(features, mask, before + places).narrow(1, before, places);
-        if self.pooling == Pooling::Sequence {
+    /// The embeddings, or for `sequence` the rows up to the last of the curves' block.
+    pub fn run(self, module: &dyn Generated, kernels: &dyn Kernels, packed: Tensor<1>) -> Tensor<3> {
+        let mut end = 0;
+        let [features, biases, table, pooled, runs] = self.sections().map(|size| {
+            end += size;
+            packed.clone().narrow(0, end - size, size)
+        });
+        let (Capacity { sequences, tokens }, token_rows) = (self.capacity, self.token_rows());
+        let (features, mask) = (features.reshape([1, tokens, self.width()]), biases.reshape([1, 1, 1, self.rows()]));
+        let wanted = if self.pooling == Pooling::Token { sequences } else { token_rows.end };
+        let own_rows = if self.rows() > tokens { sequences } else { 1 };
+        let layout = Layout { own_rows, tokens, first_token: token_rows.start, ragged: Ragged::new(table) };
+        let rows = layout.during(|| module.run(features, mask, wanted));
+        if matches!(self.pooling, Pooling::Token | Pooling::Sequence) {
             return rows;
         }
-        let shares = next(sequences * places).reshape([sequences, places, 1]);
-        let mean = (rows.clone() * shares.clone()).sum_dim(1);
-        if self.pooling != Pooling::Max {
-            return mean;
-        }
-        let left_out = shares.equal_elem(0.0).expand(rows.dims());
-        // A GPU's maximum may skip a NaN, which the mean then brings back.
-        rows.mask_fill(left_out, MAX_OF_NOTHING).max_dim(1) + mean * 0.0
+        let floor = (self.pooling == Pooling::Max).then_some(MAX_OF_NOTHING);
+        kernels.pool(Pool { rows, runs: runs.reshape([2, sequences]), pooled, floor }).unsqueeze()
     }
 
     /// The embedding of each window, from the output of [`run`](Self::run).
-    pub fn unpack(self, windows: &[&Tokens], output: &[f32]) -> impl Iterator<Item = Vec<f32>> {
-        let sequences = output.chunks(output.len() / self.shape.sequences);
-        windows.iter().zip(sequences).map(move |(window, rows)| match self.pooling {
-            Pooling::Sequence => {
-                pool(window, &rows[(self.places() - window.len()) * self.dimension..], self.dimension, self.pooling)
-            }
-            _ => rows.to_vec(),
+    pub fn unpack(self, output: &[f32]) -> impl Iterator<Item = Vec<f32>> {
+        let dimension = self.model.dimension();
+        self.windows.iter().zip(self.runs()).enumerate().map(move |(index, (window, run))| match self.pooling {
+            Pooling::Sequence => pool(window, &output[run.start * dimension..], dimension, self.pooling),
+            _ => output[index * dimension..][..dimension].to_vec(),
         })
     }
 }

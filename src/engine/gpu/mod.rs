@@ -1,16 +1,18 @@
-//! A generated module on a GPU: large padded batches, each queued before the one ahead of it is collected.
+//! A generated module on a GPU: large ragged batches, each queued before the one ahead of it is collected.
+//!
+//! A call holds the GPU's thread only to queue a batch, so the batches of several calls are in flight together.
 
 mod batch;
-mod buckets;
+mod capacity;
 #[cfg(all(test, feature = "wgpu"))]
 mod tests;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use batch::Batch;
-use buckets::{BATCH_FLOATS, Buckets, Shape};
 use burn::tensor::Tensor;
-use lcembed_backend::gpu::{Download, Gpu, GpuError, Program, Queue};
+use capacity::Capacity;
+use lcembed_backend::gpu::{Download, Gpu, GpuError, Program};
 use lcembed_backend::profile;
 use lcembed_curves::CurveBuf;
 
@@ -42,26 +44,26 @@ pub(crate) fn flops_per_curve(model: Model) -> Option<f64> {
 pub(super) struct Pipeline {
     model: Model,
     program: Program,
-    buckets: Buckets,
-    /// The most floats in a batch's largest tensor. It shrinks for good when memory runs out.
-    budget: AtomicUsize,
+    /// The most tokens in a batch. It shrinks for good when memory runs out.
+    most_tokens: AtomicUsize,
 }
 
-/// The windows of one call, longest first, and the embeddings of those that are done.
+/// One call.
 struct Work<'a> {
     module: &'a dyn Generated,
     pooling: Pooling,
     run_options: &'a RunOptions,
-    windows: Vec<&'a Tokens>,
-    lengths: Vec<usize>,
-    embeddings: Vec<Vec<f32>>,
+    /// Longest first, so that neighbouring threads of attention have about as many keys.
+    windows: &'a [&'a Tokens],
 }
+
+type Failure<'a> = (Batch<'a>, GpuError);
 
 impl Pipeline {
     pub fn new(model: Model, gpu: &'static Gpu) -> Self {
-        let longest = most_tokens(model) + model.facts().own_tokens.iter().sum::<usize>();
-        let buckets = Buckets { longest, dimension: model.dimension() };
-        Self { model, program: Program::new(gpu), buckets, budget: AtomicUsize::new(BATCH_FLOATS) }
+        let own_tokens = model.facts().own_tokens.iter().sum();
+        let most_tokens = Capacity::most_tokens(model.dimension(), own_tokens, gpu.largest_buffer());
+        Self { model, program: Program::new(gpu), most_tokens: AtomicUsize::new(most_tokens) }
     }
 
     pub fn run(
@@ -73,72 +75,67 @@ impl Pipeline {
     ) -> Result<Vec<Vec<f32>>, Error> {
         let mut order: Vec<usize> = (0..windows.len()).collect();
         order.sort_by_key(|&index| std::cmp::Reverse(windows[index].len()));
-        let own_tokens: usize = self.model.facts().own_tokens.iter().sum();
-        let mut work = Work {
-            module,
-            pooling,
-            run_options,
-            windows: order.iter().map(|&index| &windows[index]).collect(),
-            lengths: order.iter().map(|&index| windows[index].len() + own_tokens).collect(),
-            embeddings: Vec::with_capacity(windows.len()),
-        };
-        self.program.gpu().install(|queue| self.finish(queue, &mut work)).flatten().map_err(Error::gpu)?;
-        if work.embeddings.len() < windows.len() {
+        let sorted: Vec<&Tokens> = order.iter().map(|&index| &windows[index]).collect();
+        let work = Work { module, pooling, run_options, windows: &sorted };
+        let mut done = Vec::with_capacity(windows.len());
+        while let Err((batch, error)) = self.stream(&work, &mut done) {
+            self.make_room(batch, error).map_err(Error::gpu)?;
+        }
+        if done.len() < windows.len() {
             return Err(Error::Cancelled);
         }
 
         let mut embeddings = vec![Vec::new(); windows.len()];
-        order.into_iter().zip(work.embeddings).for_each(|(index, embedding)| embeddings[index] = embedding);
+        order.into_iter().zip(done).for_each(|(index, embedding)| embeddings[index] = embedding);
         Ok(embeddings)
     }
 
     /// When memory runs out, graphs are given up first, and then the batch is halved.
-    fn finish(&self, queue: &mut Queue, work: &mut Work<'_>) -> Result<(), GpuError> {
-        while let Err((shape, error)) = self.stream(queue, work) {
-            let freed_graphs = queue.release();
-            if error != GpuError::OutOfMemory || (shape.sequences == 1 && !freed_graphs) {
-                return Err(error);
-            }
-            if freed_graphs {
-                log::debug!("the GPU ran out of memory; going on with fewer graphs");
-            } else {
-                self.budget.store(self.buckets.floats(shape) / 2, Ordering::Relaxed);
-                log::debug!("the GPU ran out of memory for {} windows; going on with half as many", shape.sequences);
-            }
+    fn make_room(&self, batch: Batch<'_>, error: GpuError) -> Result<(), GpuError> {
+        let freed_graphs = self.program.gpu().install(|queue| queue.release())?;
+        let is_least = batch.windows.len() == 1 || batch.capacity == Capacity::LEAST;
+        if error != GpuError::OutOfMemory || (is_least && !freed_graphs) {
+            return Err(error);
+        }
+        if freed_graphs {
+            log::debug!("the GPU ran out of memory; going on with fewer graphs");
+        } else {
+            self.most_tokens.fetch_min(batch.capacity.tokens / 2, Ordering::Relaxed);
+            log::debug!("the GPU ran out of memory for {} tokens; going on with half as many", batch.capacity.tokens);
         }
         Ok(())
     }
 
-    /// Embeds the windows that are left, up to a batch that fails or a request to cancel.
-    fn stream(&self, queue: &mut Queue, work: &mut Work<'_>) -> Result<(), (Shape, GpuError)> {
-        let (mut queued, mut ahead) = (work.embeddings.len(), None);
-        while queued < work.windows.len() && work.run_options.check_cancel().is_ok() {
-            let shape = self.buckets.next(&work.lengths[queued..], self.budget.load(Ordering::Relaxed));
-            let windows = &work.windows[queued..work.windows.len().min(queued + shape.sequences)];
-            let batch = Batch {
-                shape,
-                pooling: work.pooling,
-                own_tokens: self.model.facts().own_tokens,
-                width: windows[0].features.len() / windows[0].len(),
-                dimension: self.model.dimension(),
-            };
-            let download = queue.launch((&self.program, &batch.key()), vec![batch.pack(windows)], &mut |mut inputs| {
-                Ok(vec![batch.run(work.module, Tensor::from_dispatch(inputs.remove(0))).into_dispatch()])
-            });
-            queued += windows.len();
-            work.collect(queue, ahead.take())?;
-            ahead = Some((batch, download.map_err(|error| (shape, error))?));
+    /// Embeds the windows that are not `done`, up to a batch that fails or a request to cancel.
+    fn stream<'a>(&self, work: &Work<'a>, done: &mut Vec<Vec<f32>>) -> Result<(), Failure<'a>> {
+        let (mut rest, mut ahead) = (&work.windows[done.len()..], None);
+        while !rest.is_empty() && work.run_options.check_cancel().is_ok() {
+            let lengths = rest.iter().map(|window| window.len());
+            let (count, capacity) = Capacity::next(lengths, self.most_tokens.load(Ordering::Relaxed));
+            let batch = Batch { model: self.model, pooling: work.pooling, capacity, windows: &rest[..count] };
+            let download = self.launch(work.module, batch);
+            rest = &rest[count..];
+            self.collect(ahead.take(), done)?;
+            ahead = Some((batch, download.map_err(|error| (batch, error))?));
         }
-        work.collect(queue, ahead)
+        self.collect(ahead, done)
     }
-}
 
-impl Work<'_> {
-    fn collect(&mut self, queue: &mut Queue, launch: Option<(Batch, Download)>) -> Result<(), (Shape, GpuError)> {
+    fn launch(&self, module: &dyn Generated, batch: Batch<'_>) -> Result<Download, GpuError> {
+        let (gpu, packed) = (self.program.gpu(), batch.pack());
+        gpu.install(|queue| {
+            queue.launch((&self.program, &batch.key()), vec![packed], &mut |mut inputs| {
+                Ok(vec![batch.run(module, gpu.kernels(), Tensor::from_dispatch(inputs.remove(0))).into_dispatch()])
+            })
+        })?
+    }
+
+    fn collect<'a>(&self, launch: Option<(Batch<'a>, Download)>, done: &mut Vec<Vec<f32>>) -> Result<(), Failure<'a>> {
         let Some((batch, download)) = launch else { return Ok(()) };
-        let _span = profile::span("layer", "waiting for the GPU");
-        let outputs = queue.wait(download).map_err(|error| (batch.shape, error))?;
-        self.embeddings.extend(batch.unpack(&self.windows[self.embeddings.len()..], &outputs[0]));
+        let span = profile::span("layer", "waiting for the GPU");
+        let outputs = self.program.gpu().wait(download).map_err(|error| (batch, error))?;
+        drop(span);
+        done.extend(batch.unpack(&outputs[0]));
         Ok(())
     }
 }

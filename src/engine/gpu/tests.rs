@@ -7,11 +7,13 @@ use lcembed_backend::{Backend, Device};
 use super::*;
 use crate::layers::Fill;
 
-/// Gives its features back, but asks for a terabyte if the batch has more than `fitting` sequences.
+/// Repeats its one feature in every channel, but asks for a terabyte if the batch has room for over `fitting` tokens.
 struct Greedy {
     fitting: usize,
     batches: Mutex<Vec<usize>>,
 }
+
+const DIMENSION: usize = 256;
 
 impl Generated for Greedy {
     fn slots(&mut self) -> Vec<&mut dyn Fill> {
@@ -19,9 +21,10 @@ impl Generated for Greedy {
     }
 
     fn run(&self, features: Tensor<3>, _: Tensor<4>, _: usize) -> Tensor<3> {
-        let sequences = features.dims()[0];
-        self.batches.lock().unwrap().push(sequences);
-        if sequences <= self.fitting {
+        let tokens = features.dims()[1];
+        self.batches.lock().unwrap().push(tokens);
+        let features = features.expand([1, tokens, DIMENSION]);
+        if tokens <= self.fitting {
             return features;
         }
         let too_large = Tensor::<3>::empty([1 << 19, 1 << 19, 1], &features.device());
@@ -40,16 +43,16 @@ fn pipeline() -> Pipeline {
 
 #[test]
 fn running_out_of_memory_halves_the_batch_and_loses_nothing() {
-    let (pipeline, module) = (pipeline(), Greedy { fitting: 4, batches: Mutex::default() });
-    let windows: Vec<Tokens> = (0..16).map(|index| window(&[index as f32, index as f32 + 2.0])).collect();
-    let means: Vec<Vec<f32>> = (0..16).map(|index| vec![index as f32 + 1.0]).collect();
+    let (pipeline, module) = (pipeline(), Greedy { fitting: 256, batches: Mutex::default() });
+    let windows: Vec<Tokens> = (0..16).map(|index| window(&[index as f32, index as f32 + 2.0].repeat(32))).collect();
+    let means: Vec<Vec<f32>> = (0..16).map(|index| vec![index as f32 + 1.0; DIMENSION]).collect();
     assert_eq!(pipeline.run(&module, &windows, Pooling::Mean, &RunOptions::default()).unwrap(), means);
     let mut sizes = std::mem::take(&mut *module.batches.lock().unwrap());
     sizes.dedup();
-    assert_eq!(sizes, [16, 8, 4]);
+    assert_eq!(sizes, [1024, 512, 256]);
 
     assert_eq!(pipeline.run(&module, &windows, Pooling::Mean, &RunOptions::default()).unwrap(), means);
-    assert!(module.batches.lock().unwrap().iter().all(|&size| size == 4), "the smaller size is remembered");
+    assert!(module.batches.lock().unwrap().iter().all(|&size| size == 256), "the smaller size is remembered");
 }
 
 #[test]
@@ -69,17 +72,17 @@ fn a_cancelled_call_queues_no_batch() {
 }
 
 #[test]
-fn the_maximum_ignores_padding_and_keeps_a_nan() {
-    let module = Greedy { fitting: 2, batches: Mutex::default() };
+fn the_maximum_ignores_spare_rows_and_keeps_a_nan() {
+    let module = Greedy { fitting: 256, batches: Mutex::default() };
     let largest = pipeline()
         .run(&module, &[window(&[-3.0, -2.0]), window(&[1.0, f32::NAN])], Pooling::Max, &RunOptions::default())
         .unwrap();
-    assert_eq!(largest[0], [-2.0]);
+    assert_eq!(largest[0], [-2.0; DIMENSION]);
     assert!(largest[1][0].is_nan());
 }
 
 #[test]
-fn buckets_end_where_the_graphs_tables_do() {
+fn a_full_window_has_the_tokens_of_the_graphs_tables() {
     let most = |name: &str| most_tokens(name.parse().unwrap());
     let names = ["chronos-bolt-tiny", "chronos2", "moment1-small", "astromer1", "atat", "astra-clr"];
     assert_eq!(names.map(most), [128, 512, 64, 200, 390, 700]);

@@ -9,15 +9,15 @@ mod settings;
 use cache::Cache;
 pub(crate) use cache::replace;
 
-use super::file::WeightsFile;
+use super::file::{Checksummer, WeightsFile};
 use crate::{Error, Model};
 
 /// The published weights, verified. A filled cache is only read.
-pub(crate) fn from_hub(model: Model, max_bytes: u64) -> Result<WeightsFile, Error> {
+pub(crate) fn from_hub(model: Model, max_bytes: u64, checksum: Checksummer<'_>) -> Result<WeightsFile, Error> {
     let cache = Cache::new(model, settings::cache_root());
     let mut damaged = None;
     for candidate in cache.candidates() {
-        let file = WeightsFile::open(candidate.path, max_bytes)?;
+        let file = WeightsFile::open(candidate.path, max_bytes, checksum)?;
         match candidate.checksums.first() {
             Some(expected) if !candidate.checksums.contains(&file.sha256) => {
                 let (file, expected, found) = (file.path.display().to_string(), expected.clone(), file.sha256);

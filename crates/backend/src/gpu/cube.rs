@@ -1,6 +1,6 @@
 //! A queue's driver on CubeCL, which is under both wgpu and CUDA.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use burn::backend::{DispatchTensor, TensorData, TensorMetadata};
 use burn::tensor::{Device, Int, Tensor};
@@ -14,7 +14,9 @@ use burn_cubecl::cubecl::server::{Handle, IoError, LaunchError, ServerError};
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 
+use super::kernels::Kernels;
 use super::queue::{Arrival, Body, Driver, Graph};
+use super::shaders::Shaders;
 use super::{GpuError, foreign, one_line};
 
 /// Call this before a device is opened. A host program that has configured CubeCL keeps its own settings.
@@ -25,25 +27,35 @@ pub(super) fn configure() {
     CubeClRuntimeConfig::try_set(config);
 }
 
-/// A failure that the backend reported apart from any call. Until it is cleared, no output can be trusted.
+/// Set by a failure that the backend reported apart from any call. No output queued under it can then be trusted.
+type Failure = Arc<OnceLock<GpuError>>;
+
+fn check(failure: &Failure) -> Result<(), GpuError> {
+    failure.get().cloned().map_or(Ok(()), Err)
+}
+
 #[derive(Clone, Default)]
-pub(super) struct Alarm(Arc<Mutex<Option<GpuError>>>);
+pub(super) struct Alarm(Arc<Mutex<Failure>>);
 
 impl Alarm {
+    fn current(&self) -> Failure {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// Only the first counts: the rest follow from it.
     #[cfg(feature = "wgpu")]
     pub fn raise(&self, error: GpuError) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        self.current().get_or_init(|| error);
     }
 
-    fn check(&self) -> Result<(), GpuError> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone().map_or(Ok(()), Err)
-    }
-
+    /// Downloads that are under way, perhaps of other callers, keep the failure.
     fn clear(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Failure::default();
     }
 }
+
+/// CUDA captures in its global mode, where a wait on any thread spoils a recording. Waits read this; a recording writes.
+static CAPTURE: RwLock<()> = RwLock::new(());
 
 fn is_out_of_memory(error: &ServerError) -> bool {
     match error {
@@ -99,6 +111,14 @@ impl CubeDriver {
 }
 
 impl Driver for CubeDriver {
+    fn kernels(&self) -> &'static dyn Kernels {
+        &Shaders
+    }
+
+    fn largest_buffer(&self) -> usize {
+        self.client.properties().memory.max_page_size.try_into().unwrap_or(usize::MAX)
+    }
+
     fn upload(&self, data: TensorData) -> DispatchTensor {
         let place = (&self.device, data.dtype());
         if place.1.is_float() {
@@ -112,10 +132,11 @@ impl Driver for CubeDriver {
         let tensors: Vec<DispatchTensor> = tensors.iter().map(contiguous).collect();
         let lengths: Vec<usize> = tensors.iter().map(|tensor| tensor.shape().num_elements()).collect();
         // The copy is queued here, so a later replay may write over the tensors.
-        let (copy, alarm) = (Box::pin(self.client.read_async(handles(&tensors))), self.alarm.clone());
+        let (copy, alarm) = (Box::pin(self.client.read_async(handles(&tensors))), self.alarm.current());
         Box::new(move || {
+            let _no_capture = CAPTURE.read().unwrap_or_else(PoisonError::into_inner);
             let buffers = block_on(copy);
-            alarm.check()?;
+            check(&alarm)?;
             let buffers = buffers.map_err(failure)?.into_iter().zip(lengths);
             Ok(buffers.map(|(bytes, length)| bytemuck::pod_collect_to_vec(&bytes[..4 * length])).collect())
         })
@@ -125,13 +146,15 @@ impl Driver for CubeDriver {
         // The inputs are held throughout, which keeps any operation from working in them in place.
         let mut run = || Ok::<Vec<_>, GpuError>(body(inputs.clone())?.iter().map(contiguous).collect());
         self.client.graph_prepare().map_err(failure)?;
-        let _capture = Capture(self.client);
+        let capture = Capture(self.client);
         // A recording cannot allocate; it reuses what this rehearsal frees.
         let rehearsal = run()?;
         block_on(self.client.sync_buffers(&handles(&rehearsal))).map_err(failure)?;
-        self.alarm.check()?;
+        check(&self.alarm.current())?;
         drop(rehearsal);
 
+        let _no_waits = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
+        let _ended_before_waits_resume = capture;
         self.client.start_capture().map_err(failure)?;
         let outputs = run()?;
         let graph = self.client.stop_capture().map_err(failure)?;

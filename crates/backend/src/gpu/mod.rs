@@ -7,9 +7,10 @@ mod cube;
 pub(crate) mod cuda;
 #[cfg(feature = "gpu")]
 mod foreign;
-#[cfg(feature = "gpu")]
-pub(crate) mod product;
+pub mod kernels;
 mod queue;
+#[cfg(feature = "gpu")]
+pub(crate) mod shaders;
 #[cfg(feature = "wgpu")]
 pub(crate) mod wgpu;
 
@@ -20,7 +21,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use burn::tensor::Tensor;
-pub use queue::{Body, Counts, Download, Queue};
+use kernels::Kernels;
+pub use queue::{Body, Counts, Download, IDLE_LAUNCHES, MAX_GRAPHS, Queue};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Adapter;
@@ -54,6 +56,10 @@ pub struct Gpu {
     burn: burn::tensor::Device,
     /// A graph is ordered only against the stream that recorded it, and each thread has a stream of its own.
     worker: ThreadPool,
+    /// Waits for results, so that the worker can queue more meanwhile, and a caller's pool can go on with other tasks.
+    collector: ThreadPool,
+    kernels: &'static dyn Kernels,
+    largest_buffer: usize,
     process: u32,
     /// Locked only on the worker.
     queue: Mutex<Queue>,
@@ -61,9 +67,20 @@ pub struct Gpu {
 
 impl Gpu {
     fn start(adapter: Adapter, burn: burn::tensor::Device, queue: Queue) -> Result<&'static Self, String> {
-        let worker = ThreadPoolBuilder::new().num_threads(1).thread_name(|_| "lcembed-gpu".into()).build();
-        let worker = worker.map_err(|cause| format!("its thread cannot start: {cause}; raise the limit on threads"))?;
-        let gpu = Self { adapter, burn, worker, process: std::process::id(), queue: Mutex::new(queue) };
+        let thread = |name: &'static str| {
+            let pool = ThreadPoolBuilder::new().num_threads(1).thread_name(|_| name.into()).build();
+            pool.map_err(|cause| format!("its thread cannot start: {cause}; raise the limit on threads"))
+        };
+        let gpu = Self {
+            adapter,
+            burn,
+            worker: thread("lcembed-gpu")?,
+            collector: thread("lcembed-gpu-wait")?,
+            kernels: queue.driver.kernels(),
+            largest_buffer: queue.driver.largest_buffer(),
+            process: std::process::id(),
+            queue: Mutex::new(queue),
+        };
         gpu.try_kernel().map_err(|cause| format!("{} cannot run a kernel: {cause}; check its driver", gpu.adapter))?;
         Ok(Box::leak(Box::new(gpu)))
     }
@@ -85,6 +102,16 @@ impl Gpu {
         &self.adapter
     }
 
+    /// Our own kernels.
+    pub fn kernels(&self) -> &'static dyn Kernels {
+        self.kernels
+    }
+
+    /// The most bytes that one tensor can have.
+    pub fn largest_buffer(&self) -> usize {
+        self.largest_buffer
+    }
+
     pub(crate) fn burn(&self) -> &burn::tensor::Device {
         &self.burn
     }
@@ -99,12 +126,20 @@ impl Gpu {
 
     /// Runs `work` on the GPU's thread, after that of other callers. `work` must not call this again.
     pub fn install<T: Send>(&self, work: impl FnOnce(&mut Queue) -> T + Send) -> Result<T, GpuError> {
+        self.run_on(&self.worker, || work(&mut self.queue()))
+    }
+
+    /// The outputs of a launch, in row-major order. Call it outside [`install`](Self::install).
+    pub fn wait(&self, download: Download) -> Result<Vec<Vec<f32>>, GpuError> {
+        self.run_on(&self.collector, || download.wait())?
+    }
+
+    fn run_on<T: Send>(&self, thread: &ThreadPool, work: impl FnOnce() -> T + Send) -> Result<T, GpuError> {
         if self.is_inherited() {
             return Err(GpuError::Forked);
         }
         // Burn has no way but a panic to report a kernel that a device cannot run.
-        let outcome = self.worker.install(|| catch_unwind(AssertUnwindSafe(|| work(&mut self.queue()))));
-        outcome.map_err(|panic| GpuError::Failed(message(panic)))
+        thread.install(|| catch_unwind(AssertUnwindSafe(work))).map_err(|panic| GpuError::Failed(message(panic)))
     }
 }
 

@@ -10,6 +10,7 @@ mod library;
 mod machine;
 mod meaning;
 mod options;
+mod precision;
 mod spec;
 mod support;
 mod surveys;

@@ -5,12 +5,15 @@ mod short;
 
 use std::ops::Range;
 
+use crate::int16::Int16Isa;
 use crate::matrix::{Matrix, MatrixMut};
 use crate::simd::Isa;
 use crate::work::{Split, count_multiply_adds};
 
 /// Up to this many keys, lanes are better filled with heads than with keys.
 const FEW_KEYS: usize = 8;
+/// From this many keys on, 16-bit products repay the rounding of their factors.
+const MANY_KEYS: usize = 224;
 
 /// Values added to the scores. Those of one query lie side by side, one per key.
 #[derive(Clone, Copy)]
@@ -36,6 +39,11 @@ pub struct Attention<'a> {
 impl Attention<'_> {
     /// Writes one row per query. There must be at least one key.
     pub fn apply(self, isa: Isa, output: MatrixMut<'_>, split: Split) {
+        self.apply_with(isa, None, output, split);
+    }
+
+    /// The same, with the two products in 16 bits if `int16` is given and the sequences are long.
+    pub fn apply_with(self, isa: Isa, int16: Option<Int16Isa>, output: MatrixMut<'_>, split: Split) {
         let Self { sequences, heads, queries, keys, values, .. } = self;
         assert!(queries.rows == output.rows && values.columns == output.columns);
         assert!(keys.rows == values.rows && keys.columns == queries.columns);
@@ -50,7 +58,10 @@ impl Attention<'_> {
         let part = if split.parts() == 1 { [output.rows, output.columns] } else { [rows, columns] };
         split.for_each(output.into_blocks(part[0], part[1]), |([top, left], output)| {
             let heads = Heads { all: &self, first_sequence: top / rows, first_head: left / columns, output };
-            if keys.rows <= FEW_KEYS * sequences { isa.run(short::Short(heads)) } else { isa.run(long::Long(heads)) }
+            match keys.rows / sequences {
+                ..=FEW_KEYS => isa.run(short::Short(heads)),
+                keys => isa.run(long::Long { heads, int16: int16.filter(|_| keys >= MANY_KEYS) }),
+            }
         });
     }
 }

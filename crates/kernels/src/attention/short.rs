@@ -53,7 +53,12 @@ impl Kernel for Short<'_> {
 fn dots<S: Simd>(simd: S, group: &[Head<'_>], query: usize, key: usize) -> S::Vector {
     let mut products = [simd.splat(0.0); MAX_LANES];
     for (product, head) in products.iter_mut().zip(group) {
-        *product = multiply_lanes(simd, head.queries.row(query), head.keys.row(key));
+        let (queries, keys) = (head.queries.row(query), head.keys.row(key));
+        // Most heads are 64 wide, and a known width needs no loop.
+        *product = match (queries.as_array::<64>(), keys.as_array::<64>()) {
+            (Some(queries), Some(keys)) => multiply_lanes(simd, queries, keys),
+            _ => multiply_lanes(simd, queries, keys),
+        };
     }
     sum_each(simd, &products)
 }

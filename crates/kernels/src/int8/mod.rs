@@ -1,31 +1,24 @@
-//! Products of 8-bit integers, four times as fast as those of floats, for processors with AVX-512 VNNI. The screen
-//! also runs on AVX2.
+//! Products of 8-bit integers, four times as fast as those of floats, for processors with AVX-512 VNNI.
 //!
 //! Each row of the input and each output's weights are scaled on their own, so that their largest value is 127.
 //! Integer sums are exact, so results depend on neither the batch nor the threads.
 #![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
-mod candidates;
-mod screen;
-#[cfg(target_arch = "x86_64")]
-mod vnni;
-
-pub use screen::ScreenedMatrix;
+pub(crate) mod vnni;
 
 use crate::buffer::{Aligned, Scratch};
 use crate::elementwise::apply;
 use crate::matrix::{Matrix, MatrixMut};
-use crate::microkernel::TILE_ROWS;
 use crate::product::{Epilogue, for_each_part};
 use crate::simd::Isa;
+use crate::tile::TILE_ROWS;
 use crate::work::{Split, count_multiply_adds};
 
 /// The outputs of one panel.
-const PANEL: usize = 64;
+pub(crate) const PANEL: usize = 64;
 /// The inputs that one instruction adds up for each output.
-const QUAD: usize = 4;
+pub(crate) const QUAD: usize = 4;
 
 /// Proof that the processor has AVX-512 VNNI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,42 +49,42 @@ macro_rules! with_vnni {
         unsafe { $crate::int8::vnni::$function($($argument),*) }
     }};
 }
-use with_vnni;
+pub(crate) use with_vnni;
 
 /// The quantisation parameters of one vector.
 #[derive(Clone, Copy, Default)]
-struct Quantisation {
+pub(crate) struct Quantisation {
     /// The value of one step.
-    scale: f32,
+    pub(crate) scale: f32,
     /// The L2 norms of the vector, and of what rounding changed.
-    size: f32,
-    change: f32,
+    pub(crate) size: f32,
+    pub(crate) change: f32,
 }
 
 /// Rows as unsigned bytes, with zero in the middle of their range. Each float of `bytes` holds four.
-struct Int8Rows {
+pub(crate) struct Int8Rows {
     /// Padded to whole tiles, with anything.
-    bytes: Scratch,
+    pub(crate) bytes: Scratch,
     /// Floats from row to row.
-    stride: usize,
-    quantisations: Vec<Quantisation>,
+    pub(crate) stride: usize,
+    pub(crate) quantisations: Vec<Quantisation>,
 }
 
 impl Int8Rows {
-    fn new(vnni: Vnni, rows: Matrix<'_>) -> Self {
+    pub(crate) fn new(vnni: Vnni, rows: Matrix<'_>) -> Self {
         Self::quantised_by(rows, |row, bytes| with_vnni!(vnni, quantise_row(row, bytes)))
     }
 
     /// The rows, without those that pad the last tile.
-    fn each(&self) -> impl Iterator<Item = &[f32]> {
+    pub(crate) fn each(&self) -> impl Iterator<Item = &[f32]> {
         self.bytes.chunks_exact(self.stride).take(self.quantisations.len())
     }
 
-    fn stride(columns: usize) -> usize {
+    pub(crate) fn stride(columns: usize) -> usize {
         columns.next_multiple_of(16) / QUAD
     }
 
-    fn quantised_by(rows: Matrix<'_>, quantise_row: impl Fn(&[f32], &mut [f32]) -> Quantisation) -> Self {
+    pub(crate) fn quantised_by(rows: Matrix<'_>, quantise_row: impl Fn(&[f32], &mut [f32]) -> Quantisation) -> Self {
         let stride = Self::stride(rows.columns);
         let mut bytes = Scratch::new(rows.rows.next_multiple_of(TILE_ROWS) * stride);
         let round = |(row, bytes)| quantise_row(rows.row(row), bytes);
@@ -102,7 +95,7 @@ impl Int8Rows {
 
 /// The weights of a linear layer, quantised to int8.
 pub struct Int8Matrix {
-    vnni: Vnni,
+    pub(crate) vnni: Vnni,
     inputs: usize,
     outputs: usize,
     /// Panel after panel; in each, for every four inputs, four signed bytes per output.
@@ -119,7 +112,11 @@ impl Int8Matrix {
         Self::with_quantisations(vnni, weights, bias).0
     }
 
-    fn with_quantisations(vnni: Vnni, weights: Matrix<'_>, bias: Option<&[f32]>) -> (Self, Vec<Quantisation>) {
+    pub(crate) fn with_quantisations(
+        vnni: Vnni,
+        weights: Matrix<'_>,
+        bias: Option<&[f32]>,
+    ) -> (Self, Vec<Quantisation>) {
         let (outputs, inputs) = (weights.rows, weights.columns);
         assert!((1..=1 << 16).contains(&inputs) && outputs > 0, "the sums must fit 32 bits");
         let (padded, quads) = (outputs.next_multiple_of(PANEL), inputs.div_ceil(QUAD));

@@ -2,10 +2,11 @@
 
 use std::arch::x86_64::*;
 
-use super::screen::{Margins, PAIR_SHIFT};
 use super::{Int8Matrix, Int8Rows, PANEL, QUAD, Quantisation};
 use crate::matrix::MatrixMut;
-use crate::microkernel::{TILE_ROWS, TileEpilogue};
+use crate::microkernel::TileEpilogue;
+use crate::screen::{Margins, Passed};
+use crate::tile::TILE_ROWS;
 
 const LANES: usize = 16;
 const VECTORS: usize = PANEL / LANES;
@@ -130,34 +131,23 @@ pub(super) fn multiply_panel(
     });
 }
 
-/// Lists, as `row << PAIR_SHIFT | output within the panel`, every product that is not certainly negative, and returns
-/// their number.
 #[target_feature(enable = "avx512f,avx512vnni,popcnt")]
-pub(super) fn screen_panel(
+pub(crate) fn screen_panel(
     matrix: &Int8Matrix,
     margins: &Margins,
     rows: &Int8Rows,
     column: usize,
     upcoming: &[f32],
-    pairs: &mut [u32],
-) -> usize {
-    assert!(pairs.len() >= rows.quantisations.len() * PANEL);
+    passed: &mut [Passed],
+) {
     let (by_change, by_size) = (load_panel(&margins.by_change[column..]), load_panel(&margins.by_size[column..]));
-    let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    let mut count = 0;
     sweep(matrix, rows, column, upcoming, |row, products| {
-        let Quantisation { size, change, .. } = rows.quantisations[row];
+        let (Quantisation { size, change, .. }, mut bits) = (rows.quantisations[row], 0);
         for at in 0..VECTORS {
             let most = _mm512_fmadd_ps(_mm512_set1_ps(change), by_change[at], products[at]);
             let most = _mm512_fmadd_ps(_mm512_set1_ps(size), by_size[at], most);
-            let kept = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(most, _mm512_setzero_ps());
-            let names = _mm512_add_epi32(lanes, _mm512_set1_epi32((row << PAIR_SHIFT | (at * LANES)) as i32));
-            // SAFETY: each earlier vector added at most LANES pairs, and there is room for LANES from every vector.
-            unsafe {
-                _mm512_storeu_si512(pairs.as_mut_ptr().add(count).cast(), _mm512_maskz_compress_epi32(kept, names))
-            };
-            count += kept.count_ones() as usize;
+            bits |= u64::from(_mm512_cmp_ps_mask::<_CMP_NLT_UQ>(most, _mm512_setzero_ps())) << (at * LANES);
         }
+        passed[row] = bits.to_le_bytes();
     });
-    count
 }

@@ -1,6 +1,6 @@
 use std::arch::x86_64::*;
 
-use super::{Kernel, MAX_LANES, Simd, intrinsics};
+use super::{Kernel, MAX_LANES, SET_BITS, Simd, intrinsics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Avx2(());
@@ -16,16 +16,8 @@ impl Avx2 {
 #[target_feature(enable = "avx2,popcnt")]
 #[inline]
 fn set_lanes(mask: __m256) -> (__m256i, usize) {
-    static BY_BITS: [u64; 256] = {
-        let (mut table, mut bits) = ([0; 256], 1usize);
-        while bits < 256 {
-            table[bits] = table[bits & (bits - 1)] << 8 | bits.trailing_zeros() as u64;
-            bits += 1;
-        }
-        table
-    };
     let bits = _mm256_movemask_ps(mask) as u8;
-    (_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(BY_BITS[usize::from(bits)] as i64)), bits.count_ones() as usize)
+    (_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(SET_BITS[usize::from(bits)] as i64)), bits.count_ones() as usize)
 }
 
 impl Simd for Avx2 {
@@ -65,6 +57,7 @@ impl Simd for Avx2 {
     }
 
     intrinsics! {
+        __m256;
         add(a, b) -> __m256 = _mm256_add_ps(a, b);
         sub(a, b) -> __m256 = _mm256_sub_ps(a, b);
         mul(a, b) -> __m256 = _mm256_mul_ps(a, b);

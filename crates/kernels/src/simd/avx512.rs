@@ -3,7 +3,7 @@ use std::arch::x86_64::*;
 use super::{Kernel, MAX_LANES, Simd, intrinsics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Avx512(());
+pub(crate) struct Avx512(());
 
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
@@ -55,6 +55,7 @@ impl Simd for Avx512 {
     }
 
     intrinsics! {
+        __m512;
         add(a, b) -> __m512 = _mm512_add_ps(a, b);
         sub(a, b) -> __m512 = _mm512_sub_ps(a, b);
         mul(a, b) -> __m512 = _mm512_mul_ps(a, b);

@@ -3,7 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
-mod avx512;
+pub(crate) mod avx512;
 mod portable;
 
 /// An instruction set that this processor has.
@@ -46,6 +46,11 @@ impl Isa {
         if let Choice::Avx2(simd) = self.0 { Some(simd) } else { None }
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn avx512(self) -> Option<avx512::Avx512> {
+        if let Choice::Avx512(simd) = self.0 { Some(simd) } else { None }
+    }
+
     /// The columns of one packed panel.
     pub(crate) fn panel_width(self) -> usize {
         self.run(Describe).1
@@ -80,6 +85,50 @@ pub(crate) trait Kernel {
 
 pub(crate) const MAX_LANES: usize = 16;
 pub(crate) const MAX_PANEL_VECTORS: usize = 4;
+
+/// For each byte, the numbers of its set bits, one to a byte from the lowest up.
+pub(crate) static SET_BITS: [u64; 256] = {
+    let (mut table, mut bits) = ([0; 256], 1usize);
+    while bits < 256 {
+        table[bits] = table[bits & (bits - 1)] << 8 | bits.trailing_zeros() as u64;
+        bits += 1;
+    }
+    table
+};
+
+/// The step of a product: on floats, or on pairs of 16-bit integers in their place, whose sums have 32 bits.
+pub(crate) trait MultiplyAdd: Copy {
+    type Simd: Simd;
+    /// The rows of a full tile, and the vectors across it.
+    const TILE: [usize; 2];
+
+    fn simd(self) -> Self::Simd;
+    /// `sums + a * b`, lane by lane.
+    fn add_products(self, a: VectorOf<Self>, b: VectorOf<Self>, sums: VectorOf<Self>) -> VectorOf<Self>;
+    fn to_floats(self, sums: VectorOf<Self>) -> VectorOf<Self>;
+}
+
+pub(crate) type VectorOf<M> = <<M as MultiplyAdd>::Simd as Simd>::Vector;
+
+impl<S: Simd> MultiplyAdd for S {
+    type Simd = S;
+    const TILE: [usize; 2] = [crate::tile::TILE_ROWS, S::PANEL_VECTORS];
+
+    #[inline(always)]
+    fn simd(self) -> S {
+        self
+    }
+
+    #[inline(always)]
+    fn add_products(self, a: S::Vector, b: S::Vector, sums: S::Vector) -> S::Vector {
+        self.mul_add(a, b, sums)
+    }
+
+    #[inline(always)]
+    fn to_floats(self, sums: S::Vector) -> S::Vector {
+        sums
+    }
+}
 
 /// A value of this type proves that the processor has the instructions behind it.
 pub(crate) trait Simd: Copy + Send + Sync {
@@ -146,6 +195,17 @@ pub(crate) trait Simd: Copy + Send + Sync {
         self.load_or(from, 0.0)
     }
 
+    /// The first `N` vectors, which `from` must hold whole.
+    #[inline(always)]
+    fn load_vectors<const N: usize>(self, from: &[f32]) -> [Self::Vector; N] {
+        let (from, mut vectors) = (&from[..N * Self::LANES], [self.splat(0.0); N]);
+        for at in 0..N {
+            // SAFETY: the length was just checked.
+            vectors[at] = unsafe { self.read(from.as_ptr().add(at * Self::LANES)) };
+        }
+        vectors
+    }
+
     /// Stores as many lanes as `to` has room for.
     #[inline(always)]
     fn store(self, to: &mut [f32], vector: Self::Vector) {
@@ -180,16 +240,16 @@ pub(crate) trait Simd: Copy + Send + Sync {
     }
 }
 
-/// Implements `Simd` methods that are one expression of intrinsics.
+/// Implements methods that take vectors of one type, and are one expression of intrinsics.
 #[cfg(target_arch = "x86_64")]
 macro_rules! intrinsics {
-    ($($name:ident($($argument:ident),*) -> $output:ty = $body:expr;)*) => {$(
+    ($vector:ty; $($name:ident($($argument:ident),*) -> $output:ty = $body:expr;)*) => {$(
         #[inline(always)]
-        fn $name(self, $($argument: Self::Vector),*) -> $output {
+        fn $name(self, $($argument: $vector),*) -> $output {
             // SAFETY: `self` exists only if the processor has these instructions.
             unsafe { $body }
         }
     )*};
 }
 #[cfg(target_arch = "x86_64")]
-use intrinsics;
+pub(crate) use intrinsics;

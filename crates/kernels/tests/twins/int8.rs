@@ -2,7 +2,7 @@
 
 use lcembed_kernels::{Epilogue, Function, Int8Matrix, Isa, Matrix, MatrixMut, Split, Vnni};
 
-use crate::{assert_close, bits, noise, on_three_threads};
+use crate::{assert_close, bits, dot, noise, on_three_threads};
 
 #[test]
 fn integer_kernels_are_offered_exactly_where_the_processor_has_them() {
@@ -26,10 +26,6 @@ fn rounded(values: &[f32], width: usize) -> Vec<f64> {
             .collect::<Vec<_>>()
     };
     values.chunks(width).flat_map(row).collect()
-}
-
-pub fn dot<T: Copy + Into<f64>>(a: &[T], b: &[T]) -> f64 {
-    a.iter().zip(b).map(|(&a, &b)| a.into() * b.into()).sum()
 }
 
 #[test]

@@ -1,39 +1,16 @@
 //! Every kernel, on every instruction set of this processor, against a naive float64 twin.
 
 mod attention;
+#[cfg(target_arch = "x86_64")]
+mod distances;
 mod int8;
 mod products;
 mod rows;
 #[cfg(target_arch = "x86_64")]
 mod screen;
+mod support;
 
-/// Values spread over `-reach..reach`, the same for the same seed.
-fn noise(seed: u32, len: usize, reach: f32) -> Vec<f32> {
-    let mut state = seed.wrapping_mul(2_654_435_761) | 1;
-    let mut next = || {
-        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        ((state >> 8) as f32 / (1 << 23) as f32 - 1.0) * reach
-    };
-    (0..len).map(|_| next()).collect()
-}
-
-/// The tolerance is absolute below 1 and relative above.
-#[track_caller]
-fn assert_close(found: &[f32], expected: &[f64], tolerance: f64, case: impl std::fmt::Debug) {
-    assert_eq!(found.len(), expected.len(), "{case:?}");
-    for (index, (&found, &expected)) in found.iter().zip(expected).enumerate() {
-        let error = (f64::from(found) - expected).abs() / expected.abs().max(1.0);
-        assert!(error <= tolerance, "{case:?}: entry {index} is {found}, not {expected}");
-    }
-}
-
-fn bits(values: &[f32]) -> Vec<u32> {
-    values.iter().map(|value| value.to_bits()).collect()
-}
-
-fn on_three_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap().install(work)
-}
+use support::{assert_close, bits, dot, noise, on_three_threads};
 
 fn naive_softmax(scores: &[f64]) -> Vec<f64> {
     let largest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);

@@ -1,9 +1,8 @@
 //! The integer screen before a ReLU, on each instruction set that has one.
 
-use lcembed_kernels::{Isa, Matrix, MatrixMut, Order, PackedMatrix, ScreenedMatrix, Split};
+use lcembed_kernels::{Isa, Matrix, MatrixMut, Order, PackedMatrix, ScreenedMatrix, SecondLayer, Split};
 
-use crate::int8::dot;
-use crate::{assert_close, bits, noise, on_three_threads};
+use crate::{assert_close, bits, dot, noise, on_three_threads};
 
 fn screening() -> Vec<Isa> {
     let all: Vec<Isa> = Isa::available().filter(|isa| isa.name() == "avx2" || isa.vnni().is_some()).collect();
@@ -17,8 +16,8 @@ fn screened_units(isa: Isa, weights: &[f32], input: &[f32], width: usize, split:
     let identity: Vec<f32> = (0..units * units).map(|at| f32::from(at / units == at % units)).collect();
     let down = PackedMatrix::new(isa, Matrix::new(&identity, units), Order::InputMajor, None);
     let mut output = vec![0.0; input.len() / width * units];
-    let up = ScreenedMatrix::new(isa, Matrix::new(weights, width)).unwrap();
-    up.add_block(&down, Matrix::new(input, width), MatrixMut::new(&mut output, units), split);
+    let up = ScreenedMatrix::new(isa, None, Matrix::new(weights, width)).unwrap();
+    up.add_block(SecondLayer::Float32(&down), Matrix::new(input, width), MatrixMut::new(&mut output, units), split);
     output
 }
 

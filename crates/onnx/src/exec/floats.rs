@@ -4,6 +4,7 @@ use burn::backend::ops::{ActivationOps, BoolTensorOps, FloatTensorOps, IntTensor
 use burn::backend::{
     BoolDType, Dispatch, DispatchDevice, DispatchTensor, FloatDType, Slice, TensorData, TensorMetadata,
 };
+use lcembed_backend::gpu::kernels::Kernels;
 
 use super::data::{Data, burn_shape};
 use super::strided::{self, View};
@@ -17,14 +18,19 @@ type Tensor = DispatchTensor;
 pub struct Target {
     pub device: DispatchDevice,
     mask: BoolDType,
+    /// Set for a GPU.
+    kernels: Option<&'static dyn Kernels>,
 }
 
 impl Target {
-    pub fn new(device: &burn::tensor::Device) -> Self {
-        Self { device: device.as_dispatch().clone(), mask: device.settings().bool_dtype }
+    pub fn new(device: &burn::tensor::Device, kernels: Option<&'static dyn Kernels>) -> Self {
+        Self { device: device.as_dispatch().clone(), mask: device.settings().bool_dtype, kernels }
     }
 
     pub fn compute(&self, step: &Step, operands: Vec<Data>) -> Result<Tensor> {
+        if let (Primitive::Tuned(kernel), Some(kernels)) = (&step.primitive, self.kernels) {
+            return Ok(super::gpu::compute(kernels, kernel, step, operands));
+        }
         let mut operands = operands.into_iter();
         let mut next = || operands.next().expect("the planner supplies every operand");
         let x = next().into_float();

@@ -3,6 +3,7 @@
 mod buffers;
 mod data;
 mod floats;
+mod gpu;
 mod integers;
 mod replay;
 mod run;
@@ -13,6 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use burn::backend::{DispatchDevice, TensorMetadata};
 use lcembed_backend::Backend;
+use lcembed_backend::gpu::Gpu;
 use lcembed_kernels::Isa;
 
 use buffers::{Buffer, Pool};
@@ -45,7 +47,8 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(backend: Backend, limits: Limits, profiled: bool) -> Self {
-        let (device, host) = (Target::new(backend.burn()), Target::new(&burn::tensor::Device::flex()));
+        let device = Target::new(backend.burn(), backend.gpu().map(Gpu::kernels));
+        let host = Target::new(&burn::tensor::Device::flex(), None);
         Self { isa: backend.isa(), backend, limits, profiled, device, host, pools: Mutex::default() }
     }
 

@@ -128,25 +128,25 @@ impl Replay<'_, '_> {
     }
 
     fn on_gpu(&self, stage: &Stage, key: &[usize]) -> Result<Vec<Vec<f32>>> {
-        let mut fault = None;
-        let outputs = self.program.gpu().install(|queue| {
-            loop {
-                let uploads = self.uploads(stage)?;
-                let mut body = |inputs| {
-                    self.compute(stage, inputs).map_err(|cause| {
-                        fault = Some(cause);
-                        GpuError::Failed("a step was refused".into())
-                    })
-                };
-                let outputs = queue.launch((self.program, key), uploads, &mut body).and_then(|sent| queue.wait(sent));
-                let Err(error) = outputs else { return outputs.map_err(failure) };
-                // The caller chose the shapes, so only graphs can make room.
-                if !(queue.release() && error == GpuError::OutOfMemory) {
-                    return Err(fault.take().unwrap_or_else(|| failure(error)));
-                }
+        let (gpu, mut fault) = (self.program.gpu(), None);
+        loop {
+            let uploads = self.uploads(stage)?;
+            let mut body = |inputs| {
+                self.compute(stage, inputs).map_err(|cause| {
+                    fault = Some(cause);
+                    GpuError::Failed("a step was refused".into())
+                })
+            };
+            let sent = gpu.install(|queue| queue.launch((self.program, key), uploads, &mut body)).flatten();
+            let error = match sent.and_then(|sent| gpu.wait(sent)) {
+                Ok(outputs) => return Ok(outputs),
+                Err(error) => error,
+            };
+            // The caller chose the shapes, so only graphs can make room.
+            if !(gpu.install(|queue| queue.release()).map_err(failure)? && error == GpuError::OutOfMemory) {
+                return Err(fault.unwrap_or_else(|| failure(error)));
             }
-        });
-        outputs.map_err(failure)?
+        }
     }
 
     fn compute(&self, stage: &Stage, uploads: Vec<DispatchTensor>) -> Result<Vec<DispatchTensor>> {

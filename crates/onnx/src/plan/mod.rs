@@ -13,7 +13,9 @@ mod value;
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
+use lcembed_backend::Bodies;
 use lcembed_backend::gpu::Program;
+use lcembed_backend::gpu::kernels::allows_tf32;
 
 pub use builder::Builder;
 pub use cache::PlanCache;
@@ -86,7 +88,7 @@ impl Plan {
         Ok(Self { steps, values, deferred, iterations, differentiable, program: OnceLock::new(), bytes: 0 })
     }
 
-    /// Fuses steps for the tuned kernels, and drops what no output needs.
+    /// Fuses steps for the device's own kernels, and drops what no output needs.
     pub fn optimise(mut self, graph: &Graph, engine: &Engine) -> Result<Self> {
         let late_inputs = self.deferred.iter().flat_map(|deferred| graph.nodes[deferred.node].inputs.iter().flatten());
         let kept: HashSet<usize> = late_inputs.chain(&graph.outputs).copied().collect();
@@ -96,8 +98,13 @@ impl Plan {
         self.drop_unused_steps();
         // Counted now, since fusion hides computed weights in their packed form.
         self.bytes = self.own_bytes();
-        if let Some(isa) = engine.isa.filter(|_| !self.differentiable) {
-            fuse::fuse(&mut self, isa)?;
+        let has_kernels = match engine.backend.bodies() {
+            Bodies::Plain => false,
+            Bodies::Tuned(_) => true,
+            Bodies::Gpu(_) => !allows_tf32(),
+        };
+        if has_kernels && !self.differentiable {
+            fuse::fuse(&mut self, engine.isa)?;
             self.drop_unused_steps();
         }
         engine.limits.check_bytes(self.peak_bytes())?;

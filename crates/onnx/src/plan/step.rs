@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lcembed_backend::gpu::kernels::Activation;
 use lcembed_kernels::{Function, NormKind, PackedMatrix};
 
 use super::{Placement, Value};
@@ -110,7 +111,7 @@ pub enum Primitive {
     Tuned(Tuned),
 }
 
-/// Work for the kernels of the `cpu` device.
+/// Work for the kernels of the `cpu` device or of a GPU.
 #[derive(Clone)]
 pub enum Tuned {
     Function(Function),
@@ -119,6 +120,11 @@ pub enum Tuned {
         weights: Arc<PackedMatrix>,
         activation: Option<Function>,
         sparse: bool,
+    },
+    /// The same on a GPU: rows and weights, then the bias if there is one, then the residual if there is one.
+    Product {
+        activation: Option<Activation>,
+        has_bias: bool,
     },
     Norm {
         kind: NormKind,
@@ -165,6 +171,7 @@ impl Step {
         Some(match tuned {
             Tuned::Function(_) => "Gelu (fused)",
             Tuned::Linear { .. } => "MatMul (packed, fused)",
+            Tuned::Product { .. } => "MatMul (fused)",
             Tuned::Norm { .. } => "Normalization (fused)",
             Tuned::Attention { .. } => "Attention (fused)",
         })

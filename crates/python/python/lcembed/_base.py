@@ -52,7 +52,8 @@ class EmbeddingSession(Versioned, ABC):
         reduction_kwargs: `{"rng": seed}` for `random-subsample`.
         device: `auto`, `cpu`, `flex`, `ndarray`, `wgpu` or `cuda[:N]`.
         threads: The most threads to keep busy; by default all cores that the process may use.
-        precision: `float32`, or `int8`, which needs AVX-512 VNNI and does not give the published model's numbers.
+        precision: `float32`; `int16`, which is faster, within about 1e-3 of it, and needs AVX2; or `int8`, which is
+            rough and needs AVX-512 VNNI.
         check: False embeds whatever it is given, as `light_curve.embed` does. A call can override it.
         ort_session_kwargs: ONNX Runtime's providers, thread counts and log severity, mapped to the above.
     """

@@ -35,10 +35,10 @@ pub fn run(Arguments { inputs, path, spec, profile }: Arguments) -> crate::Outco
     if profile.is_some() {
         profile::start();
     }
-    let finding = profile::span("stage", "find");
-    let catalog = Catalog::find(&inputs)?;
-    drop(finding);
     let cancel = Arc::new(AtomicBool::new(false));
+    let finding = profile::span("stage", "find");
+    let catalog = Catalog::find_cancellable(&inputs, cancel.clone())?;
+    drop(finding);
     let _signals = signals::watch(cancel.clone())?;
     if let Some(trace) = &profile {
         check_trace_path(trace, &spec, &catalog, &output)?;

@@ -34,7 +34,8 @@ pub struct Arguments {
 pub(super) fn run(arguments: &Arguments, session: Session<'_>) -> Result<Report, Failure> {
     let path = &arguments.output;
     protect(session.path, path)?;
-    let catalog = (!arguments.curves.is_empty()).then(|| Catalog::find(&arguments.curves)).transpose()?;
+    let find = || Catalog::find_cancellable(&arguments.curves, session.cancel.clone());
+    let catalog = (!arguments.curves.is_empty()).then(find).transpose()?;
     catalog.iter().try_for_each(|catalog| catalog.protect(path))?;
     let mut file = PendingFile::create(path)?;
 

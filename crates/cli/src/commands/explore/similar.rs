@@ -79,7 +79,7 @@ fn read_query(path: &Path, changes: &Embedding, session: &Session<'_>) -> Result
         return Source::open(path).map_err(|_| session.table.no_recipe().into());
     }
     let job = Job::new(curves::job_spec(session, json!(changes))?).cancelled_by(session.cancel.clone());
-    let catalog = Catalog::find(&[path.as_os_str().to_owned()])?;
+    let catalog = Catalog::find_cancellable(&[path], session.cancel.clone())?;
     let summary = job.run(&catalog, &Output::Memory, &|done| (session.control.progress)(done.fraction, "embedding"));
     let summary = summary.map_err(curves::reworded)?;
     summary.lines().iter().for_each(|line| log::info!("{line}"));

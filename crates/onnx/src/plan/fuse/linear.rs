@@ -1,5 +1,6 @@
 //! Products with constant weights, which take in the bias, and then the activation or the residual, that follow.
 
+use lcembed_backend::gpu::kernels::Activation;
 use lcembed_kernels::{Function, Isa, Order};
 
 use super::{either_order, per_column, replace};
@@ -7,7 +8,7 @@ use crate::error::Result;
 use crate::exec::tuned_function;
 use crate::plan::{Binary, Placement, Plan, Primitive, Step, Tuned, Unary};
 
-pub fn fuse(plan: &mut Plan, isa: Isa) -> Result<()> {
+pub fn fuse(plan: &mut Plan, isa: Option<Isa>) -> Result<()> {
     plan.drop_unused_steps();
     let readers = plan.all_readers();
     let mut sole_reader = vec![None; plan.steps.len()];
@@ -30,9 +31,13 @@ pub fn fuse(plan: &mut Plan, isa: Isa) -> Result<()> {
         };
 
         let (mut last, mut operands) = (index, vec![rows.clone()]);
-        let bias = next(last).and_then(|next| Some((next, per_column(&steps[next], added(next, last)?, width)?)));
-        last = bias.as_ref().map_or(last, |(next, _)| *next);
-        let activation = next(last).and_then(|next| Some((next, activation_of(&steps[next])?)));
+        let bias = next(last).and_then(|next| {
+            let bias = added(next, last)?;
+            Some((next, bias, per_column(&steps[next], bias, width)?))
+        });
+        last = bias.as_ref().map_or(last, |(next, ..)| *next);
+        let is_known = |function: &Function| isa.is_some() || Activation::of(*function).is_some();
+        let activation = next(last).and_then(|next| Some((next, activation_of(&steps[next]).filter(is_known)?)));
         let residual = next(last).and_then(|next| Some((next, added(next, last)?)));
         if let Some((next, _)) = activation {
             last = next;
@@ -41,11 +46,18 @@ pub fn fuse(plan: &mut Plan, isa: Isa) -> Result<()> {
             operands.push(residual.clone());
         }
 
-        let bias = bias.as_ref().map(|(_, bias)| &bias[..]);
-        let weights = weights.packed(isa, [depth, width], Order::InputMajor, bias)?;
-        let sparse = activation.is_none() && rows.step().is_some_and(|source| ends_in_relu(&steps[source]));
-        let (linear, node) =
-            (Tuned::Linear { weights, activation: activation.map(|found| found.1), sparse }, product.node);
+        let activation = activation.map(|(_, function)| function);
+        let linear = if let Some(isa) = isa {
+            let bias = bias.as_ref().map(|(.., values)| &values[..]);
+            let weights = weights.packed(isa, [depth, width], Order::InputMajor, bias)?;
+            let sparse = activation.is_none() && rows.step().is_some_and(|source| ends_in_relu(&steps[source]));
+            Tuned::Linear { weights, activation, sparse }
+        } else {
+            let bias = bias.map(|(_, bias, _)| bias);
+            operands.splice(1..1, [matrix].into_iter().chain(bias).cloned());
+            Tuned::Product { activation: activation.and_then(Activation::of), has_bias: bias.is_some() }
+        };
+        let node = product.node;
         replace(&mut plan.steps[last], (linear, operands));
         plan.steps[last].node = node;
     }

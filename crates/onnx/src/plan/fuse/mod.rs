@@ -8,6 +8,7 @@ mod norm;
 
 use std::sync::Arc;
 
+use lcembed_backend::gpu::kernels::WIDEST_HEAD;
 use lcembed_kernels::Isa;
 
 use super::{Binary, Placement, Plan, Primitive, Step, Tuned, Unary, Value};
@@ -16,18 +17,30 @@ use crate::error::Result;
 /// A kernel and its operands.
 type Match = (Tuned, Vec<Value>);
 
-pub fn fuse(plan: &mut Plan, isa: Isa) -> Result<()> {
+/// `isa` is that of the `cpu` device. Without one, the kernels are a GPU's.
+pub fn fuse(plan: &mut Plan, isa: Option<Isa>) -> Result<()> {
     // From the end, so that the longest match is found first.
     for index in (0..plan.steps.len()).rev() {
         let (steps, step) = (Steps(&plan.steps), &plan.steps[index]);
         if step.placement == Placement::Device
             && let Some(found) =
                 norm::find(steps, step).or_else(|| gelu::find(steps, step)).or_else(|| attention::find(steps, step))
+            && (isa.is_some() || suits_a_gpu(&found))
         {
             replace(&mut plan.steps[index], found);
         }
     }
     linear::fuse(plan, isa)
+}
+
+fn suits_a_gpu((kernel, operands): &Match) -> bool {
+    let is_narrow = |heads: &Value| heads.shape.last().is_some_and(|&width| width <= WIDEST_HEAD);
+    match kernel {
+        Tuned::Attention { .. } => is_narrow(&operands[0]) && is_narrow(&operands[2]),
+        Tuned::Function(_) => true,
+        // A norm's gain is held on the host.
+        _ => false,
+    }
 }
 
 fn replace(step: &mut Step, (kernel, operands): Match) {

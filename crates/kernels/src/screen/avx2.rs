@@ -4,25 +4,24 @@
 //! lane takes half the inputs of a run, and both sides are scaled so that the product of their norms over those inputs
 //! fits. By Cauchy and Schwarz the finished sum then does too, however often it wraps on the way.
 
+pub(super) mod distances;
+
 use std::arch::x86_64::*;
 
-use super::candidates::Passed;
-use super::screen::Margins;
-use super::{Int8Rows, PANEL, QUAD, Quantisation};
+use super::{Margins, Passed};
+use crate::avx2_tile::{ROWS as TILE_ROWS, VECTORS, add_quads};
 use crate::buffer::Aligned;
+use crate::int8::{Int8Rows, PANEL, QUAD, Quantisation};
 use crate::matrix::Matrix;
-use crate::microkernel::{Prefetch, TILE_ROWS};
 use crate::simd::Simd;
 use crate::simd::avx2::Avx2;
+use crate::tile::Prefetch;
 
 const LANES: usize = Avx2::LANES;
-const VECTORS: usize = 2;
 /// The units whose sums share the registers.
 const STRIP: usize = VECTORS * LANES;
 /// The inputs after which sums move on to 32 bits.
 const RUN: usize = 128;
-/// Quads per pass of the inner loop. Rows of bytes are padded to four.
-const UNROLL: usize = 2;
 
 fn strip_len(quads: usize) -> usize {
     (quads + quads.div_ceil(RUN / QUAD)) * STRIP
@@ -47,7 +46,7 @@ impl Grid {
 }
 
 /// Weights rounded for 16-bit sums.
-pub(super) struct Int16Sums {
+pub(super) struct ShortSums {
     simd: Avx2,
     /// Strip after strip, and run after run: a row of sums that cancel the inputs' zero, then a row for every four
     /// inputs. A row has four bytes per unit.
@@ -55,30 +54,28 @@ pub(super) struct Int16Sums {
     scales: Vec<f32>,
 }
 
-impl Int16Sums {
+impl ShortSums {
     /// `weights` are `[units, inputs]`, in whole strips.
     pub(super) fn new(simd: Avx2, weights: Matrix<'_>) -> (Self, Vec<Quantisation>) {
-        let strip_len = strip_len(Int8Rows::stride(weights.columns));
-        let (mut bytes, mut quantisations) = (Aligned::zeros(weights.rows / STRIP * strip_len), Vec::new());
-        for (index, strip) in bytes.chunks_exact_mut(strip_len).enumerate() {
-            let rows = weights.part(index * STRIP..(index + 1) * STRIP, 0..weights.columns);
-            let rounded = WEIGHTS.quantise(simd, rows);
-            for (unit, row) in rounded.each().enumerate() {
-                let entries =
-                    row.chunks(RUN / QUAD).flat_map(|run| [start_of(run)].into_iter().chain(run.iter().copied()));
-                strip[unit..].iter_mut().step_by(STRIP).zip(entries).for_each(|(to, entry)| *to = entry);
-            }
-            quantisations.extend(rounded.quantisations);
+        let rounded = WEIGHTS.quantise(simd, weights);
+        (Self::of_rounded(simd, &rounded), rounded.quantisations)
+    }
+
+    fn of_rounded(simd: Avx2, weights: &Int8Rows) -> Self {
+        let strip_len = strip_len(weights.stride);
+        let mut bytes = Aligned::zeros(weights.quantisations.len() / STRIP * strip_len);
+        for (unit, row) in weights.each().enumerate() {
+            let entries = row.chunks(RUN / QUAD).flat_map(|run| [start_of(run)].into_iter().chain(run.iter().copied()));
+            let places = bytes[unit / STRIP * strip_len + unit % STRIP..].iter_mut().step_by(STRIP);
+            places.zip(entries).for_each(|(to, entry)| *to = entry);
         }
-        let scales = quantisations.iter().map(|quantisation| quantisation.scale).collect();
-        (Self { simd, bytes, scales }, quantisations)
+        Self { simd, bytes, scales: weights.quantisations.iter().map(|quantisation| quantisation.scale).collect() }
     }
 
     pub(super) fn quantise(&self, rows: Matrix<'_>) -> Int8Rows {
         INPUTS.quantise(self.simd, rows)
     }
 
-    /// Marks in `passed`, for each row, the units of a panel that are not certainly negative.
     pub(super) fn screen_panel(
         &self,
         margins: &Margins,
@@ -137,14 +134,7 @@ fn quantise_row(simd: Avx2, grid: &Grid, row: &[f32], bytes: &mut [f32]) -> Quan
     Quantisation { scale, size: simd.sum_lanes(all_squares).sqrt(), change: simd.sum_lanes(changes).sqrt() }
 }
 
-#[target_feature(enable = "avx2,fma")]
-#[inline]
-fn load_strip(simd: Avx2, from: &[f32]) -> [__m256; VECTORS] {
-    let from = &from[..STRIP];
-    [simd.load(from), simd.load(&from[LANES..])]
-}
-
-/// The integer products of a strip with six rows.
+/// The integer products of a strip with a tile's rows.
 #[target_feature(enable = "avx2,fma")]
 #[inline]
 fn multiply_tile(
@@ -155,29 +145,13 @@ fn multiply_tile(
 ) -> [[__m256i; VECTORS]; TILE_ROWS] {
     assert!(left.rows == TILE_ROWS && strip.len() == strip_len(left.columns));
     let mut totals = [[_mm256_setzero_si256(); VECTORS]; TILE_ROWS];
-    let mut quads = left.data.as_ptr().cast::<i32>();
-    for run in strip.chunks((RUN / QUAD + 1) * STRIP) {
+    for (index, run) in strip.chunks((RUN / QUAD + 1) * STRIP).enumerate() {
         let (starts, run) = run.split_at(STRIP);
-        let [first, second] = load_strip(simd, starts);
-        let mut sums = [[_mm256_castps_si256(first), _mm256_castps_si256(second)]; TILE_ROWS];
-        for weights in run.chunks_exact(UNROLL * STRIP) {
-            for step in 0..UNROLL {
-                let weights = load_strip(simd, &weights[step * STRIP..]);
-                for row in 0..TILE_ROWS {
-                    // SAFETY: as asserted, the strip has as many quads as each row.
-                    let inputs = _mm256_set1_epi32(unsafe { quads.add(row * left.stride + step).read() });
-                    for at in 0..VECTORS {
-                        let pairs = _mm256_maddubs_epi16(inputs, _mm256_castps_si256(weights[at]));
-                        sums[row][at] = _mm256_add_epi16(sums[row][at], pairs);
-                    }
-                }
-            }
-            quads = quads.wrapping_add(UNROLL);
-            prefetch.step(simd);
-        }
+        let quads = index * RUN / QUAD..index * RUN / QUAD + run.len() / STRIP;
+        let sums = add_quads([simd.load_vectors(starts); TILE_ROWS], left.columns(quads), run, prefetch);
         for row in 0..TILE_ROWS {
             for at in 0..VECTORS {
-                let widened = _mm256_madd_epi16(sums[row][at], _mm256_set1_epi16(1));
+                let widened = _mm256_madd_epi16(_mm256_castps_si256(sums[row][at]), _mm256_set1_epi16(1));
                 totals[row][at] = _mm256_add_epi32(totals[row][at], widened);
             }
         }
@@ -187,7 +161,7 @@ fn multiply_tile(
 
 #[target_feature(enable = "avx2,fma")]
 fn screen_panel(
-    matrix: &Int16Sums,
+    matrix: &ShortSums,
     margins: &Margins,
     rows: &Int8Rows,
     first_unit: usize,
@@ -195,13 +169,13 @@ fn screen_panel(
     passed: &mut [Passed],
 ) {
     let (simd, bytes, length) = (matrix.simd, Matrix::new(&rows.bytes, rows.stride), strip_len(rows.stride));
-    let mut prefetch = Prefetch::over(upcoming, rows.bytes.len() * (PANEL / STRIP) / (TILE_ROWS * UNROLL));
+    let mut prefetch = Prefetch::over(upcoming, rows.bytes.len() * (PANEL / STRIP) / (TILE_ROWS * Avx2::UNROLL));
     for index in 0..PANEL / STRIP {
         let unit = first_unit + index * STRIP;
         let strip = &matrix.bytes[unit / STRIP * length..][..length];
-        let scales = load_strip(simd, &matrix.scales[unit..]);
-        let (by_change, by_size) =
-            (load_strip(simd, &margins.by_change[unit..]), load_strip(simd, &margins.by_size[unit..]));
+        let scales = simd.load_vectors::<VECTORS>(&matrix.scales[unit..]);
+        let by_change = simd.load_vectors::<VECTORS>(&margins.by_change[unit..]);
+        let by_size = simd.load_vectors::<VECTORS>(&margins.by_size[unit..]);
         for (tile, (quantisations, passed)) in
             rows.quantisations.chunks(TILE_ROWS).zip(passed.chunks_mut(TILE_ROWS)).enumerate()
         {

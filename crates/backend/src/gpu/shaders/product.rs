@@ -1,0 +1,259 @@
+//! The product. A block computes 128 x 128 results, and each of its threads 8 rows of four quads.
+//!
+//! The depth is taken 8 at a time through shared memory, which has two stages: while threads compute from one, the
+//! next step is on its way from global memory. A norm's scale is one number for each row, so it waits until the end.
+
+use std::f32::consts::FRAC_1_SQRT_2;
+
+use burn_cubecl::cubecl;
+use cubecl::prelude::*;
+
+use super::quads::{Line, Quad, Rows, read, read_or, row_of, total, write};
+use crate::gpu::kernels::{Activation, TILE};
+
+/// As many as the tile has rows.
+pub const THREADS: usize = TILE;
+const STEP: usize = 8;
+const THREAD_ROWS: usize = 8;
+const THREAD_QUADS: usize = 4;
+const SUMS: usize = THREAD_ROWS * THREAD_QUADS;
+const TILE_QUADS: usize = TILE / 4;
+/// The threads across a tile. They take its quads in turn, so that neighbouring threads read neighbouring quads.
+const ACROSS: usize = TILE_QUADS / THREAD_QUADS;
+/// The quads of one operand in a step. Each thread fetches two.
+const STAGE: usize = TILE_QUADS * STEP;
+/// Beyond this a tanh is 1 in float32, and some drivers' own overflows.
+const TANH_LIMIT: f32 = 15.0;
+const SQRT_2_OVER_PI: f32 = 0.797_884_6;
+
+/// What is done around the product. Each combination is compiled apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fused {
+    pub centres: bool,
+    pub scales: bool,
+    pub activation: Option<Activation>,
+    pub gated: bool,
+}
+
+impl Fused {
+    /// The columns of results in a tile. With gates, the tile's second half holds those of its first.
+    pub fn columns(self) -> usize {
+        if self.gated { TILE / 2 } else { TILE }
+    }
+}
+
+#[cube(launch_unchecked)]
+pub fn product<L: Size, R: Size, O: Size>(
+    left: &Tensor<Vector<f32, L>>,
+    right: &Tensor<Vector<f32, R>>,
+    bias: ComptimeOption<&Tensor<Vector<f32, O>>>,
+    residual: ComptimeOption<&Tensor<Vector<f32, O>>>,
+    in_use: ComptimeOption<&Tensor<f32>>,
+    output: &mut Tensor<Vector<f32, O>>,
+    epsilon: f32,
+    #[comptime] fused: Fused,
+) {
+    let rows = output.shape(1);
+    let columns = output.shape(2);
+    let depth = left.shape(2);
+    let span = comptime![fused.columns()];
+    let across = columns.div_ceil(span);
+    let down = rows.div_ceil(TILE);
+    let batch = CUBE_POS / across / down;
+    let top = CUBE_POS / across % down * TILE;
+    if batch >= output.shape(0) || !is_wanted(in_use, top, rows) {
+        terminate!();
+    }
+
+    let thread = UNIT_POS as usize;
+    let first_column = CUBE_POS % across * span;
+    let own_row = thread / ACROSS * THREAD_ROWS;
+    let own_column = first_column + thread % ACROSS * 4;
+    let computes = is_wanted(in_use, top + own_row, rows) && own_column < columns;
+
+    // A thread fetches from one row of the left, and from one quad of columns of the right.
+    let left_line = row_of::<L>(left, batch, min(top + thread, rows - 1), depth);
+    let tile_column = thread % TILE_QUADS * 4;
+    let step = right.stride(2);
+    let start = batch * right.stride(0) + tile_column / span * columns * step;
+    let right_rows = Rows { first: Line { start, step, count: columns }, stride: right.stride(1), count: depth };
+    let right_row = thread / TILE_QUADS;
+    let right_at = first_column + tile_column % span;
+
+    let mut mean = 0.0f32;
+    if comptime![fused.centres] {
+        let mut sum = Quad::new(0.0f32);
+        for quad in 0..depth.div_ceil(4) {
+            sum += read::<L>(left, &left_line, 4 * quad);
+        }
+        mean = total(sum) / f32::cast_from(depth);
+    }
+
+    let mut left_stages = Shared::<[Quad]>::new_slice(comptime![2 * STAGE]);
+    let mut right_stages = Shared::<[Quad]>::new_slice(comptime![2 * STAGE]);
+    let mut sums = Array::<Quad>::new(SUMS);
+    let mut squares = Quad::new(0.0f32);
+    let steps = depth.div_ceil(STEP);
+    // Each turn fetches a step, and computes the one before it while the fetch is under way.
+    for turn in 0..steps + 1 {
+        let mut lefts = Array::<Quad>::new(2usize);
+        let mut rights = Array::<Quad>::new(2usize);
+        #[unroll]
+        for half in 0..2usize {
+            let at = turn * STEP + 4 * half;
+            lefts[half] = read_or::<L>(left, &left_line, at, mean);
+            rights[half] = read::<R>(right, &right_rows.line(at + right_row), right_at);
+        }
+        if computes && turn > 0 {
+            let stage = (turn - 1) % 2 * STAGE;
+            accumulate(&mut sums, &left_stages, stage + own_row, &right_stages, stage + thread % ACROSS);
+        }
+        #[unroll]
+        for half in 0..2usize {
+            let centred = lefts[half] - Quad::new(mean);
+            if comptime![fused.scales] {
+                squares = fma(centred, centred, squares);
+            }
+            let at = turn % 2 * STAGE + half * THREADS + thread;
+            left_stages[at] = centred;
+            right_stages[at] = rights[half];
+        }
+        sync_cube();
+    }
+
+    let mut scales = Shared::<[f32]>::new_slice(TILE);
+    if comptime![fused.scales] {
+        scales[thread] = 1.0f32 / (total(squares) / f32::cast_from(depth) + epsilon).sqrt();
+        sync_cube();
+    }
+    if computes {
+        let biases = read_biases::<O>(bias, own_column, columns, span);
+        for row in own_row..min(own_row + THREAD_ROWS, rows - top) {
+            let mut scale = 1.0f32;
+            if comptime![fused.scales] {
+                scale = scales[row];
+            }
+            let mut results = Array::<Quad>::new(THREAD_QUADS);
+            #[unroll]
+            for quad in 0..THREAD_QUADS {
+                results[quad] = sums[quad] * Quad::new(scale) + biases[quad];
+            }
+            finish_row::<O>(&results, residual, output, batch, top + row, own_column, fused);
+            // Registers have no index that can vary, so the next row moves to the front.
+            #[unroll]
+            for quad in THREAD_QUADS..SUMS {
+                sums[quad - THREAD_QUADS] = sums[quad];
+            }
+        }
+    }
+}
+
+#[cube]
+fn is_wanted(in_use: ComptimeOption<&Tensor<f32>>, row: usize, rows: usize) -> bool {
+    let mut wanted = row < rows;
+    #[comptime]
+    if let ComptimeOption::Some(in_use) = in_use {
+        wanted = wanted && in_use[min(row, rows - 1) * in_use.stride(0)] != 0.0f32;
+    }
+    wanted
+}
+
+/// Adds one step. `left` has a quad for each row of the tile, and then another. `right` has the tile's columns for each
+/// place in the depth.
+#[cube]
+fn accumulate(sums: &mut Array<Quad>, left: &Shared<[Quad]>, left_at: usize, right: &Shared<[Quad]>, right_at: usize) {
+    for half in 0..2usize {
+        let mut factors = Array::<Quad>::new(THREAD_ROWS);
+        #[unroll]
+        for row in 0..THREAD_ROWS {
+            factors[row] = left[left_at + half * TILE + row];
+        }
+        #[unroll]
+        for lane in 0..4usize {
+            #[unroll]
+            for quad in 0..THREAD_QUADS {
+                let weights = right[right_at + half * 4 * TILE_QUADS + comptime![lane * TILE_QUADS + quad * ACROSS]];
+                #[unroll]
+                for row in 0..THREAD_ROWS {
+                    let sum = comptime![row * THREAD_QUADS + quad];
+                    sums[sum] = fma(Quad::new(factors[row].extract(lane)), weights, sums[sum]);
+                }
+            }
+        }
+    }
+}
+
+/// One for each of a thread's quads. Those past the tile's `span` are gates.
+#[cube]
+fn read_biases<O: Size>(
+    bias: ComptimeOption<&Tensor<Vector<f32, O>>>,
+    column: usize,
+    columns: usize,
+    #[comptime] span: usize,
+) -> Array<Quad> {
+    let mut biases = Array::<Quad>::new(THREAD_QUADS);
+    #[comptime]
+    if let ComptimeOption::Some(bias) = bias {
+        let step = bias.stride(2);
+        #[unroll]
+        for quad in 0..THREAD_QUADS {
+            let offset = comptime![4 * ACROSS * quad];
+            let line = Line { start: columns * step * comptime![offset / span], step, count: columns };
+            biases[quad] = read::<O>(bias, &line, column + comptime![offset % span]);
+        }
+    }
+    biases
+}
+
+#[cube]
+fn finish_row<O: Size>(
+    results: &Array<Quad>,
+    residual: ComptimeOption<&Tensor<Vector<f32, O>>>,
+    output: &mut Tensor<Vector<f32, O>>,
+    batch: usize,
+    row: usize,
+    column: usize,
+    #[comptime] fused: Fused,
+) {
+    let line = row_of::<O>(&*output, batch, row, output.shape(2));
+    let quads = comptime![fused.columns() / (4 * ACROSS)];
+    #[unroll]
+    for quad in 0..quads {
+        let at = column + comptime![4 * ACROSS * quad];
+        let mut result = activate(results[quad], fused.activation);
+        if comptime![fused.gated] {
+            result *= results[quad + quads];
+        }
+        #[comptime]
+        if let ComptimeOption::Some(residual) = residual {
+            result += read::<O>(residual, &row_of::<O>(residual, batch, row, line.count), at);
+        }
+        write::<O>(output, &line, at, result);
+    }
+}
+
+/// Comparisons are used in place of `max` and `clamp`, which would hide a NaN.
+#[cube]
+fn activate(x: Quad, #[comptime] activation: Option<Activation>) -> Quad {
+    let zero = Quad::new(0.0f32);
+    let half = Quad::new(0.5f32);
+    let one = Quad::new(1.0f32);
+    match comptime![activation] {
+        None => x,
+        Some(Activation::Relu) => select_many(x.less_than(&zero), zero, x),
+        Some(Activation::Tanh) => bounded_tanh(x),
+        Some(Activation::Sigmoid) => one / (one + (zero - x).exp()),
+        Some(Activation::Gelu) => half * x * (one + Quad::erf(x * Quad::new(FRAC_1_SQRT_2))),
+        Some(Activation::GeluTanh) => {
+            let cubic = x + Quad::new(0.044715f32) * x * x * x;
+            half * x * (one + bounded_tanh(Quad::new(SQRT_2_OVER_PI) * cubic))
+        }
+    }
+}
+
+#[cube]
+fn bounded_tanh(x: Quad) -> Quad {
+    let high = Quad::new(TANH_LIMIT);
+    let low = Quad::new(comptime![-TANH_LIMIT]);
+    select_many(x.greater_than(&high), high, select_many(x.less_than(&low), low, x)).tanh()
+}
