@@ -1,4 +1,4 @@
-"""What neighbours and outliers are worth on the labelled variable stars of the Catalina Surveys."""
+"""What neighbours and outliers are worth on the labelled variable stars."""
 
 import os
 from pathlib import Path
@@ -14,13 +14,15 @@ DATA = Path(os.environ.get("LCEMBED_DATA", ROOT.parent / "shared/data")) / "labe
 NEIGHBOURS, PLANTED, TOP, TRIALS = 10, 20, 50, 10
 # What is left is RR Lyrae, eclipsing and rotating stars.
 RARE_CLASSES = ["ACEP", "CepII", "DSCT", "LPV"]
+SMALLEST_CLASS = 20
 SPACES = {
     "default": "",
     "time view alone": "time=1,phase=0,period=0,amplitude=0",
     "phase view alone": "period=0,amplitude=0",
-    "period and amplitude alone": "phase=0",
-    "all four alike": "time=1,period=1",
+    "period and amplitude alone": "phase=0,period=1",
 }
+# The neighbour whose distance ranks the outliers: the tenth, and the command's own choice.
+KS = (10, 50)
 
 
 def neighbour_scores(table: Path, classes: pd.Series, weigh: str) -> tuple[float, float]:
@@ -34,27 +36,35 @@ def neighbour_scores(table: Path, classes: pd.Series, weigh: str) -> tuple[float
 
 
 def planted_scores(table: Path, classes: pd.Series, absent: list[str] | None) -> dict[str, str]:
-    """For each space, how many stars of the absent classes reach the top. With None, each trial draws its classes."""
+    """For each space and k, how many stars of the absent classes reach the top. With None, each trial draws them."""
     mixed, found, rows = table.with_name("mixed.parquet"), table.with_name("found.parquet"), pq.read_table(table)
-    counts: dict[str, list[int]] = {name: [] for name in SPACES}
+    counts: dict[tuple[str, int], list[int]] = {(name, k): [] for name in SPACES for k in KS}
     for trial in range(TRIALS):
         random = np.random.default_rng(trial)
         is_absent = classes.isin(absent or random.choice(sorted(set(classes)), len(RARE_CLASSES), replace=False))
         planted = random.choice(classes.index[is_absent], PLANTED, replace=False)
         pq.write_table(rows.filter(pc.field("id").isin([*classes.index[~is_absent], *planted])), mixed)
-        for name, weigh in SPACES.items():
-            lcembed("outliers", mixed, f"--weigh={weigh}", "-o", found)
-            counts[name].append(pd.read_parquet(found)["id"][:TOP].isin(planted).sum())
-    return {name: f"{np.mean(each):.1f} ({min(each)} to {max(each)})" for name, each in counts.items()}
+        for (name, k), each in counts.items():
+            lcembed("outliers", mixed, f"--weigh={SPACES[name]}", "-k", k, "-o", found)
+            each.append(pd.read_parquet(found)["id"][:TOP].isin(planted).sum())
+    shown = {key: f"{np.mean(each):.1f} ({min(each)} to {max(each)})" for key, each in counts.items()}
+    return {name: ", ".join(shown[name, k] for k in KS) for name in SPACES}
+
+
+def report_sample(table: Path, sample: str, absent: dict[str, list[str] | None]) -> None:
+    classes = pd.read_csv(DATA / f"{sample}-labels.csv", index_col="id")["class"]
+    classes = classes[classes.groupby(classes).transform("size") >= SMALLEST_CLASS]
+    lcembed("embed", DATA / f"{sample}.parquet", "--period=auto", "--view=time,phase", "--features", "-o", table)
+    pq.write_table(pq.read_table(table).filter(pc.field("id").isin(list(classes.index))), table)
+    planted = [planted_scores(table, classes, names) for names in absent.values()]
+    title = f"{sample}, {classes.nunique()} classes"
+    print(f"{title:28} {'same class':>10} {'leak':>6}" + "".join(f"{name:>34}" for name in absent))
+    for name, weigh in SPACES.items():
+        same, leak = neighbour_scores(table, classes, weigh)
+        print(f"{name:28} {same:10.3f} {leak:6.2f}" + "".join(f"{scores[name]:>34}" for scores in planted), flush=True)
 
 
 def report(folder: Path) -> None:
-    table = folder / "table.parquet"
-    lcembed("embed", DATA / "catalina.parquet", "--period=auto", "--view=time,phase", "--features", "-o", table)
-    classes = pd.read_csv(DATA / "catalina-labels.csv", index_col="id")["class"]
-    rare, drawn = planted_scores(table, classes, RARE_CLASSES), planted_scores(table, classes, None)
-    print(f"Of {PLANTED} planted stars, those in the top {TOP}: the mean of {TRIALS} trials, and their range")
-    print(f"{'space':28} {'same class':>10} {'leak':>6} {'rare classes':>18} {'random classes':>18}")
-    for name, weigh in SPACES.items():
-        same, leak = neighbour_scores(table, classes, weigh)
-        print(f"{name:28} {same:10.3f} {leak:6.2f} {rare[name]:>18} {drawn[name]:>18}")
+    print(f"Of {PLANTED} planted stars, those in the top {TOP} for k in {KS}: the mean and range of {TRIALS} trials")
+    report_sample(folder / "table.parquet", "catalina", {"rare classes": RARE_CLASSES, "random classes": None})
+    report_sample(folder / "table.parquet", "debosscher", {"random classes": None})

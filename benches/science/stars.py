@@ -38,7 +38,7 @@ class Sample:
     def stars(self) -> Iterator[Star]:
         """In the order of `labels`, each with every band of the sample."""
         rows = pd.read_parquet(self.curves).rename(columns={"magerr": "error"})
-        rows = rows[rows["mag"].abs() < SENTINEL].sort_values("time", kind="stable")
+        rows = rows[(rows[["mag", "error"]].abs() < SENTINEL).all(axis=1)].sort_values("time", kind="stable")
         time, mag, error = (rows[column].to_numpy(float) for column in ("time", "mag", "error"))
         bands = sorted(rows["band"].unique(), key="ugriz".find)
         places = rows.groupby(["id", "band"]).indices

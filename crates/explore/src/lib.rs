@@ -13,6 +13,7 @@ mod objects;
 mod outliers;
 mod ranking;
 mod reader;
+mod screen;
 mod search;
 mod similar;
 mod sorter;

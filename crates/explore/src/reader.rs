@@ -42,7 +42,9 @@ impl<'a> Reader<'a> {
 
     /// The next `limit` objects, or as many as are left. Rows in bands that the space lacks are passed over.
     pub fn next(&mut self, limit: usize, stage: Option<&str>) -> Result<Objects, Error> {
-        let mut objects = Objects::new(self.space.shape());
+        let shape = self.space.shape();
+        let mut objects = Objects::new(shape);
+        objects.vectors.reserve(limit.min(shape.block()) * shape.numbers());
         loop {
             let Some(batch) = self.batch.as_ref().filter(|batch| self.next_row < batch.len()) else {
                 match stage {

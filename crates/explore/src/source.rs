@@ -1,11 +1,13 @@
 //! An embedding table, stored or in memory, as rows that can be read again and again.
 
+use std::fmt::Write;
 use std::ops::Range;
 use std::path::Path;
 
+use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, UInt64Type};
-use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch, StringArray, UInt64Array};
+use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
+use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, UInt64Array};
 use arrow_schema::{DataType, SchemaRef};
 use lcembed_table::{Recipe, Table, Vectors};
 
@@ -183,6 +185,10 @@ impl Source {
     }
 
     fn texts(&self, batch: &RecordBatch, column: &str) -> Result<StringArray, Error> {
+        // Arrow's casts are compiled for size, and most ids are of this type.
+        if let Some(integers) = batch.column_by_name(column).and_then(|cells| cells.as_primitive_opt::<Int64Type>()) {
+            return Ok(spelt(integers));
+        }
         Ok(self.converted(batch, column, &DataType::Utf8)?.as_string().clone())
     }
 
@@ -253,6 +259,20 @@ impl Source {
         }
         Ok(())
     }
+}
+
+fn spelt(integers: &Int64Array) -> StringArray {
+    let mut texts = StringBuilder::with_capacity(integers.len(), 20 * integers.len());
+    for integer in integers {
+        match integer {
+            Some(integer) => {
+                write!(texts, "{integer}").expect("a builder takes any text");
+                texts.append_value("");
+            }
+            None => texts.append_null(),
+        }
+    }
+    texts.finish()
 }
 
 /// Plain lists tell their length only by a row that has one.
