@@ -86,8 +86,8 @@ class Benchmark:
                 with self.step(f"{model.name}, memory"):
                     results.memory.append(loading.memory(model, settings))
             if "precision" in parts:
-                with self.step(f"{model.name}, int8"):
-                    results.precision.append(precision.measure(model, settings))
+                with self.step(f"{model.name}, precision"):
+                    results.precision += precision.measure(model, settings, results.notes)
             if "embed" in parts:
                 with self.step(model.name):
                     self.embed(model)

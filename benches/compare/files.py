@@ -84,15 +84,25 @@ def own_graph(model: Model, settings: Settings) -> Path:
     return path
 
 
-def fused(model: Model, graph: Graph, settings: Settings) -> Graph:
-    """That graph after ONNX Runtime's transformer optimiser."""
+def rewritten(model: Model, graph: Graph, settings: Settings, label: str, tool: list[str]) -> Graph:
+    """That graph after a module of this package, whose name and further arguments are `tool`."""
     status = graph.path.stat()
     origin = f"{graph.path} {status.st_size} {status.st_mtime_ns}".encode()
-    path = kept(settings, f"{model.name}.{graph.label.replace(' ', '-')}.fused", origin)
+    path = kept(settings, f"{model.name}.{graph.label.replace(' ', '-')}.{label}", origin)
     if not path.is_file():
-        progress(f"Optimising {model.name} ({graph.label})")
-        kind = "t5" if model.family.startswith(("Chronos", "Moment")) else "bert"
+        progress(f"Making {model.name} ({graph.label}, {label})")
         unfinished = path.with_name("unfinished.onnx")
-        run([sys.executable, "-m", "compare.fuse", graph.path, unfinished, kind, model.pooling], cwd=ROOT / "benches")
+        run([sys.executable, "-m", f"compare.{tool[0]}", graph.path, unfinished, *tool[1:]], cwd=ROOT / "benches")
         unfinished.replace(path)
-    return Graph(f"{graph.label}, fused", path)
+    return Graph(f"{graph.label}, {label}", path)
+
+
+def fused(model: Model, graph: Graph, settings: Settings) -> Graph:
+    """That graph after ONNX Runtime's transformer optimiser."""
+    kind = "t5" if model.family.startswith(("Chronos", "Moment")) else "bert"
+    return rewritten(model, graph, settings, "fused", ["fuse", kind, model.pooling])
+
+
+def quantised(model: Model, graph: Graph, settings: Settings) -> Graph:
+    """That graph in ONNX Runtime's dynamic int8."""
+    return rewritten(model, graph, settings, "int8", ["quantise"])

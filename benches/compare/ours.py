@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,12 @@ import pyarrow.parquet as pq
 
 from compare import workloads
 from compare.common import Failure, Settings, run
-from compare.models import Model
+from compare.models import HEADLINE, Model
 
+HEADLINE_OBJECTS = 10 * workloads.RRLYRAE_STARS
+# A run lasts at least this many start-ups, so that start-up is a fifth of it at most.
+STARTUPS_PER_RUN = 5
+MOST_OBJECTS = 200_000
 # A child's peak starts from its parent's size, so a bare interpreter stands between this process and the command.
 PEAK_KIB = """
 import resource, subprocess, sys
@@ -68,13 +73,31 @@ class Command:
             line += ["--zero-point", str(workloads.NANOJANSKY_ZERO_POINT)]
         return line + (["--weights", self.weights] if self.weights else [])
 
-    def seconds(self, threads: int) -> float:
-        return run_on_cores(self.fresh_run(threads), threads)[0]
+    def seconds(self, threads: int, precision: str = "float32") -> float:
+        return run_on_cores([*self.fresh_run(threads), "--precision", precision], threads)[0]
+
+    def offers(self, precision: str) -> bool:
+        """False only if this processor lacks its instructions."""
+        done = subprocess.run([*self.fresh_run(1), "--precision", precision], capture_output=True, text=True)
+        return f"{precision} needs the device cpu" not in done.stderr
 
     def startup_seconds(self) -> float:
         """One curve. The first of the two runs may download the weights and check them."""
         self.set_one_curve()
         return min(self.seconds(1) for _ in range(2))
+
+    def objects(self, workload: str, startup: float) -> int:
+        """Enough for one run on one thread to take the time allowed."""
+        if (self.model, workload) == (HEADLINE, "rrlyrae"):
+            return HEADLINE_OBJECTS
+        wanted = max(self.settings.seconds - startup, (STARTUPS_PER_RUN - 1) * startup)
+        objects = 4
+        while True:
+            self.set_input(workloads.catalogue(workload, self.model, objects, self.settings.data))
+            spent = self.seconds(1) - startup
+            if spent > wanted / 6 or objects >= MOST_OBJECTS:
+                return min(MOST_OBJECTS, max(4, ceil(objects * wanted / max(spent, wanted / 6))))
+            objects = ceil(objects * wanted / 3 / max(spent, wanted / 48))
 
     def peak_bytes(self, threads: int) -> int:
         return 1024 * int(run([sys.executable, "-I", "-S", "-c", PEAK_KIB, *self.fresh_run(threads)]).stdout)

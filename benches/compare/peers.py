@@ -81,6 +81,9 @@ class Peer:
         # Why each graph that could not be used was passed over.
         self.rejected: dict[str, str] = {}
 
+    def close(self) -> None:
+        self.workers.close()
+
     def engine(self, setup: Setup) -> Engine:
         return Engine(self.runtime, setup.graph.path, self.output, setup.threads, setup.static)
 

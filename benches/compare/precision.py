@@ -1,29 +1,40 @@
-"""What `--precision int8` gains in speed, and costs on a real task: telling RR Lyrae of type ab from type c."""
+"""What a lower precision gains in speed, and what it costs on the RR Lyrae stars. ONNX Runtime's int8 runs beside."""
 
 import csv
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
 
-from compare import files, workloads
+from compare import engines, files, sampling, workloads
 from compare.common import Failure, Settings
+from compare.files import Graph
 from compare.models import Model
-from compare.ours import Command, run_on_cores
+from compare.ours import Command
+from compare.peers import Peer
+from compare.workloads import Curve
 
 NEIGHBOURS = 10
 VOTERS = 5
+FLOAT32 = "float32"
+ORT_INT8 = "ORT's dynamic int8"
 
 
 @dataclass(frozen=True)
 class Precision:
     model: str
+    name: str
+    # Over lcembed in float32, as are the errors.
     speedup: float
     median_error: float
-    # The share of a star's nearest neighbours under float32 that int8 finds too.
-    overlap: float
-    float32_accuracy: float
-    int8_accuracy: float
+    worst_error: float
+    # The share of a star's nearest neighbours that stay so, and how well they tell type ab from type c. None if the
+    # model is too slow for a run to cover every star.
+    overlap: float | None
+    accuracy: float | None
 
 
 def nearest(stars: np.ndarray, count: int) -> np.ndarray:
@@ -51,21 +62,65 @@ def types(settings: Settings) -> np.ndarray:
     return np.array([labels[str(star)] == "ab" for star in ids])
 
 
-def measure(model: Model, settings: Settings) -> Precision:
-    command = Command(settings, model, files.weights(model, files.export(model, settings)))
-    table = workloads.catalogue("rrlyrae", model, workloads.RRLYRAE_STARS, settings.data)
-    keys = [curve.key for curve in workloads.clean_curves(table, model)]
-    command.set_input(table)
-    seconds, curves = {"float32": np.inf, "int8": np.inf}, {}
-    for name in list(seconds) * settings.rounds:
-        seconds[name] = min(seconds[name], run_on_cores([*command.fresh_run(1), "--precision", name], 1)[0])
-        embeddings = command.embeddings(len(keys))
-        curves[name] = np.array([embeddings[key] for key in keys], dtype=np.float64)
+def compared(
+    model: Model, name: str, speedup: float, rows: tuple[np.ndarray, np.ndarray], is_ab: np.ndarray | None
+) -> Precision:
+    """`rows` are the embeddings in float32, then in that precision."""
+    errors = np.linalg.norm(rows[1] - rows[0], axis=1) / np.linalg.norm(rows[0], axis=1)
+    overlap = accuracy = None
+    if is_ab is not None:
+        # A star is its bands' embeddings, joined.
+        exact, rounded = (embeddings.reshape(len(is_ab), -1) for embeddings in rows)
+        pairs = zip(nearest(exact, NEIGHBOURS), nearest(rounded, NEIGHBOURS), strict=True)
+        overlap = float(np.mean([len(set(ours) & set(theirs)) for ours, theirs in pairs])) / NEIGHBOURS
+        accuracy = balanced_accuracy(rounded, is_ab)
+    return Precision(model.name, name, speedup, float(np.median(errors)), float(errors.max()), overlap, accuracy)
 
-    errors = np.linalg.norm(curves["int8"] - curves["float32"], axis=1) / np.linalg.norm(curves["float32"], axis=1)
-    # A star is its bands' embeddings, joined.
-    exact, rounded = (curves[name].reshape(workloads.RRLYRAE_STARS, -1) for name in ("float32", "int8"))
-    pairs = zip(nearest(exact, NEIGHBOURS), nearest(rounded, NEIGHBOURS), strict=True)
-    overlap = float(np.mean([len(set(ours) & set(theirs)) for ours, theirs in pairs])) / NEIGHBOURS
-    accuracies = (balanced_accuracy(stars, types(settings)) for stars in (exact, rounded))
-    return Precision(model.name, seconds["float32"] / seconds["int8"], float(np.median(errors)), overlap, *accuracies)
+
+def ort_int8(peer: Peer, model: Model, curves: list[Curve], settings: Settings) -> Callable[[], float]:
+    """A timer of the peer's faster graph at its best batch size, in seconds for those curves."""
+    lengths, searching = sampling.typical_windows(curves, model), settings.peer_seconds / 4
+    setup = peer.best_batch(peer.choose_graph(lengths[0], {}, searching), lengths[0], searching)
+    tokens = sum(sampling.tokens_of(curve, model) for curve in curves)
+    return lambda: tokens / peer.tokens_per_second(setup, lengths, settings.peer_seconds)
+
+
+def measure(model: Model, settings: Settings, notes: list[str]) -> list[Precision]:
+    export = files.export(model, settings)
+    command = Command(settings, model, files.weights(model, export))
+    objects = command.objects("rrlyrae", command.startup_seconds())
+    names = [FLOAT32]
+    command.set_one_curve()
+    for name in ("int16", "int8"):
+        if command.offers(name):
+            names.append(name)
+        else:
+            notes.append(f"{model.name}: this processor has no {name}")
+
+    table = workloads.catalogue("rrlyrae", model, objects, settings.data)
+    command.set_input(table)
+    curves = workloads.clean_curves(table, model)
+    stars = [curve for curve in curves if curve.key[0] < workloads.RRLYRAE_STARS]
+    is_ab = types(settings) if objects >= workloads.RRLYRAE_STARS else None
+    timers: dict[str, Callable[[], float]] = {name: partial(command.seconds, 1, name) for name in names}
+    seconds: dict[str, float] = {}
+    rows = {}
+
+    # The peer runs only where its neighbours can be compared.
+    sources = (
+        [Graph("export", export), Graph("our graph", files.own_graph(model, settings))] if is_ab is not None else []
+    )
+    with closing(Peer(engines.ORT, [files.quantised(model, graph, settings) for graph in sources], model)) as peer:
+        if sources:
+            # Only the export has the same weights as lcembed.
+            timers[ORT_INT8], path = ort_int8(peer, model, curves, settings), peer.graphs[0].path
+            ((embeddings, _),) = peer.workers.each(1, engines.embed_one_by_one, model, path, 1, stars, np.inf)
+            rows[ORT_INT8] = np.array([embeddings[curve.key] for curve in stars], dtype=np.float64)
+        for name in list(timers) * settings.rounds:
+            seconds[name] = min(seconds.get(name, np.inf), timers[name]())
+            if name not in rows:
+                embeddings = command.embeddings(len(curves))
+                rows[name] = np.array([embeddings[curve.key] for curve in stars], dtype=np.float64)
+    return [
+        compared(model, name, seconds[FLOAT32] / seconds[name], (rows[FLOAT32], rows[name]), is_ab) for name in timers
+    ]

@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass, field
 from math import isfinite
 from typing import Any
 
-from compare import targets
 from compare.common import PARITY_LIMIT
 from compare.executor import Execution
 from compare.loading import Memory, Startup
 from compare.precision import Precision
 from compare.throughput import LIGHT_CURVE, ORT_EXPORT, PEERS, Row
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METHOD = """\
 lcembed is the whole command, from start to exit, on the number of curves shown, held to as many cores as threads.
 The peers are timed on an evenly drawn sample, scaled by tokens: `light_curve.embed` with one call per curve, the
@@ -39,7 +38,7 @@ class Results:
 
     @property
     def is_sound(self) -> bool:
-        """Everything asked for was measured, at parity. A missed target does not make a run unsound."""
+        """Everything asked for was measured, at parity."""
         parities = [row.parity for row in self.throughput] + [row.parity for row in self.executor]
         return not self.failures and all(parity <= PARITY_LIMIT for parity in parities)
 
@@ -64,10 +63,8 @@ def rate(value: float | None) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def ratio(value: float, least: float | None = None) -> str:
-    if least is None:
-        return f"{value:.2f}"
-    return f"{value:.2f} ({'meets' if value >= least else 'MISSES'} {least:g})"
+def ratio(value: float) -> str:
+    return f"{value:.2f}"
 
 
 def parity(error: float) -> str:
@@ -85,12 +82,10 @@ def rates_line(row: Row, peak_gflops: float | None) -> list[str]:
 
 
 def ratios_line(row: Row) -> list[str]:
-    least = targets.least_ratios(row)
     fastest = max(row.peers, key=lambda peer: row.peers[peer])
-    rates = {**row.peers, targets.FASTEST: row.peers[fastest]}
     ratios = [
-        ratio(row.rate / rates[peer], least.get(peer)) if peer in rates else "missing"
-        for peer in (LIGHT_CURVE, ORT_EXPORT, targets.FASTEST)
+        ratio(row.rate / row.peers[peer]) if peer in row.peers else "missing"
+        for peer in (LIGHT_CURVE, ORT_EXPORT, fastest)
     ]
     working = row.seconds - row.startup_seconds
     apart = ratio(row.curves / working / row.peers[fastest]) if working > 0 else "too short a run"
@@ -102,8 +97,7 @@ def scaling_lines(rows: list[Row]) -> Iterable[list[str]]:
     for row in rows:
         if row.threads > 1 and (one := single.get((row.model, row.workload))):
             peers = max(row.peers.values()) / max(one.peers.values())
-            ours = ratio(row.rate / one.rate, targets.TWO_THREADS if row.threads == 2 else None)
-            yield [*place(row), ours, ratio(peers)]
+            yield [*place(row), ratio(row.rate / one.rate), ratio(peers)]
 
 
 def throughput_tables(results: Results) -> list[str]:
@@ -131,7 +125,7 @@ def throughput_tables(results: Results) -> list[str]:
 
 
 def startup_line(row: Startup) -> list[str]:
-    return [row.model, f"{row.seconds:.3f}", f"{row.ort_seconds:.3f}", ratio(row.ort_seconds / row.seconds, 1)]
+    return [row.model, f"{row.seconds:.3f}", f"{row.ort_seconds:.3f}", ratio(row.ort_seconds / row.seconds)]
 
 
 def memory_line(row: Memory) -> list[str]:
@@ -141,12 +135,12 @@ def memory_line(row: Memory) -> list[str]:
 
 def executor_line(row: Execution) -> list[str]:
     times = [f"{1e3 * seconds:.1f}" for seconds in (row.seconds, row.ort_seconds)]
-    return [row.file, row.batch, *times, ratio(row.ort_seconds / row.seconds, targets.EXECUTOR), parity(row.parity)]
+    return [row.file, row.batch, *times, ratio(row.ort_seconds / row.seconds), parity(row.parity)]
 
 
 def precision_line(row: Precision) -> list[str]:
-    shares = [f"{share:.3f}" for share in (row.median_error, row.overlap, row.float32_accuracy, row.int8_accuracy)]
-    return [row.model, ratio(row.speedup), *shares]
+    shares = ["too few stars" if share is None else f"{share:.4f}" for share in (row.overlap, row.accuracy)]
+    return [row.model, row.name, ratio(row.speedup), f"{row.median_error:.1e}", f"{row.worst_error:.1e}", *shares]
 
 
 def bullets(title: str, items: list[str]) -> list[str]:
@@ -173,8 +167,8 @@ def as_markdown(results: Results) -> str:
             map(executor_line, results.executor),
         ),
         *table(
-            "int8 against float32, on the RR Lyrae stars",
-            ["Model", "Speed", "Median error", "Neighbours kept", "Accuracy, float32", "Accuracy, int8"],
+            "Lower precisions against float32, on the RR Lyrae stars",
+            ["Model", "Precision", "Speed", "Median error", "Worst error", "Neighbours kept", "Accuracy"],
             map(precision_line, results.precision),
         ),
         *(["## Kernels", f"```\n{results.kernels}\n```"] if results.kernels else []),

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from compare import engines, files, sampling, workloads
 from compare.common import Failure, Settings, worst_error
 from compare.engines import OPENVINO, ORT, Windows
 from compare.files import Graph
-from compare.models import HEADLINE, Model
+from compare.models import Model
 from compare.ours import Command
 from compare.peers import Peer, Setup, Workers
 from compare.workloads import Curve, Key
@@ -22,10 +21,6 @@ ORT_EXPORT = "ORT, export"
 ORT_OWN = "ORT, our graph"
 PEERS = [LIGHT_CURVE, ORT_EXPORT, ORT_OWN, OPENVINO]
 
-HEADLINE_OBJECTS = 10 * workloads.RRLYRAE_STARS
-# A run lasts at least this many start-ups, so that start-up is a fifth of it at most.
-STARTUPS_PER_RUN = 5
-MOST_OBJECTS = 200_000
 MOST_CURVES_PER_ROUND = 5000
 
 
@@ -87,7 +82,7 @@ class Comparison:
     def close(self) -> None:
         self.light_curve.close()
         for name, peer in self.peers.items():
-            peer.workers.close()
+            peer.close()
             self.notes += [
                 f"{self.model.name}: {name} cannot use ({graph}): {why}" for graph, why in peer.rejected.items()
             ]
@@ -98,19 +93,6 @@ class Comparison:
             yield
         except Failure as failure:
             self.notes.append(f"{self.model.name}, {workload}: {peer} failed: {failure}")
-
-    def objects(self, workload: str) -> int:
-        """Enough for one run on one thread to take the time allowed."""
-        if (self.model, workload) == (HEADLINE, "rrlyrae"):
-            return HEADLINE_OBJECTS
-        wanted = max(self.settings.seconds - self.startup, (STARTUPS_PER_RUN - 1) * self.startup)
-        objects = 4
-        while True:
-            self.command.set_input(workloads.catalogue(workload, self.model, objects, self.settings.data))
-            spent = self.command.seconds(1) - self.startup
-            if spent > wanted / 6 or objects >= MOST_OBJECTS:
-                return min(MOST_OBJECTS, max(4, ceil(objects * wanted / max(spent, wanted / 6))))
-            objects = ceil(objects * wanted / 3 / max(spent, wanted / 48))
 
     def tune(self, workload: str, windows: Windows) -> dict[tuple[str, int], Setup]:
         seconds = self.settings.peer_seconds / 4
@@ -134,7 +116,7 @@ class Comparison:
 
     def measure(self, workload: str, *, count_flops: bool) -> list[Row]:
         model, settings = self.model, self.settings
-        table = workloads.catalogue(workload, model, self.objects(workload), settings.data)
+        table = workloads.catalogue(workload, model, self.command.objects(workload, self.startup), settings.data)
         self.command.set_input(table)
         curves = sampling.evenly_ordered(workloads.clean_curves(table, model))
         tokens_per_curve = sum(sampling.tokens_of(curve, model) for curve in curves) / len(curves)
