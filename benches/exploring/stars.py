@@ -15,6 +15,7 @@ NEIGHBOURS, PLANTED, TOP, TRIALS = 10, 20, 50, 10
 # What is left is RR Lyrae, eclipsing and rotating stars.
 RARE_CLASSES = ["ACEP", "CepII", "DSCT", "LPV"]
 SMALLEST_CLASS = 20
+SHORT_PERIOD = 1
 SPACES = {
     "default": "",
     "time view alone": "time=1,phase=0,period=0,amplitude=0",
@@ -35,20 +36,38 @@ def neighbour_scores(table: Path, classes: pd.Series, weigh: str) -> tuple[float
     return same.mean(), theirs.rank().corr(points[theirs.index].rank())
 
 
-def planted_scores(table: Path, classes: pd.Series, absent: list[str] | None) -> dict[str, str]:
-    """For each space and k, how many stars of the absent classes reach the top. With None, each trial draws them."""
+def planted_count(table: Path, classes: pd.Series, absent: list[str] | None, weigh: str, k: int) -> str:
+    """How many stars of the absent classes reach the top. With None, each trial draws the classes."""
     mixed, found, rows = table.with_name("mixed.parquet"), table.with_name("found.parquet"), pq.read_table(table)
-    counts: dict[tuple[str, int], list[int]] = {(name, k): [] for name in SPACES for k in KS}
+    counts = []
     for trial in range(TRIALS):
         random = np.random.default_rng(trial)
         is_absent = classes.isin(absent or random.choice(sorted(set(classes)), len(RARE_CLASSES), replace=False))
         planted = random.choice(classes.index[is_absent], PLANTED, replace=False)
         pq.write_table(rows.filter(pc.field("id").isin([*classes.index[~is_absent], *planted])), mixed)
-        for (name, k), each in counts.items():
-            lcembed("outliers", mixed, f"--weigh={SPACES[name]}", "-k", k, "-o", found)
-            each.append(pd.read_parquet(found)["id"][:TOP].isin(planted).sum())
-    shown = {key: f"{np.mean(each):.1f} ({min(each)} to {max(each)})" for key, each in counts.items()}
-    return {name: ", ".join(shown[name, k] for k in KS) for name in SPACES}
+        lcembed("outliers", mixed, f"--weigh={weigh}", "-k", k, "-o", found)
+        counts.append(pd.read_parquet(found)["id"][:TOP].isin(planted).sum())
+    return f"{np.mean(counts):.1f} ({min(counts)} to {max(counts)})"
+
+
+def planted_scores(table: Path, classes: pd.Series, absent: list[str] | None) -> dict[str, str]:
+    return {
+        name: ", ".join(planted_count(table, classes, absent, weigh, k) for k in KS) for name, weigh in SPACES.items()
+    }
+
+
+def report_each_class(table: Path, classes: pd.Series) -> None:
+    """Each class planted alone: in the whole table, and among the stars of short period."""
+    short = table.with_name("short.parquet")
+    pq.write_table(pq.read_table(table).filter(pc.field("period") < SHORT_PERIOD), short)
+    of_short = classes[classes.index.isin(pd.read_parquet(short, columns=["id"])["id"])]
+    print(f"{'planted alone':36} {'all stars':>18} {f'under {SHORT_PERIOD} day':>18}")
+    for name in sorted(set(classes)):
+        counts = [
+            planted_count(rows, labels, [name], "", KS[-1]) if (labels == name).sum() >= PLANTED else "too few"
+            for rows, labels in ((table, classes), (short, of_short))
+        ]
+        print(f"{name:36} {counts[0]:>18} {counts[1]:>18}", flush=True)
 
 
 def report_sample(table: Path, sample: str, absent: dict[str, list[str] | None]) -> None:
@@ -62,6 +81,7 @@ def report_sample(table: Path, sample: str, absent: dict[str, list[str] | None])
     for name, weigh in SPACES.items():
         same, leak = neighbour_scores(table, classes, weigh)
         print(f"{name:28} {same:10.3f} {leak:6.2f}" + "".join(f"{scores[name]:>34}" for scores in planted), flush=True)
+    report_each_class(table, classes)
 
 
 def report(folder: Path) -> None:
