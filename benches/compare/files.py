@@ -87,7 +87,8 @@ def own_graph(model: Model, settings: Settings) -> Path:
 def rewritten(model: Model, graph: Graph, settings: Settings, label: str, tool: list[str]) -> Graph:
     """That graph after a module of this package, whose name and further arguments are `tool`."""
     status = graph.path.stat()
-    origin = f"{graph.path} {status.st_size} {status.st_mtime_ns}".encode()
+    script = Path(__file__).with_name(f"{tool[0]}.py")
+    origin = f"{graph.path} {status.st_size} {status.st_mtime_ns}".encode() + script.read_bytes()
     path = kept(settings, f"{model.name}.{graph.label.replace(' ', '-')}.{label}", origin)
     if not path.is_file():
         progress(f"Making {model.name} ({graph.label}, {label})")
