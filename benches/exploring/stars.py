@@ -24,6 +24,9 @@ SPACES = {
 }
 # The neighbour whose distance ranks the outliers: the tenth, and the command's own choice.
 KS = (10, 50)
+# A space and a k.
+Setting = tuple[str, int]
+DEFAULT: Setting = ("default", KS[-1])
 
 
 def neighbour_scores(table: Path, classes: pd.Series, weigh: str) -> tuple[float, float]:
@@ -36,24 +39,26 @@ def neighbour_scores(table: Path, classes: pd.Series, weigh: str) -> tuple[float
     return same.mean(), theirs.rank().corr(points[theirs.index].rank())
 
 
-def planted_count(table: Path, classes: pd.Series, absent: list[str] | None, weigh: str, k: int) -> str:
-    """How many stars of the absent classes reach the top. With None, each trial draws the classes."""
+def planted_counts(
+    table: Path, classes: pd.Series, absent: list[str] | None, settings: list[Setting]
+) -> dict[Setting, str]:
+    """For each setting, how many stars of the absent classes reach the top. With None, each trial draws them."""
     mixed, found, rows = table.with_name("mixed.parquet"), table.with_name("found.parquet"), pq.read_table(table)
-    counts = []
+    counts: dict[Setting, list[int]] = {setting: [] for setting in settings}
     for trial in range(TRIALS):
         random = np.random.default_rng(trial)
         is_absent = classes.isin(absent or random.choice(sorted(set(classes)), len(RARE_CLASSES), replace=False))
         planted = random.choice(classes.index[is_absent], PLANTED, replace=False)
         pq.write_table(rows.filter(pc.field("id").isin([*classes.index[~is_absent], *planted])), mixed)
-        lcembed("outliers", mixed, f"--weigh={weigh}", "-k", k, "-o", found)
-        counts.append(pd.read_parquet(found)["id"][:TOP].isin(planted).sum())
-    return f"{np.mean(counts):.1f} ({min(counts)} to {max(counts)})"
+        for (name, k), each in counts.items():
+            lcembed("outliers", mixed, f"--weigh={SPACES[name]}", "-k", k, "-o", found)
+            each.append(pd.read_parquet(found)["id"][:TOP].isin(planted).sum())
+    return {key: f"{np.mean(each):.1f} ({min(each)} to {max(each)})" for key, each in counts.items()}
 
 
 def planted_scores(table: Path, classes: pd.Series, absent: list[str] | None) -> dict[str, str]:
-    return {
-        name: ", ".join(planted_count(table, classes, absent, weigh, k) for k in KS) for name, weigh in SPACES.items()
-    }
+    shown = planted_counts(table, classes, absent, [(name, k) for name in SPACES for k in KS])
+    return {name: ", ".join(shown[name, k] for k in KS) for name in SPACES}
 
 
 def report_each_class(table: Path, classes: pd.Series) -> None:
@@ -64,7 +69,7 @@ def report_each_class(table: Path, classes: pd.Series) -> None:
     print(f"{'planted alone':36} {'all stars':>18} {f'under {SHORT_PERIOD} day':>18}")
     for name in sorted(set(classes)):
         counts = [
-            planted_count(rows, labels, [name], "", KS[-1]) if (labels == name).sum() >= PLANTED else "too few"
+            planted_counts(rows, labels, [name], [DEFAULT])[DEFAULT] if (labels == name).sum() >= PLANTED else "too few"
             for rows, labels in ((table, classes), (short, of_short))
         ]
         print(f"{name:36} {counts[0]:>18} {counts[1]:>18}", flush=True)
