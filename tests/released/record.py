@@ -2,8 +2,8 @@
 
     python -m released.record COMMIT
 
-Run it in tests/, with that commit's wheel installed. All curves are simulated, and all weights but those that the
-pickles name are seeded.
+Run it in tests/, with that commit's wheel installed, on a processor with AVX-512 VNNI. All curves are simulated, and
+all weights but those that the pickled models name are seeded.
 """
 
 import inspect
@@ -28,9 +28,11 @@ import safetensors.numpy
 from parity.models import MODELS
 from parity.published import load_core
 from parity.seeded import seeded_values
+from sklearn.ensemble import RandomForestClassifier
 
 # Parts name their inputs by size and time. Git keeps no times, so the tests set this one again.
 INPUT_TIME = 1_700_000_000
+DESCRIBED = "inputs/stars --period auto --view time,phase --features --join inputs/labels.csv --keep class"
 JOBS = {
     "plain.parquet": "inputs/nights --keep ra",
     "wide.parquet": "inputs/nights --wide",
@@ -43,6 +45,20 @@ JOBS = {
     "finished/": "inputs/nights --bands g,r --keep ra --where magerr<0.5 --min-points 3",
     "unfinished-preset/": "inputs/telescope.csv inputs/telescope2.csv --survey inputs/preset.toml --shard 0/2",
     "hats/": "inputs/hats",
+    "described.parquet": DESCRIBED,
+    "unfinished-described/": f"{DESCRIBED} --shard 0/2",
+    "given-period.parquet": "inputs/stars/field0.csv --period P --view phase --wide",
+    "fold.parquet": "inputs/stars/field0.csv --fold P",
+    "int16.parquet": "inputs/stars/field0.csv --precision int16",
+    "int8.parquet": "inputs/stars/field0.csv --precision int8",
+    "program.npy": "inputs/program.csv --reduction beginning,end",
+}
+# The exploring commands, by the file that holds what each printed.
+QUESTIONS = {
+    "similar-id.tsv": "similar outputs/described.parquet --id 3 -k 4",
+    "similar-all.tsv": "similar outputs/plain.parquet --all -k 2",
+    "similar-query.tsv": "similar outputs/fold.parquet --query inputs/stars/field1.csv -k 2",
+    "outliers.tsv": "outliers outputs/described.parquet -k 3",
 }
 PRESET = """\
 version = 1
@@ -71,6 +87,26 @@ def star(seed, count=20):
     return time, (17 + 0.4 * np.sin(time / (0.1 + seed / 7)) + random.normal(0, 0.03, count)).round(3)
 
 
+def write_variable_stars(folder):
+    """Twelve stars in two files: pulsators and contact binaries by turns, and star 5, which is only noise."""
+    random, labels = np.random.default_rng(20), ["id,class"]
+    (folder / "stars").mkdir()
+    for field in range(2):
+        lines = ["id,mjd,band,mag,magerr,P"]
+        for star in range(6 * field, 6 * field + 6):
+            period, is_binary, is_noise = round(0.3 + 0.037 * star, 4), star % 2, star == 5
+            labels.append(f"{star},{'binary' if is_binary else 'pulsator'}")
+            for band, colour in [("g", 0.3), ("r", 0.0)]:
+                time = np.sort(59000 + 300 * random.random(40)).round(4)
+                angle = 2 * np.pi * time / period
+                shape = 0.3 * np.abs(np.cos(angle)) ** 3 if is_binary else 0.4 * np.sin(angle) + 0.2 * np.sin(2 * angle)
+                mag = (17 + colour + shape * (not is_noise) + random.normal(0, 0.01, len(time))).round(3)
+                listed = "" if is_noise else period
+                lines += [f"{star},{t},{band},{m},0.01,{listed}" for t, m in zip(time, mag, strict=True)]
+        (folder / f"stars/field{field}.csv").write_text("\n".join(lines) + "\n")
+    (folder / "labels.csv").write_text("\n".join(labels) + "\n")
+
+
 def write_inputs(folder):
     (folder / "nights").mkdir(parents=True)
     for night in range(4):
@@ -80,6 +116,10 @@ def write_inputs(folder):
             mag[5:6] = 99.0
             lines += [f"{100 + night},{10.5 + night},{t},{band},{m},0.03" for t, m in zip(time, mag, strict=True)]
         (folder / f"nights/night{night}.csv").write_text("\n".join(lines) + "\n")
+
+    write_variable_stars(folder)
+    # The curve that program.rs embeds.
+    (folder / "program.csv").write_text("mjd,mag\n59001.1,17.2\n59002.3,17.6\n59004.0,17.4\n")
 
     (folder / "preset.toml").write_text(PRESET)
     for seed, name in enumerate(["telescope", "telescope2"], 10):
@@ -122,6 +162,21 @@ def write_tables(scratch):
     Path("jobs.json").write_text(json.dumps(JOBS, indent=1) + "\n")
     Path("inspect.json").write_text(run("inspect", "--json", "inputs/nights"))
     Path("status.json").write_text(run("status", "--json", "outputs/finished"))
+
+
+def write_answers(scratch):
+    Path("answers").mkdir()
+    for name, question in QUESTIONS.items():
+        weights = ["--weights", scratch] * ("--query" in question)
+        Path(f"answers/{name}").write_text(run(*question.split(), *weights, "--quiet"))
+    Path("questions.json").write_text(json.dumps(QUESTIONS, indent=1) + "\n")
+
+
+def write_classifier():
+    table = lcembed.read_embeddings("outputs/described.parquet")
+    classifier = lcembed.sklearn.StackedClassifier(forest=RandomForestClassifier(8, random_state=0)).fit(table, "class")
+    Path("pickles/classifier.pickle").write_bytes(pickle.dumps(classifier))
+    np.save("pickles/probabilities.npy", classifier.predict_proba(table))
 
 
 def write_verdict(scratch):
@@ -184,8 +239,10 @@ def main():
     write_inputs(Path("inputs"))
     with tempfile.TemporaryDirectory() as scratch:
         write_tables(Path(scratch))
+        write_answers(Path(scratch))
         write_verdict(Path(scratch))
     write_pickles()
+    write_classifier()
     Path("flags.txt").write_text("".join(f"{line}\n" for line in flags()))
     lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in python_names().items()]
     Path("python-names.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,12 +1,13 @@
-//! The command against what ea4e891 stored and offered, as `tests/released/record.py` recorded it.
+//! The command against what each release stored and offered, as `tests/released/record.py` recorded it.
 
+mod described;
 #[allow(dead_code)]
 #[path = "../catalog/support.rs"]
 mod support;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use lcembed::testing::relative_error;
@@ -16,12 +17,10 @@ use support::{Folder, Row, assert_says, outline, rows_of};
 /// When the inputs were last changed, as the parts state it.
 const INPUT_TIME: Duration = Duration::from_secs(1_700_000_000);
 
-fn recorded() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/released/ea4e891")
-}
+const RELEASES: [&str; 2] = ["ea4e891", "4b3c109"];
 
-fn recorded_json(name: &str) -> Value {
-    serde_json::from_slice(&fs::read(recorded().join(name)).unwrap()).unwrap()
+fn recorded_json(folder: &Folder, name: &str) -> Value {
+    serde_json::from_slice(&fs::read(folder.path(name)).unwrap()).unwrap()
 }
 
 /// The contents of each file under `folder`, by its path from there.
@@ -39,9 +38,9 @@ fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
 }
 
 /// A copy of the recording, with the times that git does not keep.
-fn restored() -> Folder {
+fn restored(release: &str) -> Folder {
     let folder = Folder::new();
-    for (name, bytes) in files(&recorded()) {
+    for (name, bytes) in files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/released").join(release)) {
         folder.write(&name, bytes);
         let file = File::options().write(true).open(folder.path(&name)).unwrap();
         file.set_modified(SystemTime::UNIX_EPOCH + INPUT_TIME).unwrap();
@@ -50,8 +49,8 @@ fn restored() -> Folder {
 }
 
 /// The command that wrote `output`, without its `-o`.
-fn job(output: &str) -> String {
-    format!("embed {}", recorded_json("jobs.json")[output].as_str().unwrap())
+fn job(folder: &Folder, output: &str) -> String {
+    format!("embed {}", recorded_json(folder, "jobs.json")[output].as_str().unwrap())
 }
 
 fn parts(folder: &Folder, output: &str) -> BTreeMap<String, Vec<u8>> {
@@ -80,77 +79,85 @@ fn assert_has_keys_of(found: &Value, expected: &Value) {
 
 #[test]
 fn the_same_commands_write_the_same_tables() {
-    let folder = restored();
-    for (name, tolerance) in
-        [("plain", 1e-4), ("float16", 1e-3), ("sequence", 1e-4), ("preset", 1e-4), ("seeded", 1e-4)]
-    {
-        folder.succeed(&format!("{} -o new.parquet", job(&format!("{name}.parquet"))));
-        let (new, old) = (folder.read("new.parquet"), folder.read(&format!("outputs/{name}.parquet")));
-        assert_eq!(new.schema().fields(), old.schema().fields(), "{name}");
-        assert_alike(&rows_of(&new), &rows_of(&old), tolerance);
-    }
-    folder.succeed(&format!("{} -o new.parquet", job("wide.parquet")));
-    assert_eq!(folder.read("new.parquet").schema().fields(), folder.read("outputs/wide.parquet").schema().fields());
-    folder.succeed(&format!("{} -o pair.npy", job("pair.npy")));
-    for name in folder.names("outputs").iter().filter(|name| name.starts_with("pair")) {
-        assert!(folder.path(name).exists(), "{name}");
+    for folder in RELEASES.map(restored) {
+        for (name, tolerance) in
+            [("plain", 1e-4), ("float16", 1e-3), ("sequence", 1e-4), ("preset", 1e-4), ("seeded", 1e-4)]
+        {
+            folder.succeed(&format!("{} -o new.parquet", job(&folder, &format!("{name}.parquet"))));
+            let (new, old) = (folder.read("new.parquet"), folder.read(&format!("outputs/{name}.parquet")));
+            assert_eq!(new.schema().fields(), old.schema().fields(), "{name}");
+            assert_alike(&rows_of(&new), &rows_of(&old), tolerance);
+        }
+        folder.succeed(&format!("{} -o new.parquet", job(&folder, "wide.parquet")));
+        assert_eq!(folder.read("new.parquet").schema().fields(), folder.read("outputs/wide.parquet").schema().fields());
+        folder.succeed(&format!("{} -o pair.npy", job(&folder, "pair.npy")));
+        for name in folder.names("outputs").iter().filter(|name| name.starts_with("pair")) {
+            assert!(folder.path(name).exists(), "{name}");
+        }
     }
 }
 
 #[test]
 fn an_unfinished_folder_resumes() {
-    let folder = restored();
-    for (output, count) in [("unfinished", 4), ("unfinished-preset", 2)] {
-        let (path, job) = (format!("outputs/{output}"), job(&format!("{output}/")));
-        let before = parts(&folder, &path);
-        assert!(!folder.run(&format!("status {path}")).status.success());
-        folder.succeed(&format!("{} -o {path}/", job.replace("0/2", "1/2")));
-        folder.succeed(&format!("status {path}"));
-        let after = parts(&folder, &path);
-        assert_eq!((before.len(), after.len()), (count / 2, count));
-        assert!(before.iter().all(|(name, bytes)| after[name] == *bytes), "an old part was written again");
+    for folder in RELEASES.map(restored) {
+        for (output, count) in [("unfinished", 4), ("unfinished-preset", 2)] {
+            let (path, job) = (format!("outputs/{output}"), job(&folder, &format!("{output}/")));
+            let before = parts(&folder, &path);
+            assert!(!folder.run(&format!("status {path}")).status.success());
+            folder.succeed(&format!("{} -o {path}/", job.replace("0/2", "1/2")));
+            folder.succeed(&format!("status {path}"));
+            let after = parts(&folder, &path);
+            assert_eq!((before.len(), after.len()), (count / 2, count));
+            assert!(before.iter().all(|(name, bytes)| after[name] == *bytes), "an old part was written again");
+        }
+        assert_alike(&rows_of_parts(&folder, "outputs/unfinished"), &rows_of_parts(&folder, "outputs/finished"), 1e-4);
     }
-    assert_alike(&rows_of_parts(&folder, "outputs/unfinished"), &rows_of_parts(&folder, "outputs/finished"), 1e-4);
 }
 
 #[test]
 fn a_finished_folder_is_left_alone_and_refuses_another_job() {
-    let folder = restored();
-    let (before, job) = (parts(&folder, "outputs/finished"), job("finished/"));
-    folder.succeed(&format!("{job} -o outputs/finished/"));
-    folder.fail(&format!("{job} --pooling sequence -o outputs/finished/"), &["pooling"]);
-    assert!(parts(&folder, "outputs/finished") == before);
-    let status = serde_json::from_slice(&folder.run("status --json outputs/finished").stdout).unwrap();
-    assert_has_keys_of(&status, &recorded_json("status.json"));
-    assert_eq!((&status["rows"], &status["complete"]), (&8.into(), &true.into()));
+    for folder in RELEASES.map(restored) {
+        let (before, job) = (parts(&folder, "outputs/finished"), job(&folder, "finished/"));
+        folder.succeed(&format!("{job} -o outputs/finished/"));
+        folder.fail(&format!("{job} --pooling sequence -o outputs/finished/"), &["pooling"]);
+        assert!(parts(&folder, "outputs/finished") == before);
+        let status = serde_json::from_slice(&folder.run("status --json outputs/finished").stdout).unwrap();
+        assert_has_keys_of(&status, &recorded_json(&folder, "status.json"));
+        assert_eq!((&status["rows"], &status["complete"]), (&8.into(), &true.into()));
+    }
 }
 
 #[test]
 fn a_hats_output_resumes() {
-    let folder = restored();
-    folder.succeed("status outputs/hats");
-    let (before, rows) = (parts(&folder, "outputs/hats"), rows_of_parts(&folder, "outputs/hats"));
-    let names: Vec<_> = before.keys().collect();
-    fs::remove_file(folder.path(&format!("outputs/hats/{}", names[0]))).unwrap();
-    folder.succeed(&format!("{} -o outputs/hats/", job("hats/")));
-    folder.succeed("status outputs/hats");
-    assert!(parts(&folder, "outputs/hats")[names[1]] == before[names[1]]);
-    assert_alike(&rows_of_parts(&folder, "outputs/hats"), &rows, 1e-4);
+    for folder in RELEASES.map(restored) {
+        folder.succeed("status outputs/hats");
+        let (before, rows) = (parts(&folder, "outputs/hats"), rows_of_parts(&folder, "outputs/hats"));
+        let names: Vec<_> = before.keys().collect();
+        fs::remove_file(folder.path(&format!("outputs/hats/{}", names[0]))).unwrap();
+        folder.succeed(&format!("{} -o outputs/hats/", job(&folder, "hats/")));
+        folder.succeed("status outputs/hats");
+        assert!(parts(&folder, "outputs/hats")[names[1]] == before[names[1]]);
+        assert_alike(&rows_of_parts(&folder, "outputs/hats"), &rows, 1e-4);
+    }
 }
 
 #[test]
 fn inspect_keeps_its_keys() {
-    assert_has_keys_of(&restored().inspect("inputs/nights"), &recorded_json("inspect.json"));
+    for folder in RELEASES.map(restored) {
+        assert_has_keys_of(&folder.inspect("inputs/nights"), &recorded_json(&folder, "inspect.json"));
+    }
 }
 
 #[test]
 fn every_flag_is_still_there() {
-    let (folder, flags) = (Folder::new(), fs::read_to_string(recorded().join("flags.txt")).unwrap());
-    let mut help = BTreeMap::new();
-    for line in flags.lines() {
-        let (command, flag) = line.split_at(line.find('-').unwrap());
-        let text = help.entry(command).or_insert_with(|| folder.run(&format!("help {command}")).stdout);
-        assert_says(&String::from_utf8_lossy(text).replace(['\n', '.'], " "), &[&format!(" {flag} ")]);
+    for folder in RELEASES.map(restored) {
+        let flags = fs::read_to_string(folder.path("flags.txt")).unwrap();
+        let mut help = BTreeMap::new();
+        for line in flags.lines() {
+            let (command, flag) = line.split_at(line.find('-').unwrap());
+            let text = help.entry(command).or_insert_with(|| folder.run(&format!("help {command}")).stdout);
+            assert_says(&String::from_utf8_lossy(text).replace(['\n', '.'], " "), &[&format!(" {flag} ")]);
+        }
+        assert!(help.len() > 8);
     }
-    assert!(help.len() > 8);
 }

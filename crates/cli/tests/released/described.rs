@@ -1,0 +1,72 @@
+//! What is new in 4b3c109: periods, views and features, `--fold`, the lower precisions and the exploring commands.
+
+use std::fs;
+
+use super::support::{Folder, assert_says, rows_of, weights};
+use super::{assert_alike, job, parts, recorded_json, restored, rows_of_parts};
+
+const RELEASE: &str = "4b3c109";
+
+fn assert_written_alike(folder: &Folder, name: &str, tolerance: f64) {
+    folder.succeed(&format!("{} -o new.parquet", job(folder, name)));
+    assert_alike(&rows_of(&folder.read("new.parquet")), &rows_of(&folder.read(&format!("outputs/{name}"))), tolerance);
+}
+
+#[test]
+fn folded_curves_keep_their_numbers() {
+    assert_written_alike(&restored(RELEASE), "fold.parquet", 1e-4);
+}
+
+#[test]
+fn the_phase_view_of_a_given_period_keeps_its_numbers() {
+    assert_written_alike(&restored(RELEASE), "given-period.parquet", 1e-4);
+}
+
+/// Instruction sets round differently, and int16 magnifies that.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn int16_keeps_its_numbers() {
+    assert_written_alike(&restored(RELEASE), "int16.parquet", 1e-3);
+}
+
+#[test]
+fn the_lower_precisions_are_explored_on_any_processor_and_never_mixed() {
+    let folder = restored(RELEASE);
+    for precision in ["int16", "int8"] {
+        assert_eq!(folder.inspect(&format!("outputs/{precision}.parquet"))["options"]["precision"], precision);
+        assert_says(&folder.succeed(&format!("outliers outputs/{precision}.parquet")), &["ranked 6 objects"]);
+    }
+    folder.fail("similar outputs/int8.parquet --query outputs/int16.parquet", &["precision"]);
+}
+
+#[test]
+fn an_unfinished_folder_with_periods_views_and_features_resumes() {
+    let (folder, path) = (restored(RELEASE), "outputs/unfinished-described");
+    let before = parts(&folder, path);
+    folder.succeed(&format!("{} -o {path}/", job(&folder, "unfinished-described/").replace("0/2", "1/2")));
+    folder.succeed(&format!("status {path}"));
+    let after = parts(&folder, path);
+    assert!(before.len() == 1 && before.iter().all(|(name, bytes)| after[name] == *bytes));
+    assert_alike(&rows_of_parts(&folder, path), &rows_of(&folder.read("outputs/described.parquet")), 1e-4);
+}
+
+#[test]
+fn the_exploring_commands_give_the_same_answers() {
+    let folder = restored(RELEASE);
+    let weights = format!(" --weights {}", weights("chronos-bolt-tiny").display().to_string().replace(' ', "~"));
+    for (name, question) in recorded_json(&folder, "questions.json").as_object().unwrap() {
+        let question = question.as_str().unwrap();
+        let output = folder.run(&(question.to_owned() + if question.contains("--query") { &weights } else { "" }));
+        let found = String::from_utf8(output.stdout).unwrap();
+        let expected = fs::read_to_string(folder.path(&format!("answers/{name}"))).unwrap();
+        assert_eq!(found.lines().count(), expected.lines().count(), "{question}: {found}");
+        assert_eq!(found.lines().next(), expected.lines().next());
+        for (found, expected) in found.lines().zip(expected.lines()).skip(1) {
+            let [found, expected] = [found, expected].map(|line| line.rsplit_once('\t').unwrap());
+            let [distance, recorded] = [found.1, expected.1].map(|text| text.parse::<f64>().unwrap());
+            assert!(found.0 == expected.0 && (distance / recorded - 1.0).abs() < 1e-3, "{question}: {found:?}");
+        }
+    }
+    folder.succeed("map outputs/described.parquet --curves inputs/stars --colour class -o map.html");
+    assert_says(&fs::read_to_string(folder.path("map.html")).unwrap(), &["pulsator", r#""hasCurves":true"#]);
+}
