@@ -7,7 +7,6 @@ mod lowering;
 
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -32,9 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let module = format_ident!("{}", name.replace('-', "_"));
         let bytes = fs::read(&path)?;
         let body = import(&bytes, &module.to_string(), &out).map_err(|error| format!("{}: {error}", path.display()))?;
-        let mut digest = DefaultHasher::new();
-        bytes.hash(&mut digest);
-        let digest = digest.finish();
+        let digest = twox_hash::XxHash64::oneshot(0, &bytes);
         modules.push(quote!(mod #module { #body }));
         entries.push(quote! {
             Graph {

@@ -27,12 +27,7 @@ pub struct LayerCall {
 
 impl LayerCall {
     fn layer(&self) -> &str {
-        // Renaming a function in the graphs would change their digests, and so void the verdicts that users keep.
-        match self.function.split_once('_').map_or(self.function.as_str(), |(layer, _)| layer) {
-            "Waves" => "SinusoidalEncoding",
-            "LoneAttention" => "GroupAttention",
-            layer => layer,
-        }
+        self.function.split_once('_').map_or(&self.function, |(layer, _)| layer)
     }
 
     /// Arguments that the layer takes as an `Option`, after all others.

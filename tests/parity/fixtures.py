@@ -47,7 +47,7 @@ def _rename_rates(core: onnx.ModelProto) -> onnx.ModelProto:
 CHANGES: dict[str, Callable[[onnx.ModelProto], onnx.ModelProto]] = {
     "mask-constant": lambda core: _scale(core, "Attention", 2, 0.5),
     "frequency-table": _rename_rates,
-    "frequency-scale": lambda core: _scale(core, "Waves", 1, 1.25),
+    "frequency-scale": lambda core: _scale(core, "SinusoidalEncoding", 1, 1.25),
     "depth": lambda _: astromer(1, blocks=3, hidden=128).model("deeper"),
 }
 

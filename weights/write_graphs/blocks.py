@@ -172,4 +172,4 @@ def lone_attention(graph: Graph, x: str, norm: Norm, value: Dense, output: Dense
         return body.op("Add", "x", output.apply(body, "output", value.apply(body, "value", norm.apply(body, "x"))))
 
     weights = weights_of(norm=norm, value=value, output=output)
-    return graph.call("LoneAttention", {"x": x}, weights, build, **norm.attributes())
+    return graph.call("GroupAttention", {"x": x}, weights, build, **norm.attributes())

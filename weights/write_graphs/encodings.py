@@ -72,7 +72,7 @@ def add_waves(graph: Graph, x: str, times: str, rates: Weight) -> str:
         odd = body.op("Cast", body.ints(np.arange(rates.shape[0]) % 2), to=9)
         return body.op("Add", "x", body.op("Where", odd, body.op("Cos", angles), body.op("Sin", angles)))
 
-    return graph.call("Waves", {"x": x, "times": times}, {"rates": rates}, build)
+    return graph.call("SinusoidalEncoding", {"x": x, "times": times}, {"rates": rates}, build)
 
 
 def time_film(graph: Graph, x: str, times: str, bands: str, band_count: int, harmonics: int, period: float) -> str:

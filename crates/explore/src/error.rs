@@ -20,7 +20,7 @@ pub enum Error {
     Repeated { table: String, id: String },
     #[error("{table} has no object {id:?} with an embedding; its ids look like {example:?}")]
     NoObject { table: String, id: String, example: String },
-    #[error("{query} cannot be compared with {table}: {difference}; embed both in the same way")]
+    #[error("{query} cannot be compared with {table}: {difference}")]
     OtherRecipe { table: String, query: String, difference: String },
     #[error(
         "{table} does not record how it was made; embed the curves in the same way, and give their table as ‹query›"

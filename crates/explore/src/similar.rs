@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use arrow_schema::SchemaRef;
+use lcembed_table::Compared;
 
 use crate::census::{Census, report_unused};
 use crate::objects::Objects;
@@ -53,7 +54,9 @@ pub fn similar(
     }
     let mut report = Report::default();
     if let Queries::Others(others) = queries {
-        report.warnings.extend(table.check_comparable(others)?);
+        // Of the features, only the amplitude counts by default.
+        let features = options.weights.parts(table)?.iter().any(|part| part.name.starts_with("f_"));
+        report.warnings.extend(table.check_comparable(others, Compared { embeddings: true, features })?);
     }
     let census = Census::take(table, leak::SAMPLE, control)?;
     let space = Space::fit(table, &census, &options.weights, Purpose::Neighbours, control)?;

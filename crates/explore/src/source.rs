@@ -9,7 +9,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, UInt64Array};
 use arrow_schema::{DataType, SchemaRef};
-use lcembed_table::{Recipe, Table, Vectors};
+use lcembed_table::{Compared, Recipe, Table, Vectors};
 
 use crate::weights::TIME;
 use crate::{Control, Error};
@@ -143,15 +143,17 @@ impl Source {
         (0..bands).map(|band| (band * views.len() + place) * length).map(|start| start..start + length).collect()
     }
 
-    /// Fails if the two were made differently. Gives a warning if that cannot be known.
-    pub(crate) fn check_comparable(&self, query: &Self) -> Result<Option<String>, Error> {
+    /// Fails if the two were made differently. Gives a warning if that cannot be known, or if one is a little older.
+    pub(crate) fn check_comparable(&self, query: &Self, compared: Compared) -> Result<Option<String>, Error> {
         let refuse =
             |difference| Error::OtherRecipe { table: self.name.clone(), query: query.name.clone(), difference };
+        let mut warning = None;
         if let (Some(its), Some(ours)) = (&query.recipe, &self.recipe) {
-            its.check_comparable(ours).map_err(|difference| refuse(difference.to_string()))?;
+            warning = its.check_comparable(ours, compared).map_err(|why| refuse(format!("{why}; {}", why.advice())))?;
         }
         if query.width != self.width {
-            return Err(refuse(format!("its embeddings have {} numbers, not {}", query.width, self.width)));
+            let (its, ours) = (query.width, self.width);
+            return Err(refuse(format!("its embeddings have {its} numbers, not {ours}; embed both in the same way")));
         }
         let is_known = |table: &&Self| table.recipe.as_ref().is_some_and(|recipe| recipe.brightness().is_some());
         let doubt = |table: &Self| match table.recipe {
@@ -161,7 +163,8 @@ impl Source {
             None => format!("{} does not record how it was made; both must be embedded in the same way", table.name),
         };
         let has_any_recipe = self.recipe.is_some() || query.recipe.is_some();
-        Ok([self, query].into_iter().find(|table| has_any_recipe && !is_known(table)).map(doubt))
+        let warning = warning.map(|warning| format!("{} is not quite like {}: {warning}", query.name, self.name));
+        Ok(warning.or([self, query].into_iter().find(|table| has_any_recipe && !is_known(table)).map(doubt)))
     }
 
     fn record_batches(&self, columns: &[&str]) -> Result<RecordBatches<'_>, Error> {

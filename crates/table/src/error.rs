@@ -40,7 +40,8 @@ pub enum Error {
     NewerFormat { path: PathBuf, found: u64, known: u64 },
     /// The folder, or the named part of it, was made in another way.
     #[error(
-        "{} holds the output of another job: {}{difference}; use another folder, or delete this one",
+        "{} holds the output of another job: {}{difference}; embed into another folder, or delete this one \
+         and run again",
         folder.display(),
         part.as_ref().map(|part| format!("in {part}, ")).unwrap_or_default()
     )]

@@ -9,6 +9,7 @@ pub const MODEL: &str = "lcembed.model";
 pub const WEIGHTS: &str = "lcembed.weights_sha256";
 pub const OPTIONS: &str = "lcembed.options";
 pub const READING: &str = "lcembed.reading";
+pub const REVISIONS: &str = "lcembed.revisions";
 
 pub const INPUT_STAMP: &str = "lcembed.input";
 pub const INPUT_NAME: &str = "lcembed.input_name";

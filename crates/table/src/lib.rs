@@ -19,7 +19,7 @@ pub use error::Error;
 pub use folder::{Folder, FolderStatus, HatsIndex, MANIFEST, Origin, PartInput};
 pub use pending::{PendingFile, remove_abandoned_files, remove_pending_files};
 pub use read::{Description, Form, Table, Vectors};
-pub use recipe::{Difference, Options, Preset, Reading, Recipe, Share};
+pub use recipe::{Compared, Difference, Options, Preset, Reading, Recipe, Share};
 pub use write::{ParquetFile, Writer, id_table, write_table};
 
 /// A short name for `text`, which is the same in every version.

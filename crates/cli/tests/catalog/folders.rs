@@ -272,7 +272,7 @@ fn killed_ten_times_a_job_gives_the_rows_of_one_run() {
 /// Gives a finished folder the metadata that `change` leaves, in its manifest and in its parts.
 fn rewrite(folder: &Folder, change: impl Fn(&str, &str) -> Option<String>) {
     let mut manifest: Value = serde_json::from_slice(&fs::read(folder.path("out/_lcembed.json")).unwrap()).unwrap();
-    for key in ["recipe_version", "reading"] {
+    for key in ["recipe_version", "reading", "revisions"] {
         let old = manifest.as_object_mut().unwrap().remove(key).unwrap();
         if let Some(new) = change(&format!("lcembed.{key}"), &old.to_string()) {
             manifest[key] = serde_json::from_str(&new).unwrap();
@@ -302,7 +302,13 @@ fn a_corrected_preset_is_named_to_a_folder_that_was_written_before() {
         folder.write("in/1.csv", stars(1));
         folder.fail(&job, &["another job", "`asassn`", "`quality` is not G"]);
 
-        let added = ["lcembed.recipe_version", "lcembed.reading", "lcembed.input_name", "lcembed.input_fingerprint"];
+        let added = [
+            "lcembed.recipe_version",
+            "lcembed.revisions",
+            "lcembed.reading",
+            "lcembed.input_name",
+            "lcembed.input_fingerprint",
+        ];
         rewrite(&folder, |key, value| (!added.contains(&key)).then(|| value.to_owned()));
         assert_says(
             &folder.succeed(&job),

@@ -5,9 +5,18 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::Recipe;
+use super::revisions::ALGORITHMS;
 
 /// The options that decide what a vector's numbers mean. The others choose rows and observations.
 const MEANING: [&str; 5] = ["pooling", "reductions", "precision", "view", "wide"];
+
+/// Which numbers of two tables are to be compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Compared {
+    pub embeddings: bool,
+    /// The columns `f_*`.
+    pub features: bool,
+}
 
 /// How one table or job ("it") differs from another.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -19,6 +28,9 @@ pub enum Difference {
     Weights { its: String, other: String },
     #[error("its option `{}` is {its}, not {other}", key.escape_debug())]
     Option { key: String, its: Value, other: Value },
+    /// `changes` are those between the two revisions, as far as they are known.
+    #[error("it has revision {its} of `{algorithm}`, not {other}{}", listed(changes))]
+    Revision { algorithm: &'static str, its: u32, other: u32, changes: Vec<String> },
     /// `corrections` are those since `revision`, as far as they are known.
     #[error("it was read with other rules of the preset `{}`{}", name.escape_debug(), listed(corrections))]
     Preset { name: String, revision: u32, corrections: Vec<String> },
@@ -32,8 +44,24 @@ pub enum Difference {
     Stray,
 }
 
-fn listed(corrections: &[String]) -> String {
-    if corrections.is_empty() { String::new() } else { format!(" (since then: {})", corrections.join("; ")) }
+impl Difference {
+    /// What to do so that "it" can be compared with the other table.
+    pub fn advice(&self) -> String {
+        match self {
+            Self::Option { key, other: Value::Array(names), .. } if key == "reductions" => {
+                format!(
+                    "embed it with ‹reduction={}›",
+                    Vec::from_iter(names.iter().filter_map(Value::as_str)).join(",")
+                )
+            }
+            Self::Revision { .. } | Self::Preset { .. } => "embed the older of the two again".to_owned(),
+            _ => "embed both in the same way".to_owned(),
+        }
+    }
+}
+
+fn listed(changes: &[String]) -> String {
+    if changes.is_empty() { String::new() } else { format!(" (changed: {})", changes.join("; ")) }
 }
 
 fn check_option(key: &str, its: &Value, other: &Value) -> Result<(), Difference> {
@@ -56,12 +84,43 @@ impl Recipe {
                 _ => check_option(key, &its[key], &others[key])?,
             }
         }
+        if let Some((difference, _)) = ALGORITHMS.iter().find_map(|algorithm| algorithm.difference(self, other)) {
+            return Err(difference);
+        }
         self.check_named_preset(other)?;
         self.check_presets(other)
     }
 
-    /// Fails unless a distance between vectors made by the two recipes means anything.
-    pub fn check_comparable(&self, other: &Self) -> Result<(), Difference> {
+    /// Fails unless numbers made by the two recipes mean the same. Returns a warning if an algorithm has improved in
+    /// between. Queries and classifiers both use this check.
+    pub fn check_comparable(&self, other: &Self, compared: Compared) -> Result<Option<String>, Difference> {
+        if compared.embeddings {
+            self.check_embeddings(other)?;
+        }
+        if let (Some(its), Some(other)) = (self.brightness(), other.brightness())
+            && its != other
+        {
+            return Err(Difference::Brightness { its, other });
+        }
+        self.check_presets(other)?;
+        let mut improvements = Vec::new();
+        for algorithm in ALGORITHMS.iter().filter(|algorithm| (algorithm.affects)(compared)) {
+            match algorithm.difference(self, other) {
+                Some((difference, true)) => improvements.push(difference.to_string()),
+                Some((difference, false)) => return Err(difference),
+                None => {}
+            }
+        }
+        let warning = || {
+            format!(
+                "{}; the numbers are close, and embedding the older again makes them equal",
+                improvements.join(", and ")
+            )
+        };
+        Ok((!improvements.is_empty()).then(warning))
+    }
+
+    fn check_embeddings(&self, other: &Self) -> Result<(), Difference> {
         self.check_model(other)?;
         let (its, others) = (json!(self.options), json!(other.options));
         let unknown = self.options.unknown.keys().chain(other.options.unknown.keys()).map(String::as_str);
@@ -73,12 +132,7 @@ impl Recipe {
         if self.options.fold.is_some() != other.options.fold.is_some() {
             check_option("fold", &its["fold"], &others["fold"])?;
         }
-        if let (Some(its), Some(other)) = (self.brightness(), other.brightness())
-            && its != other
-        {
-            return Err(Difference::Brightness { its, other });
-        }
-        self.check_presets(other)
+        Ok(())
     }
 
     fn check_model(&self, other: &Self) -> Result<(), Difference> {

@@ -1,13 +1,14 @@
-//! All that decides a table's numbers, but for the light curves.
+//! Everything that decides a table's numbers, apart from the light curves themselves.
 
 mod difference;
 mod options;
+mod revisions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use arrow_schema::Metadata;
-pub use difference::Difference;
+pub use difference::{Compared, Difference};
 pub use options::{Options, Share};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -15,12 +16,12 @@ use serde_json::json;
 use crate::write::FORMAT_VERSION;
 use crate::{Error, digest, keys};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// How a table was made.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Recipe {
-    /// Version 0 has no `reading`.
+    /// Version 0 has no `reading`, and version 1 no `revisions`.
     #[serde(rename = "recipe_version", default)]
     pub version: u64,
     pub model: String,
@@ -28,9 +29,12 @@ pub struct Recipe {
     pub options: Options,
     #[serde(default)]
     pub reading: Reading,
+    /// The revision of each algorithm whose numbers can improve. A missing one is 1.
+    #[serde(default)]
+    pub revisions: BTreeMap<String, u32>,
 }
 
-/// What the options leave to the inputs.
+/// What was found out from the inputs, rather than set by an option.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Reading {
@@ -60,7 +64,14 @@ impl Recipe {
     /// A recipe of the current version, before any input is read.
     pub fn new(model: impl Into<String>, weights_sha256: impl Into<String>, options: Options) -> Self {
         let (model, weights_sha256) = (model.into(), weights_sha256.into());
-        Self { version: VERSION, model, weights_sha256, options, reading: Reading::default() }
+        Self {
+            version: VERSION,
+            model,
+            weights_sha256,
+            options,
+            reading: Reading::default(),
+            revisions: revisions::current(),
+        }
     }
 
     /// Whether `reading` is empty because it was not yet recorded.
@@ -87,6 +98,7 @@ impl Recipe {
             (keys::WEIGHTS, self.weights_sha256.clone()),
             (keys::OPTIONS, json!(self.options).to_string()),
             (keys::READING, json!(self.reading).to_string()),
+            (keys::REVISIONS, json!(self.revisions).to_string()),
         ])
     }
 
@@ -108,6 +120,8 @@ impl Recipe {
             weights_sha256: needed(keys::WEIGHTS)?.to_owned(),
             options: serde_json::from_str(needed(keys::OPTIONS)?).map_err(|_| unreadable(keys::OPTIONS))?,
             reading: serde_json::from_str(get(keys::READING).unwrap_or("{}")).map_err(|_| unreadable(keys::READING))?,
+            revisions: serde_json::from_str(get(keys::REVISIONS).unwrap_or("{}"))
+                .map_err(|_| unreadable(keys::REVISIONS))?,
         }))
     }
 }

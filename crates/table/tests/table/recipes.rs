@@ -1,10 +1,12 @@
 use std::path::Path;
 
 use arrow_schema::Metadata;
-use lcembed_table::{Difference, Options, Preset, Recipe};
+use lcembed_table::{Compared, Difference, Options, Preset, Recipe};
 use serde_json::json;
 
 use crate::support::*;
+
+const ALL: Compared = Compared { embeddings: true, features: true };
 
 fn stored(entries: &[(&str, &str)]) -> Result<Recipe, lcembed_table::Error> {
     let first = [("format_version", "1"), ("model", "m"), ("weights_sha256", "0123"), ("options", "{}")];
@@ -38,8 +40,8 @@ fn the_stored_keys_and_their_defaults_never_change() {
 fn what_a_later_version_stored_is_not_taken_for_ours() {
     let later = stored(&[("options", r#"{"smoothing": 3}"#)]).unwrap();
     assert_fails(later.check_resumable(&recipe("m")), "its option `smoothing` is 3, not null");
-    assert_fails(recipe("m").check_comparable(&later), "`smoothing`");
-    assert_fails(stored(&[("recipe_version", "2")]), "upgrade");
+    assert_fails(recipe("m").check_comparable(&later, ALL), "`smoothing`");
+    assert_fails(stored(&[("recipe_version", "3")]), "upgrade");
     assert_fails(stored(&[("format_version", "2")]), "upgrade");
     assert_fails(stored(&[("options", "[")]), "damaged");
 }
@@ -48,7 +50,8 @@ fn what_a_later_version_stored_is_not_taken_for_ours() {
 fn tables_compare_unless_their_numbers_mean_other_things() {
     let plain = with(|recipe| recipe.reading.brightness = ["magnitude".to_owned()].into());
     let other_rows = with(|recipe| (recipe.options.keep, recipe.options.min_points) = (vec!["ra".to_owned()], 5));
-    assert_eq!(plain.check_comparable(&other_rows), Ok(()));
+    assert_eq!(plain.check_comparable(&other_rows, ALL), Ok(None));
+    assert_eq!(plain.check_comparable(&recipe("n"), Compared { embeddings: false, features: true }), Ok(None));
     assert_fails(plain.check_resumable(&other_rows), "option `keep`");
     for (other, words) in [
         (recipe("n"), "its model is m, not n"),
@@ -58,8 +61,18 @@ fn tables_compare_unless_their_numbers_mean_other_things() {
         (with(|recipe| recipe.reading.brightness = ["flux".to_owned()].into()), "magnitudes, not flux"),
         (stored(&[("options", r#"{"flux": "f"}"#)]).unwrap(), "magnitudes, not flux"),
     ] {
-        assert_fails(plain.check_comparable(&other), words);
+        assert_fails(plain.check_comparable(&other, ALL), words);
     }
+}
+
+#[test]
+fn another_revision_is_refused_only_for_the_numbers_that_it_made() {
+    let [ours, mut later] = [(); 2].map(|()| with(|recipe| recipe.options.features = true));
+    later.revisions.insert("features".to_owned(), 99);
+    assert_fails(later.check_resumable(&ours), "revision 99 of `features`");
+    assert_fails(later.check_comparable(&ours, ALL), "revision 99 of `features`");
+    assert_eq!(later.check_comparable(&ours, Compared { embeddings: true, features: false }), Ok(None));
+    assert_eq!(stored(&[("revisions", r#"{"int8": 99}"#)]).unwrap().check_resumable(&recipe("m")), Ok(()));
 }
 
 #[test]
