@@ -1,6 +1,6 @@
 //! Light-curve files in, light curves out.
 //!
-//! A [`Catalog`] lists the files. Each is opened as a `table` of Arrow batches, a `plan` says which of its columns
+//! A [`Catalog`] lists the files. Each is opened as a table of Arrow batches, a `plan` says which of its columns
 //! are the light curves, `extract` turns batches into pieces of objects, `group` joins the pieces, and a [`Reader`]
 //! hands out [`Chunk`]s of curves. `read_ahead` runs these stages side by side, and keeps their order.
 //!
@@ -11,6 +11,7 @@ mod curves;
 mod discover;
 mod error;
 mod extract;
+mod formats;
 mod group;
 mod input;
 mod memory;
@@ -21,7 +22,6 @@ mod plan;
 mod read_ahead;
 mod report;
 mod survey;
-mod table;
 mod units;
 
 pub use curves::{BandGroup, Chunk, Reader, Row, fold_times};

@@ -8,7 +8,7 @@ use arrow_select::concat::concat;
 
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::typed;
-use crate::table::{Selection, Table, UNTYPED};
+use crate::formats::{InputTable, Selection, UNTYPED};
 use crate::{Error, Input, ReadOptions, memory};
 
 /// All of a table. A column of a text file gets the type that holds its cells exactly, as a kept column does.
@@ -28,7 +28,7 @@ fn count_leaves(data_type: &DataType) -> usize {
 }
 
 fn read(input: &Input, options: &ReadOptions) -> Parsed<RecordBatch> {
-    let table = Table::open(input, options)?;
+    let table = InputTable::open(input, options)?;
     let (fields, allows_decimal_comma) = (table.schema.fields().clone(), table.allows_decimal_comma);
     let leaves = (0..count_leaves(&DataType::Struct(fields.clone()))).collect();
     let selection = Selection { roots: (0..fields.len()).collect(), leaves, ..Selection::default() };

@@ -5,8 +5,8 @@ use std::io::Read;
 
 use super::Partition;
 use crate::error::{Fault, InputFault};
+use crate::formats::InputTable;
 use crate::input::{OPENED_AHEAD, files_of, is_url, list, pixel_inputs};
-use crate::table::Table;
 use crate::{Error, Input, ReadOptions};
 
 const PROPERTIES: [&str; 2] = ["hats.properties", "properties"];
@@ -148,7 +148,7 @@ impl Hats {
 
     /// The position and HEALPix columns, which every row of the output must carry. `inputs` show if the latter exists.
     pub fn spatial_columns(&self, inputs: &[Input], options: &ReadOptions) -> Result<Vec<String>, Error> {
-        let table = inputs.chunks(1).find_map(|input| Table::open(files_of(input).ok()?.first()?, options).ok());
+        let table = inputs.chunks(1).find_map(|input| InputTable::open(files_of(input).ok()?.first()?, options).ok());
         let has_index = table.is_none_or(|table| table.schema.index_of(self.healpix_column()).is_ok());
         let position = [self.property("hats_col_ra")?, self.property("hats_col_dec")?];
         Ok(position.into_iter().chain(has_index.then(|| self.healpix_column())).map(str::to_owned).collect())
@@ -164,7 +164,7 @@ fn count_rows(files: &[Input]) -> Option<usize> {
             file.open().ok()?.will_read_end();
         }
         for file in files {
-            rows = rows.saturating_add(Table::open(file, &ReadOptions::default()).ok()?.rows?);
+            rows = rows.saturating_add(InputTable::open(file, &ReadOptions::default()).ok()?.rows?);
         }
     }
     Some(rows)

@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicBool;
 use super::{Catalog, Hats, Partition};
 use crate::error::Fault;
 use crate::input::{Network, is_special, is_url, list, redacted, tell_apart};
-use crate::{Error, Input, MANIFEST, table};
+use crate::{Error, Input, MANIFEST, formats};
 
 #[derive(Default)]
 pub(super) struct Search {
@@ -129,7 +129,7 @@ impl Search {
             let is_readme = file.file_name().to_ascii_lowercase().starts_with("readme");
             if is_special(&file) {
                 self.special.push(file.name().to_owned());
-            } else if !file.extension().is_some_and(|ending| table::may_be_table(&file, &ending)) {
+            } else if !file.extension().is_some_and(|ending| formats::may_be_table(&file, &ending)) {
                 self.unknown.extend((!is_readme).then(|| file.name().to_owned()));
             } else if !is_readme && file.other_half("spec", "head").is_none() {
                 self.add_file(file)?;

@@ -10,8 +10,8 @@ use super::points::{PartReader, Points};
 use super::{Block, ColumnTypes, File, Id, Object, Pass, Piece, Point, Value, values};
 use crate::cells::{BadCell, DecimalMarks, texts};
 use crate::error::{Fault, InputFault, Parsed, quoted};
+use crate::formats::Batch;
 use crate::plan::{Column, Source};
-use crate::table::Batch;
 use crate::{ReadOptions, Report};
 
 /// What a batch adds to the knowledge of its file.

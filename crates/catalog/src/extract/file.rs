@@ -3,8 +3,8 @@
 use arrow_schema::{Schema, SchemaRef};
 
 use crate::error::Parsed;
+use crate::formats::{Batch, InputTable, Selection, Stretch, Stretches};
 use crate::plan::{Column, Part, Plan, Source};
-use crate::table::{Batch, Selection, Stretch, Stretches, Table};
 use crate::{Error, Input, ReadOptions};
 
 /// What a reading of the inputs is for.
@@ -30,7 +30,7 @@ pub(crate) struct File {
 
 impl File {
     pub fn open(inputs: &[Input], index: usize, options: &ReadOptions, pass: Pass) -> Parsed<(Self, Stretches)> {
-        let table = Table::open(&inputs[index], options)?;
+        let table = InputTable::open(&inputs[index], options)?;
         let mut plan = Plan::new(&table, &inputs[index], options)?;
         let is_nested = plan.parts.iter().any(|part| part.time.depth > 0);
         let holds_one_row = is_nested && plan.is_named_after_file() && options.id.is_none();
@@ -84,6 +84,6 @@ fn one_blank_row(rows: Option<usize>) -> Stretches {
 /// The indices of the columns that would be read from a table with this schema.
 pub fn needed_columns(schema: SchemaRef, options: &ReadOptions) -> Result<Vec<usize>, Error> {
     let input = Input::from_table("the table", schema, Vec::new());
-    let plan = Table::open(&input, options).and_then(|table| Plan::new(&table, &input, options));
+    let plan = InputTable::open(&input, options).and_then(|table| Plan::new(&table, &input, options));
     Ok(plan.map_err(|fault| input.fail(fault))?.selection().roots)
 }

@@ -6,8 +6,8 @@ use super::batch::{self, Findings};
 use super::{Block, ColumnTypes, File, Pass};
 use crate::cells::DecimalMarks;
 use crate::error::{Fault, Parsed};
+use crate::formats::Stretch;
 use crate::read_ahead::{ReadAhead, Source, Step};
-use crate::table::Stretch;
 use crate::{Error, Input, ReadOptions, Report};
 
 enum Event<T> {

@@ -5,7 +5,7 @@ use chrono::NaiveDate;
 use super::columns::{Column, Columns};
 use crate::ReadOptions;
 use crate::cells::parse_date;
-use crate::table::TimeFormat;
+use crate::formats::TimeFormat;
 use crate::units::{
     JD_OF_MJD_ZERO, JULIAN_YEAR, MJD_OF_1970, MJD_OF_BKJD_ZERO, MJD_OF_BTJD_ZERO, TimeUnit, astropy_format, origin_in,
 };

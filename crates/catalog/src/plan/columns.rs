@@ -7,8 +7,8 @@ use percent_encoding::percent_decode_str;
 
 use crate::Input;
 use crate::error::{Fault, Parsed, escaped};
+use crate::formats::{InputTable, Likeness, TimeFormat, UNIT, UNTYPED};
 use crate::names::{Tiers, key, split_unit};
-use crate::table::{Likeness, Table, TimeFormat, UNIT, UNTYPED};
 use crate::units::{bare_unit, origin_in};
 
 /// The scope of FITS keywords, which only a dotted name reaches.
@@ -121,7 +121,7 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    pub fn of(table: &Table, input: &Input) -> Self {
+    pub fn of(table: &InputTable, input: &Input) -> Self {
         let mut columns = Self { all: Vec::new() };
         for (root, field) in table.schema.fields().iter().enumerate() {
             columns.add(field, field, vec![field.name().clone()], 0, root);

@@ -3,7 +3,7 @@
 use super::columns::{Column, Columns};
 use super::{Part, Warning};
 use crate::ReadOptions;
-use crate::table::Likeness;
+use crate::formats::Likeness;
 
 const FLAG_ENDINGS: [&str; 4] = ["flag", "flags", "quality", "qual"];
 const ID_NAMES: [&str; 7] = ["source", "sn", "obj", "designation", "tic", "kic", "epic"];

@@ -18,7 +18,7 @@ use recognise::Recognised;
 use serde::Serialize;
 
 use crate::error::{Fault, Parsed};
-use crate::table::{Selection, Table};
+use crate::formats::{InputTable, Selection};
 use crate::{Input, ReadOptions, Survey, names};
 
 /// A kind, of which one is shown, and its text.
@@ -80,7 +80,7 @@ fn is_off(name: &str, columns: &Columns) -> bool {
 }
 
 impl Plan {
-    pub fn new(table: &Table, input: &Input, options: &ReadOptions) -> Parsed<Self> {
+    pub fn new(table: &InputTable, input: &Input, options: &ReadOptions) -> Parsed<Self> {
         let columns = Columns::of(table, input);
         let count = columns.all.iter().filter(|column| column.is_stored()).count();
         if count > options.limits.columns {
@@ -190,7 +190,7 @@ fn id_column<'a>(columns: &'a Columns, found: &Recognised<'_>, options: &ReadOpt
 }
 
 impl Layout {
-    fn new(table: &Table, found: &Recognised<'_>, id: &Column, parts: &[Part]) -> Self {
+    fn new(table: &InputTable, found: &Recognised<'_>, id: &Column, parts: &[Part]) -> Self {
         fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
             let mut items: Vec<_> = items.collect();
             items.dedup();

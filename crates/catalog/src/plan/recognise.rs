@@ -3,9 +3,9 @@
 use super::columns::{Column, Columns, nest_key, split_name};
 use super::wide;
 use crate::error::{Fault, Parsed};
+use crate::formats::Likeness;
 use crate::names::{self, key};
 use crate::survey::{BUILT_IN, CurveColumns, NONE, Signature, Survey};
-use crate::table::Likeness;
 use crate::{Input, ReadOptions};
 
 /// In a preset's `within`: every nest, each named after its band.

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
-use super::{BATCH_VALUES, Batch, Batches, Table};
+use super::{BATCH_VALUES, Batch, Batches, InputTable};
 use crate::error::{Fault, Parsed, decode};
 use crate::input::{BatchStream, Blob};
 
@@ -28,19 +28,19 @@ fn check_lengths(blob: &Blob) -> Parsed<()> {
     Err(Fault::corrupt(FORMAT, "a batch is longer than the file"))
 }
 
-pub(super) fn open_file(blob: Blob) -> Parsed<Table> {
+pub(super) fn open_file(blob: Blob) -> Parsed<InputTable> {
     check_lengths(&blob)?;
     let schema = decode(FORMAT, || FileReader::try_new(blob.cursor(0), None))?.schema();
-    Ok(Table::new(FORMAT, schema, move |selection| {
+    Ok(InputTable::new(FORMAT, schema, move |selection| {
         Ok(decoded(decode(FORMAT, || FileReader::try_new(blob.cursor(0), Some(selection.roots.clone())))?))
     }))
 }
 
-pub(super) fn open_stream(bytes: Box<dyn Read + Send>) -> Parsed<Table> {
+pub(super) fn open_stream(bytes: Box<dyn Read + Send>) -> Parsed<InputTable> {
     let bytes = Counted { bytes: BufReader::new(bytes), count: 0, has_ended: false };
     let mut reader = decode(FORMAT, || StreamReader::try_new(bytes, None))?;
     let schema = reader.schema();
-    Ok(Table::new(FORMAT, schema.clone(), move |_| {
+    Ok(InputTable::new(FORMAT, schema.clone(), move |_| {
         let batches = std::iter::from_fn(move || {
             if reader.is_finished() {
                 return None;
@@ -79,8 +79,8 @@ impl<R> Counted<R> {
     }
 }
 
-pub(super) fn from_stream(stream: BatchStream) -> Table {
-    Table::new(FORMAT, stream.schema(), move |_| Ok(sliced(stream.map(|batch| Ok(batch?.into())))))
+pub(super) fn from_stream(stream: BatchStream) -> InputTable {
+    InputTable::new(FORMAT, stream.schema(), move |_| Ok(sliced(stream.map(|batch| Ok(batch?.into())))))
 }
 
 fn decoded(mut reader: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static) -> Batches {

@@ -8,7 +8,7 @@ mod salt2;
 mod snana;
 
 use super::text::lines::Lines;
-use super::{Contents, Table};
+use super::{Contents, InputTable};
 use crate::ReadOptions;
 use crate::cells::looks_numeric;
 use crate::error::{Fault, Parsed};
@@ -69,8 +69,8 @@ fn has_numbers(line: &str) -> bool {
 }
 
 /// `None` for text that declares nothing.
-pub(super) fn open(contents: &Contents, options: &ReadOptions) -> Parsed<Option<Table>> {
-    type Opener = fn(Text, &ReadOptions) -> Parsed<Option<Table>>;
+pub(super) fn open(contents: &Contents, options: &ReadOptions) -> Parsed<Option<InputTable>> {
+    type Opener = fn(Text, &ReadOptions) -> Parsed<Option<InputTable>>;
     let from_start = || Text::new(contents, options);
     let (mut text, mut numeric_lines, mut bytes) = (from_start(), 0, 0);
     // These signs may also stand in the preamble of a format with a surer one.

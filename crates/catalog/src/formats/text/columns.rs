@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field, FieldRef, Schema};
 use super::cells::Cells;
 use super::decimal::Decimals;
 use crate::error::{Fault, Parsed, quoted};
-use crate::table::Batch;
+use crate::formats::Batch;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Use {

@@ -13,7 +13,7 @@ use fitsio_pure::hdu::{Hdu, HduInfo, parse_fits_headers};
 use fitsio_pure::header::Card;
 use fitsio_pure::value::Value;
 
-use super::{BATCH_BYTES, BATCH_VALUES, Batch, Table};
+use super::{BATCH_BYTES, BATCH_VALUES, Batch, InputTable};
 use crate::error::{Fault, InputFault, Parsed, decode};
 use crate::input::Blob;
 use crate::names::KnownNames;
@@ -134,14 +134,14 @@ impl FitsTable {
     }
 }
 
-pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<Table> {
+pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<InputTable> {
     let fits = FitsTable::open(blob, options)?;
     if let Some(pair) = snana::open(input, &fits, options)? {
         return Ok(pair.into_table(fits));
     }
     let schema = Arc::new(Schema::new(fits.columns.iter().map(|column| column.field.clone()).collect::<Vec<_>>()));
     let (keywords, rivals, rows) = (fits.keywords.clone(), fits.rivals, fits.rows);
-    let mut table = Table::new(FORMAT, schema.clone(), move |selection| {
+    let mut table = InputTable::new(FORMAT, schema.clone(), move |selection| {
         let (roots, step) = (selection.roots.clone(), fits.batch_rows());
         Ok(Box::new((0..fits.rows).step_by(step).map(move |first| {
             let count = step.min(fits.rows - first);

@@ -20,12 +20,12 @@ pub(super) use ecsv::Declarations;
 use lines::{Lines, WHITESPACE};
 use rows::RowFormat;
 
-use super::{Contents, Stretch, Table, UNTYPED, spelt};
+use super::{Contents, InputTable, Stretch, UNTYPED, spelt};
 use crate::ReadOptions;
 use crate::error::Parsed;
 use crate::names::KnownNames;
 
-pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<Table> {
+pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<InputTable> {
     let limits = options.limits;
     let header =
         header::find(&mut Lines::new(&contents, limits.line_bytes), &KnownNames::new(options), limits.columns)?;
@@ -44,7 +44,7 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<Table> {
     };
     let warning = header.declared.warning.clone();
     let allows_decimal_comma = header.delimiter != b',';
-    let mut table = Table::in_stretches(format, schema.clone(), move |selection| {
+    let mut table = InputTable::in_stretches(format, schema.clone(), move |selection| {
         let lines = Lines::new(&contents, limits.line_bytes);
         let mut blocks = Blocks::new(lines, &header, limits.line_bytes)?;
         let wanted = |&index: &usize| {

@@ -10,7 +10,7 @@ use quick_xml::events::{BytesStart, Event};
 
 use super::FORMAT;
 use crate::error::{Fault, Parsed};
-use crate::table::Contents;
+use crate::formats::Contents;
 
 const ELEMENTS: [&str; 17] = [
     "TD",

@@ -2,8 +2,8 @@
 
 use super::Text;
 use crate::error::{Parsed, quoted};
-use crate::table::Table;
-use crate::table::spelt::{self, Cells};
+use crate::formats::InputTable;
+use crate::formats::spelt::{self, Cells};
 
 pub(super) const NAMES: &str = "VARLIST:";
 
@@ -29,7 +29,7 @@ pub(super) fn push_words<'a>(
     pushed.map_err(|fault| fault.placed(format!("line {}", text.number())))
 }
 
-pub(super) fn open(mut text: Text) -> Parsed<Table> {
+pub(super) fn open(mut text: Text) -> Parsed<InputTable> {
     let mut keywords = Vec::new();
     let mut is_documentation = false;
     while text.advance()? && !text.line.trim_start().starts_with(NAMES) {

@@ -9,7 +9,7 @@ use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels}
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::text::Declarations;
-use super::{BATCH_VALUES, Batch, Batches, Selection, Stretch, Stretches, Table};
+use super::{BATCH_VALUES, Batch, Batches, InputTable, Selection, Stretch, Stretches};
 use crate::error::{Fault, Parsed, decode};
 use crate::input::Blob;
 use crate::{Limits, memory};
@@ -23,7 +23,7 @@ const STRETCH_VALUES: usize = 1 << 16;
 /// What one value of each column of a curve takes, from its levels in a page to its point.
 const BYTES_PER_VALUE: usize = 160;
 
-pub(super) fn open(blob: Blob, limits: Limits) -> Parsed<Table> {
+pub(super) fn open(blob: Blob, limits: Limits) -> Parsed<InputTable> {
     let file = decode(FORMAT, || File::open(blob.clone()))?;
     let mut schema = file.footer().schema().clone();
     // astropy keeps units in a header like ECSV's.
@@ -33,7 +33,8 @@ pub(super) fn open(blob: Blob, limits: Limits) -> Parsed<Table> {
         schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     }
     let rows = file.rows();
-    let mut table = Table::in_stretches(FORMAT, schema, move |selection| stretches(&blob, file, selection, limits));
+    let mut table =
+        InputTable::in_stretches(FORMAT, schema, move |selection| stretches(&blob, file, selection, limits));
     table.rows = Some(rows);
     Ok(table)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Text;
 use super::fixed::{self, Column};
 use crate::error::{Parsed, quoted};
-use crate::table::{Table, TimeFormat};
+use crate::formats::{InputTable, TimeFormat};
 use crate::units::origin_in;
 
 /// `Byte-by-byte Description of file`; journals also write `Byte-to-byte`.
@@ -52,7 +52,7 @@ fn column(line: &str) -> Option<(Column, String)> {
 }
 
 /// `text` is at the heading of the description, and `again` at the start of the file.
-pub(super) fn open(mut text: Text, mut again: Text) -> Parsed<Table> {
+pub(super) fn open(mut text: Text, mut again: Text) -> Parsed<InputTable> {
     let mut described: Vec<(Column, String)> = Vec::new();
     while text.advance()? && (described.is_empty() || !is_rule(&text.line)) {
         match (column(&text.line), described.last_mut()) {

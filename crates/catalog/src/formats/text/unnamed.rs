@@ -1,7 +1,7 @@
 //! What the columns of a table without a header look like, by its first rows.
 
 use crate::cells::is_missing;
-use crate::table::Likeness;
+use crate::formats::Likeness;
 
 /// From the Sun to the faintest galaxies.
 const MAGNITUDES: std::ops::Range<f64> = -27.0..35.0;

@@ -6,9 +6,9 @@ use arrow_schema::Field;
 
 use super::Text;
 use crate::error::{Parsed, quoted};
-use crate::table::Table;
-use crate::table::spelt::{self, Cells};
-use crate::table::text::lines::{Fields, Split, WHITESPACE};
+use crate::formats::InputTable;
+use crate::formats::spelt::{self, Cells};
+use crate::formats::text::lines::{Fields, Split, WHITESPACE};
 
 pub(super) struct Column {
     pub field: Field,
@@ -69,7 +69,7 @@ pub(super) fn table(
     columns: Vec<Column>,
     comments: &'static [char],
     header: Vec<String>,
-) -> Table {
+) -> InputTable {
     let fields = columns.iter().map(|column| column.field.clone()).collect();
     let mut rows = Rows { text, columns, comments, header, needs_places: false };
     let mut table = spelt::table(format, fields, move |cells| rows.read(cells));

@@ -11,8 +11,8 @@ use super::lines::{Fields, Split, WHITESPACE, too_long, with_doubled_quotes};
 use super::structure::Structure;
 use crate::cells::looks_numeric;
 use crate::error::{Fault, Parsed, quoted};
+use crate::formats::Batch;
 use crate::memory;
-use crate::table::Batch;
 
 /// What one byte of a block can grow to: an array's entry of two bytes gets an offset and a copy.
 const GROWTH: usize = 12;

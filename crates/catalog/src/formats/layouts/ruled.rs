@@ -7,8 +7,8 @@ use super::fixed::{self, Column, cells_at};
 use super::{Text, has_numbers};
 use crate::ReadOptions;
 use crate::error::Parsed;
+use crate::formats::InputTable;
 use crate::names::KnownNames;
-use crate::table::Table;
 use crate::units::is_unit;
 
 /// Names, units and types.
@@ -28,7 +28,7 @@ fn places(rule: &str) -> Vec<Range<usize>> {
 }
 
 /// `None` if no names of a light curve's columns stand over the rule.
-pub(super) fn open(mut text: Text, options: &ReadOptions) -> Parsed<Option<Table>> {
+pub(super) fn open(mut text: Text, options: &ReadOptions) -> Parsed<Option<InputTable>> {
     let known = KnownNames::new(options);
     let mut above = Vec::<String>::new();
     while text.advance()? {

@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field, Fields, Schema};
 
 use super::{FitsTable, keyword};
 use crate::error::{Fault, Parsed};
-use crate::table::{Batch, Contents, Table};
+use crate::formats::{Batch, Contents, InputTable};
 use crate::{Input, ReadOptions};
 
 /// The MJD of the row that ends an object.
@@ -52,12 +52,12 @@ fn list_of(fields: Fields) -> Arc<Field> {
 }
 
 impl Pair {
-    pub fn into_table(self, head: FitsTable) -> Table {
+    pub fn into_table(self, head: FitsTable) -> InputTable {
         let mut fields: Vec<_> = head.columns.iter().map(|column| column.field.clone()).collect();
         let phot = list_of(self.phot.columns.iter().map(|column| column.field.clone()).collect());
         fields.push(Field::new("phot", DataType::LargeList(phot), true));
         let keywords = head.keywords.clone();
-        let mut table = Table::new("SNANA FITS", Arc::new(Schema::new(fields)), move |selection| {
+        let mut table = InputTable::new("SNANA FITS", Arc::new(Schema::new(fields)), move |selection| {
             // Every FITS column is one leaf.
             let (leaves, count) = (selection.leaves.clone(), head.columns.len());
             let split = leaves.partition_point(|&leaf| leaf < count);

@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, LargeListArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
-use super::{BATCH_BYTES, BATCH_VALUES, Batch, Table, UNIT, UNTYPED};
+use super::{BATCH_BYTES, BATCH_VALUES, Batch, InputTable, UNIT, UNTYPED};
 use crate::error::{Fault, Parsed, quoted};
 
 /// A field of text that may spell numbers, or of lists of such text.
@@ -76,9 +76,9 @@ pub(super) fn table(
     format: &'static str,
     fields: Vec<Field>,
     mut read_row: impl FnMut(&mut Cells) -> Parsed<bool> + Send + 'static,
-) -> Table {
+) -> InputTable {
     let schema = Arc::new(Schema::new(fields));
-    Table::new(format, schema.clone(), move |selection| {
+    InputTable::new(format, schema.clone(), move |selection| {
         let (roots, count) = (selection.roots.clone(), schema.fields().len());
         let selected = Arc::new(schema.project(&roots)?);
         let mut has_more = true;

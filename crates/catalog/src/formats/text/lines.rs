@@ -7,10 +7,10 @@ use std::ops::Range;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::{Fault, Parsed};
+use crate::formats::Contents;
 use crate::memory;
-use crate::table::Contents;
 
-pub(in crate::table) struct Lines {
+pub(in crate::formats) struct Lines {
     reader: BufReader<Box<dyn Read + Send>>,
     /// The number of the line last read, from 1.
     pub number: u64,
@@ -73,10 +73,10 @@ pub(super) fn too_long(bytes: usize, limit: usize, line: u64) -> Fault {
 }
 
 /// A space stands for any run of spaces and tabs.
-pub(in crate::table) const WHITESPACE: u8 = b' ';
+pub(in crate::formats) const WHITESPACE: u8 = b' ';
 
 #[derive(PartialEq)]
-pub(in crate::table) enum Split {
+pub(in crate::formats) enum Split {
     Complete,
     /// The line ends inside quotes.
     OpenQuote,
@@ -85,7 +85,7 @@ pub(in crate::table) enum Split {
 
 /// Where the fields of a line are. Quotes follow RFC 4180, but may have spaces around them.
 #[derive(Default)]
-pub(in crate::table) struct Fields {
+pub(in crate::formats) struct Fields {
     /// Each with whether it may hold doubled quotes.
     ranges: Vec<(Range<usize>, bool)>,
 }

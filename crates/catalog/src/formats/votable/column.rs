@@ -5,10 +5,10 @@ use arrow_schema::Field;
 use super::FORMAT;
 use super::xml::{Attributes, Xml};
 use crate::error::{Fault, Parsed, quoted};
+use crate::formats::UNTYPED;
+use crate::formats::big_endian::{float, integer, text, unsigned};
+use crate::formats::spelt::{self, Cells};
 use crate::memory::ensure_room;
-use crate::table::UNTYPED;
-use crate::table::big_endian::{float, integer, text, unsigned};
-use crate::table::spelt::{self, Cells};
 
 /// What an element may take as text, with its offset and room to grow.
 const SPELT_BYTES: usize = 64;

@@ -27,7 +27,7 @@ use crate::{Input, ReadOptions};
 /// About how many bytes of a file make a batch, where its rows are long.
 const BATCH_BYTES: usize = 1 << 20;
 
-pub(crate) struct Table {
+pub(crate) struct InputTable {
     pub format: &'static str,
     pub schema: SchemaRef,
     /// FITS header cards.
@@ -61,7 +61,7 @@ const OTHER_FILES: [(&[u8], &str); 10] = [
     (b"PARE", "encrypted Parquet; decrypt it"),
 ];
 
-impl Table {
+impl InputTable {
     /// A table that is decoded from its start to its end.
     fn new(
         format: &'static str,

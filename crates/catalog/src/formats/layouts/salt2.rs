@@ -4,14 +4,14 @@ use super::snana::{push_words, words};
 use super::{Text, has_numbers};
 use crate::ReadOptions;
 use crate::error::Parsed;
-use crate::table::{Table, spelt};
+use crate::formats::{InputTable, spelt};
 
 pub(super) fn is_end(line: &str) -> bool {
     line.strip_prefix('#').is_some_and(|rest| rest.trim_matches([' ', ':']) == "end")
 }
 
 /// `None` if the comments do not name the columns of the first row, as where a header of the usual kind follows.
-pub(super) fn open(mut text: Text, _: &ReadOptions) -> Parsed<Option<Table>> {
+pub(super) fn open(mut text: Text, _: &ReadOptions) -> Parsed<Option<InputTable>> {
     let (mut fields, mut keywords, mut is_named) = (Vec::new(), Vec::new(), false);
     while text.advance()? {
         let line = text.line.trim_start();

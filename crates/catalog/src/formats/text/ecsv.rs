@@ -6,7 +6,7 @@ use arrow_schema::Field;
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::ScanError;
 
-use crate::table::{Likeness, TimeFormat, UNIT};
+use crate::formats::{Likeness, TimeFormat, UNIT};
 
 /// Keys that matter lie no deeper.
 const DEEPEST: usize = 8;

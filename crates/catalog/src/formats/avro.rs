@@ -12,7 +12,7 @@ use arrow_avro::schema::{Fingerprint, FingerprintAlgorithm, SchemaStore};
 use arrow_schema::ArrowError;
 use serde_json::Value;
 
-use super::{BATCH_BYTES, BATCH_VALUES, Batch, Table};
+use super::{BATCH_BYTES, BATCH_VALUES, Batch, InputTable};
 use crate::Limits;
 use crate::error::{Fault, InputFault, Parsed, decode};
 use crate::memory::ensure_room;
@@ -32,7 +32,7 @@ struct Records {
     left: u64,
 }
 
-pub(super) fn open(bytes: Box<dyn Read + Send>, limits: Limits) -> Parsed<Table> {
+pub(super) fn open(bytes: Box<dyn Read + Send>, limits: Limits) -> Parsed<InputTable> {
     let mut file = BufReader::new(bytes);
     let header = decode(FORMAT, || read_header_info(&mut file))?;
     let codec = decode(FORMAT, || header.compression())?;
@@ -49,7 +49,7 @@ pub(super) fn open(bytes: Box<dyn Read + Send>, limits: Limits) -> Parsed<Table>
     })?;
     let schema = decoder.schema();
     let mut records = Records { file, codec, sync: header.sync(), decoder, block: Vec::new(), next: 0, left: 0 };
-    Ok(Table::new(FORMAT, schema, move |_| Ok(Box::new(std::iter::from_fn(move || records.batch().transpose())))))
+    Ok(InputTable::new(FORMAT, schema, move |_| Ok(Box::new(std::iter::from_fn(move || records.batch().transpose())))))
 }
 
 /// The fields of a schema once its named types are written out, which may double it at every level.

@@ -4,7 +4,7 @@ use super::Text;
 use super::fixed::{self, Column};
 use crate::ReadOptions;
 use crate::error::Parsed;
-use crate::table::Table;
+use crate::formats::InputTable;
 
 const HEADER_ROWS: usize = 4;
 
@@ -24,7 +24,7 @@ fn is_type(cell: &str, types: &[&str]) -> bool {
 }
 
 /// `None` if the rows have bars too, so that they are the delimiter.
-pub(super) fn open(mut text: Text, _: &ReadOptions) -> Parsed<Option<Table>> {
+pub(super) fn open(mut text: Text, _: &ReadOptions) -> Parsed<Option<InputTable>> {
     let (mut header, mut keywords) = (Vec::<String>::new(), Vec::new());
     let mut has_rows = false;
     while !has_rows && text.advance()? {

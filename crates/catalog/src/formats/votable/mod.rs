@@ -9,7 +9,7 @@ use column::Column;
 use xml::{Attributes, Tag, Xml};
 
 use super::spelt::{self, Cells};
-use super::{Contents, Table, TimeFormat};
+use super::{Contents, InputTable, TimeFormat};
 use crate::ReadOptions;
 use crate::error::{Fault, Parsed, quoted};
 use crate::names::KnownNames;
@@ -241,7 +241,7 @@ impl Document {
 }
 
 /// The first table with light-curve columns, or else the first table.
-pub(super) fn open(contents: &Contents, options: &ReadOptions) -> Parsed<Table> {
+pub(super) fn open(contents: &Contents, options: &ReadOptions) -> Parsed<InputTable> {
     let mut document = Document::new(contents, options)?;
     let mut head = document.next_curves()?;
     if head.is_none() {

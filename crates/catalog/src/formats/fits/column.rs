@@ -12,8 +12,8 @@ use arrow_schema::{DataType, Field};
 
 use super::{FORMAT, FitsTable, keyword};
 use crate::error::{Fault, Parsed, quoted};
-use crate::table::big_endian::{float, integer, text, unsigned};
-use crate::table::{TimeFormat, UNIT};
+use crate::formats::big_endian::{float, integer, text, unsigned};
+use crate::formats::{TimeFormat, UNIT};
 
 /// The values of `TCTYPn` that make a column one of times (section 9.2.1).
 const TIME_AXES: [&str; 10] = ["TIME", "UTC", "TAI", "TT", "TDB", "TCB", "TCG", "GPS", "UT1", "LOCAL"];
