@@ -1,6 +1,6 @@
 //! Light-curve files in, light curves out.
 //!
-//! A [`Catalog`] lists the files. Each is opened as a table of Arrow batches, a `plan` says which of its columns
+//! A [`Catalog`] lists the files. Each is opened as a table of Arrow batches, a `mapping` says which of its columns
 //! are the light curves, `extract` turns batches into pieces of objects, `group` joins the pieces, and a [`Reader`]
 //! hands out [`Chunk`]s of curves. `read_ahead` runs these stages side by side, and keeps their order.
 //!
@@ -14,11 +14,11 @@ mod extract;
 mod formats;
 mod group;
 mod input;
+mod mapping;
 mod memory;
 mod names;
 mod options;
 mod plain_table;
-mod plan;
 mod read_ahead;
 mod report;
 mod survey;
@@ -30,9 +30,9 @@ pub use error::{Error, InputFault, escaped};
 pub use extract::{ObjectColumns, needed_columns};
 pub use input::Input;
 pub use lcembed_guard::is_decoding;
+pub use mapping::Layout;
 pub use options::{Limits, ModelNeeds, ReadOptions, Share};
 pub use plain_table::read_columns;
-pub use plan::Layout;
 pub use report::Report;
 pub use survey::{Condition, Survey};
 pub use units::TimeUnit;

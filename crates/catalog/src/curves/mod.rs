@@ -86,7 +86,7 @@ impl Reader {
     /// What is recognised in an input's header.
     pub fn layout(input: &Input, options: &ReadOptions) -> Result<Layout, Error> {
         let files = files_of(std::slice::from_ref(input))?;
-        Ok(File::open(&files, 0, options, Pass::Ids).map_err(|fault| files[0].fail(fault))?.0.plan.layout)
+        Ok(File::open(&files, 0, options, Pass::Ids).map_err(|fault| files[0].fail(fault))?.0.mapping.layout)
     }
 
     /// Reads everything for the report alone.

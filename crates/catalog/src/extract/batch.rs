@@ -11,7 +11,7 @@ use super::{Block, ColumnTypes, File, Id, Object, Pass, Piece, Point, Value, val
 use crate::cells::{BadCell, DecimalMarks, texts};
 use crate::error::{Fault, InputFault, Parsed, quoted};
 use crate::formats::Batch;
-use crate::plan::{Column, Source};
+use crate::mapping::{Column, Source};
 use crate::{ReadOptions, Report};
 
 /// What a batch adds to the knowledge of its file.
@@ -101,10 +101,10 @@ fn period(value: Value, column: &Column) -> Parsed<Option<f64>> {
 
 /// `before` is the number of rows that come before the batch in its file.
 pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadOptions) -> Parsed<(Block, Findings)> {
-    let plan = &file.plan;
-    let ids = Flat::new(&batch.columns, &plan.id)?;
+    let mapping = &file.mapping;
+    let ids = Flat::new(&batch.columns, &mapping.id)?;
     let allows_decimal_comma = file.allows_decimal_comma;
-    let rows = Rows { batch, before, id_column: &plan.id, ids: &ids, allows_decimal_comma };
+    let rows = Rows { batch, before, id_column: &mapping.id, ids: &ids, allows_decimal_comma };
     let mut findings = Findings {
         rows: batch.columns.num_rows(),
         first_line: batch.lines.as_ref().and_then(|lines| lines.first().copied()),
@@ -115,24 +115,24 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
     if file.holds_one_row && findings.rows > 1 {
         return Err(no_id_for_rows());
     }
-    let runs = ids::runs(&ids.cells, plan.id.is_untyped).map_err(|bad| rows.fault(&plan.id, &ids.shape, bad))?;
+    let runs = ids::runs(&ids.cells, mapping.id.is_untyped).map_err(|bad| rows.fault(&mapping.id, &ids.shape, bad))?;
     let first_values = |column| rows.first_values(column, &runs).map(Vec::into_iter);
-    let mut kept = plan.keep.iter().map(first_values).collect::<Parsed<Vec<_>>>()?;
-    let mut periods = plan.period.as_ref().map(first_values).transpose()?;
+    let mut kept = mapping.keep.iter().map(first_values).collect::<Parsed<Vec<_>>>()?;
+    let mut periods = mapping.period.as_ref().map(first_values).transpose()?;
 
     let (mut block, mut parts) = (Block::default(), Vec::new());
-    for part in &plan.parts {
+    for part in &mapping.parts {
         let (findings, dictionary) = (&mut findings, &mut block.dictionary);
-        parts.push(PartReader { rows: &rows, part, survey: &plan.survey, options, findings, dictionary }.read()?);
+        parts.push(PartReader { rows: &rows, part, survey: &mapping.survey, options, findings, dictionary }.read()?);
     }
     // One part whose bands lie with its observations already has them in the order of the objects.
     let is_in_order = matches!(&parts[..], [part] if part.outer_bands.is_none());
     if is_in_order {
         block.points = std::mem::take(&mut parts[0].points);
     }
-    let (depth, mut counted) = (plan.id.depth, 0);
-    let mut doubts_ids = plan.id.is_untyped;
-    let has_no_rules = !plan.id.is_untyped && plan.survey.no_object.is_none() && options.shard.is_none();
+    let (depth, mut counted) = (mapping.id.depth, 0);
+    let mut doubts_ids = mapping.id.is_untyped;
+    let has_no_rules = !mapping.id.is_untyped && mapping.survey.no_object.is_none() && options.shard.is_none();
     let is_bare = has_no_rules && kept.is_empty() && periods.is_none();
     block.pieces.reserve(runs.len());
     for (entries, id) in runs {
@@ -154,7 +154,7 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
         let kept = kept.iter_mut().map(|cells| cells.next().unwrap_or_default()).collect();
         let period_cell = periods.as_mut().and_then(Iterator::next);
         let place = || rows.place(ids.shape.holder(depth, entries.start, 0));
-        if let Some(rule) = &plan.survey.no_object
+        if let Some(rule) = &mapping.survey.no_object
             && id.as_ref().is_none_or(|id| *id == Id::from_text(&rule.id))
         {
             if options.strict {
@@ -165,7 +165,7 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
             continue;
         }
         let Some(id) = id else {
-            let name = &plan.id.name;
+            let name = &mapping.id.name;
             let problem = format!("the id `{name}` is missing; give every row an id, or pick another with ‹id›");
             return Err(Fault::at(place(), problem));
         };
@@ -174,15 +174,15 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
             doubts_ids = false;
         }
         let id = match id {
-            Id::Text(text) if plan.survey.upper_case_ids => Id::Text(text.to_uppercase().into()),
+            Id::Text(text) if mapping.survey.upper_case_ids => Id::Text(text.to_uppercase().into()),
             id => id,
         };
         let mut object = Object { id, input: file.input, kept, period: None };
-        if let Some((cell, column)) = period_cell.zip(plan.period.as_ref()) {
+        if let Some((cell, column)) = period_cell.zip(mapping.period.as_ref()) {
             let of_object = |fault: Fault| fault.placed(format!("object {}", quoted(&object.id.text())));
             object.period = period(cell, column).map_err(of_object)?;
         }
-        findings.types.see_object(plan, &object);
+        findings.types.see_object(mapping, &object);
         let hash = || SplitMix64::keyed(object.id.text().as_bytes()).next_u64();
         if options.shard.is_none_or(|share| share.owns(hash())) {
             block.push(Piece { object, points });

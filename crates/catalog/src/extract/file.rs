@@ -1,10 +1,10 @@
-//! One input, opened and planned.
+//! One input, opened, with its columns chosen.
 
 use arrow_schema::{Schema, SchemaRef};
 
 use crate::error::Parsed;
 use crate::formats::{Batch, InputTable, Selection, Stretch, Stretches};
-use crate::plan::{Column, Part, Plan, Source};
+use crate::mapping::{Column, Mapping, Part, Source};
 use crate::{Error, Input, ReadOptions};
 
 /// What a reading of the inputs is for.
@@ -18,7 +18,7 @@ pub(crate) enum Pass {
 }
 
 pub(crate) struct File {
-    pub plan: Plan,
+    pub mapping: Mapping,
     pub(super) input: usize,
     pub(super) pass: Pass,
     pub(super) allows_decimal_comma: bool,
@@ -31,22 +31,22 @@ pub(crate) struct File {
 impl File {
     pub fn open(inputs: &[Input], index: usize, options: &ReadOptions, pass: Pass) -> Parsed<(Self, Stretches)> {
         let table = InputTable::open(&inputs[index], options)?;
-        let mut plan = Plan::new(&table, &inputs[index], options)?;
-        let is_nested = plan.parts.iter().any(|part| part.time.depth > 0);
-        let holds_one_row = is_nested && plan.is_named_after_file() && options.id.is_none();
-        let has_point_per_id = plan.parts.iter().any(|part| part.time.depth == plan.id.depth);
-        if plan.is_named_after_file() {
-            let band = plan.parts.iter().find_map(|part| part.band.as_ref());
+        let mut mapping = Mapping::new(&table, &inputs[index], options)?;
+        let is_nested = mapping.parts.iter().any(|part| part.time.depth > 0);
+        let holds_one_row = is_nested && mapping.is_named_after_file() && options.id.is_none();
+        let has_point_per_id = mapping.parts.iter().any(|part| part.time.depth == mapping.id.depth);
+        if mapping.is_named_after_file() {
+            let band = mapping.parts.iter().find_map(|part| part.band.as_ref());
             let prefix = inputs[index].id_prefix(band.map(|band| (band.name.as_str(), constant(band))));
-            plan.id.source = Source::Constant(prefix + constant(&plan.id).unwrap_or_default());
+            mapping.id.source = Source::Constant(prefix + constant(&mapping.id).unwrap_or_default());
         }
         if pass == Pass::Ids {
-            plan.parts.clear();
+            mapping.parts.clear();
         }
         let allows_decimal_comma = table.allows_decimal_comma;
-        let selection = selection(&plan, pass);
+        let selection = selection(&mapping, pass);
         let stretches = if selection.roots.is_empty() { one_blank_row(table.rows) } else { table.read(&selection)? };
-        Ok((Self { plan, input: index, pass, allows_decimal_comma, holds_one_row, has_point_per_id }, stretches))
+        Ok((Self { mapping, input: index, pass, allows_decimal_comma, holds_one_row, has_point_per_id }, stretches))
     }
 }
 
@@ -54,10 +54,12 @@ fn constant(column: &Column) -> Option<&str> {
     if let Source::Constant(value) = &column.source { Some(value) } else { None }
 }
 
-fn selection(plan: &Plan, pass: Pass) -> Selection {
+fn selection(mapping: &Mapping, pass: Pass) -> Selection {
     let root = |column: &Column| if let Source::Stored { root, .. } = column.source { Some(root) } else { None };
-    let roots_of = |pick: fn(&Part) -> Vec<&Column>| plan.parts.iter().flat_map(pick).filter_map(root).collect();
-    let all = || plan.parts.iter().flat_map(Part::columns).chain([&plan.id]).chain(&plan.keep).chain(&plan.period);
+    let roots_of = |pick: fn(&Part) -> Vec<&Column>| mapping.parts.iter().flat_map(pick).filter_map(root).collect();
+    let all = || {
+        mapping.parts.iter().flat_map(Part::columns).chain([&mapping.id]).chain(&mapping.keep).chain(&mapping.period)
+    };
     let masks = all().filter_map(|column| column.mask.as_deref());
     let uses: Vec<_> = all().chain(masks).filter_map(root).collect();
     // A column that is also compared, kept or a label must stay as it is stored.
@@ -70,8 +72,8 @@ fn selection(plan: &Plan, pass: Pass) -> Selection {
         has_adjacent_objects: pass != Pass::Scattered,
         numbers: only(roots_of(|part| [&part.time, &part.value].into_iter().chain(&part.error).collect())),
         labels: only(roots_of(|part| part.band.iter().collect())),
-        id: only(root(&plan.id).into_iter().collect()).pop(),
-        ..plan.selection()
+        id: only(root(&mapping.id).into_iter().collect()).pop(),
+        ..mapping.selection()
     }
 }
 
@@ -84,6 +86,6 @@ fn one_blank_row(rows: Option<usize>) -> Stretches {
 /// The indices of the columns that would be read from a table with this schema.
 pub fn needed_columns(schema: SchemaRef, options: &ReadOptions) -> Result<Vec<usize>, Error> {
     let input = Input::from_table("the table", schema, Vec::new());
-    let plan = InputTable::open(&input, options).and_then(|table| Plan::new(&table, &input, options));
-    Ok(plan.map_err(|fault| input.fail(fault))?.selection().roots)
+    let mapping = InputTable::open(&input, options).and_then(|table| Mapping::new(&table, &input, options));
+    Ok(mapping.map_err(|fault| input.fail(fault))?.selection().roots)
 }

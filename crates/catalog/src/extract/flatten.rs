@@ -10,7 +10,7 @@ use arrow_select::nullif::nullif;
 use arrow_select::take::take;
 
 use crate::cells::cast;
-use crate::plan::{Column, Source};
+use crate::mapping::{Column, Source};
 
 /// A column's cells, with no list around them.
 pub(super) struct Flat {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Point;
 use crate::error::quoted;
-use crate::plan::{SURVEY_MJD, is_sentinel_time};
+use crate::mapping::{SURVEY_MJD, is_sentinel_time};
 
 /// The reason in summaries for what [`stray_times`] finds.
 pub(crate) const STRAY_TIME: &str = "sentinel time";

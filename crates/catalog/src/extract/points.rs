@@ -12,7 +12,7 @@ use super::dictionary::{Dictionary, Point, Reason, Unit};
 use super::flatten::{Flat, Shape};
 use crate::cells::{self, Numbers, Times};
 use crate::error::{Fault, Parsed};
-use crate::plan::{Column, Filter, Part};
+use crate::mapping::{Column, Filter, Part};
 use crate::{ReadOptions, Survey, memory};
 
 /// Float32 steps in days above which a warning is due.

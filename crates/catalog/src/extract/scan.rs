@@ -97,7 +97,7 @@ impl Current {
 
     fn check_sentinels(&self, options: &ReadOptions) -> Parsed<()> {
         let Self { measured, sentinels, .. } = *self;
-        let Some(part) = self.file.plan.parts.first().filter(|_| sentinels * 2 > measured) else { return Ok(()) };
+        let Some(part) = self.file.mapping.parts.first().filter(|_| sentinels * 2 > measured) else { return Ok(()) };
         let (name, sentinel) = (&part.value.name, options.sentinel);
         Err(Fault::new(format!(
             "{sentinels} of the {measured} values in `{name}` are {sentinel} or more from zero, which no magnitude is; \
@@ -155,9 +155,9 @@ impl<T: Send + 'static> Scan<T> {
     fn open(&mut self, file: Arc<File>) -> Result<(), Error> {
         self.close()?;
         let input = &self.work.inputs[file.input];
-        self.types.see_file(&file.plan).map_err(|fault| input.fail(fault))?;
-        self.report.count_files(&file.plan.layout, 1);
-        for (kind, text) in &file.plan.warnings {
+        self.types.see_file(&file.mapping).map_err(|fault| input.fail(fault))?;
+        self.report.count_files(&file.mapping.layout, 1);
+        for (kind, text) in &file.mapping.warnings {
             self.report.warn(kind, input.name(), text);
         }
         self.current = Some(Current { file, rows: 0, marks: DecimalMarks::default(), measured: 0, sentinels: 0 });

@@ -9,7 +9,7 @@ use super::{Id, Object, Value, values};
 use crate::ReadOptions;
 use crate::cells::{BadCell, cast};
 use crate::error::{Fault, Parsed};
-use crate::plan::{Column, Plan};
+use crate::mapping::{Column, Mapping};
 
 /// The id and the kept columns of the output, each with a type that holds every input's values exactly.
 #[derive(Clone, Debug)]
@@ -136,18 +136,21 @@ impl ColumnTypes {
         }
     }
 
-    pub(super) fn see_file(&mut self, plan: &Plan) -> Parsed<()> {
+    pub(super) fn see_file(&mut self, mapping: &Mapping) -> Parsed<()> {
         let mut declared = ColumnType::default();
-        declared.see_column(&plan.id)?;
+        declared.see_column(&mapping.id)?;
         self.add_id(&declared);
-        self.kept(plan.keep.len()).iter_mut().zip(&plan.keep).try_for_each(|(kind, column)| kind.see_column(column))
+        self.kept(mapping.keep.len())
+            .iter_mut()
+            .zip(&mapping.keep)
+            .try_for_each(|(kind, column)| kind.see_column(column))
     }
 
-    pub(super) fn see_object(&mut self, plan: &Plan, object: &Object) {
-        if plan.id.is_untyped {
+    pub(super) fn see_object(&mut self, mapping: &Mapping, object: &Object) {
+        if mapping.id.is_untyped {
             self.id.widen(&id_type(&object.id));
         }
-        for ((kind, column), value) in self.kept(plan.keep.len()).iter_mut().zip(&plan.keep).zip(&object.kept) {
+        for ((kind, column), value) in self.kept(mapping.keep.len()).iter_mut().zip(&mapping.keep).zip(&object.kept) {
             kind.see_value(value, column.is_untyped);
         }
     }

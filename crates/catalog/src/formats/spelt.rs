@@ -1,4 +1,4 @@
-//! Batches from a format that is read a row at a time. Cells stay text: only the plan knows which must be numbers.
+//! Batches from a format that is read a row at a time. Cells stay text: only the mapping knows which must be numbers.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! CSV, ECSV and whitespace tables. Every column is declared as text: only the plan knows which are numbers.
+//! CSV, ECSV and whitespace tables. Every column is declared as text: only the mapping knows which are numbers.
 
 mod blocks;
 mod cells;

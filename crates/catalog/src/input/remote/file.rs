@@ -19,7 +19,7 @@ use crate::error::{Fault, Parsed};
 /// The least that is asked for: a small file, a header or most footers then take one request.
 const SMALL_REQUEST: u64 = 64 << 10;
 const LARGEST_REQUEST: u64 = 2 << 20;
-/// How many of the planned requests after the one in use are under way.
+/// How many of the scheduled requests after the one in use are under way.
 const REQUESTS_AHEAD: usize = 3;
 
 /// Where a file is.
@@ -171,33 +171,34 @@ pub(crate) struct RemoteFile {
     version: Version,
     len: u64,
     /// The requests that cover what will be read, in order.
-    planned: Mutex<Vec<Range<u64>>>,
+    scheduled: Mutex<Vec<Range<u64>>>,
 }
 
 impl RemoteFile {
     pub(super) fn new(address: Arc<Address>, version: Version, len: u64) -> Self {
-        Self { address, version, len, planned: Mutex::default() }
+        Self { address, version, len, scheduled: Mutex::default() }
     }
 
     pub fn len(&self) -> u64 {
         self.len
     }
 
-    /// Plans the requests for `ranges`: near ones are joined, and long ones are cut.
+    /// Schedules the requests for `ranges`: near ones are joined, and long ones are cut.
     pub fn will_read(&self, mut ranges: Vec<Range<u64>>) {
         ranges.sort_by_key(|range| range.start);
-        let mut planned = Vec::<Range<u64>>::new();
+        let mut scheduled = Vec::<Range<u64>>::new();
         for range in ranges {
             let (mut start, end) =
-                (range.start.max(planned.last().map_or(0, |last| last.end)), range.end.min(self.len));
-            if let Some(last) = planned.last_mut().filter(|last| start < end && start - last.end < SMALL_REQUEST)
+                (range.start.max(scheduled.last().map_or(0, |last| last.end)), range.end.min(self.len));
+            if let Some(last) = scheduled.last_mut().filter(|last| start < end && start - last.end < SMALL_REQUEST)
                 && end - last.start <= LARGEST_REQUEST
             {
                 (last.end, start) = (end, end);
             }
-            planned.extend((start..end).step_by(LARGEST_REQUEST as usize).map(|at| at..end.min(at + LARGEST_REQUEST)));
+            scheduled
+                .extend((start..end).step_by(LARGEST_REQUEST as usize).map(|at| at..end.min(at + LARGEST_REQUEST)));
         }
-        *self.planned.lock().unwrap_or_else(PoisonError::into_inner) = planned;
+        *self.scheduled.lock().unwrap_or_else(PoisonError::into_inner) = scheduled;
     }
 
     /// The block that holds `wanted`. If there is none, `request` is sent.
@@ -214,7 +215,7 @@ impl RemoteFile {
         self.block(self.len - 1..self.len, self.request_at(self.len - 1, 1));
     }
 
-    /// What to ask for where nothing is planned. A short file is taken whole.
+    /// What to ask for where nothing is scheduled. A short file is taken whole.
     fn request_at(&self, offset: u64, count: usize) -> Range<u64> {
         if self.len <= 4 * SMALL_REQUEST {
             return 0..self.len;
@@ -225,10 +226,10 @@ impl RemoteFile {
 
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let mut requests: Vec<_> = {
-            let planned = self.planned.lock().unwrap_or_else(PoisonError::into_inner);
-            let from_here = &planned[planned.partition_point(|range| range.end <= offset)..];
-            let is_planned = from_here.first().is_some_and(|range| range.start <= offset);
-            from_here.iter().take(if is_planned { 1 + REQUESTS_AHEAD } else { 0 }).cloned().collect()
+            let scheduled = self.scheduled.lock().unwrap_or_else(PoisonError::into_inner);
+            let from_here = &scheduled[scheduled.partition_point(|range| range.end <= offset)..];
+            let is_scheduled = from_here.first().is_some_and(|range| range.start <= offset);
+            from_here.iter().take(if is_scheduled { 1 + REQUESTS_AHEAD } else { 0 }).cloned().collect()
         };
         let own = if requests.is_empty() { self.request_at(offset, buffer.len()) } else { requests.remove(0) };
         let block = self.block(offset..offset + 1, own).expect("a block is fetched if none is found");

@@ -24,7 +24,7 @@ use crate::{Input, ReadOptions, Survey, names};
 /// A kind, of which one is shown, and its text.
 pub(crate) type Warning = (&'static str, String);
 
-pub(crate) struct Plan {
+pub(crate) struct Mapping {
     pub survey: Survey,
     pub id: Column,
     pub keep: Vec<Column>,
@@ -79,7 +79,7 @@ fn is_off(name: &str, columns: &Columns) -> bool {
     name == "none" && !columns.has(name)
 }
 
-impl Plan {
+impl Mapping {
     pub fn new(table: &InputTable, input: &Input, options: &ReadOptions) -> Parsed<Self> {
         let columns = Columns::of(table, input);
         let count = columns.all.iter().filter(|column| column.is_stored()).count();
