@@ -33,8 +33,8 @@ fn read(input: &Input, options: &ReadOptions) -> Parsed<RecordBatch> {
     let leaves = (0..count_leaves(&DataType::Struct(fields.clone()))).collect();
     let selection = Selection { roots: (0..fields.len()).collect(), leaves, ..Selection::default() };
     let (mut batches, mut bytes) = (Vec::new(), 0);
-    for stretch in table.read(&selection)? {
-        for batch in stretch?.batches {
+    for row_range in table.read(&selection)? {
+        for batch in row_range?.batches {
             let batch = batch?.columns;
             bytes +=
                 batch.columns().iter().filter_map(|cells| cells.to_data().get_slice_memory_size().ok()).sum::<usize>();

@@ -60,7 +60,7 @@ pub(crate) fn astropy_format(name: &str) -> Option<(f64, f64)> {
 }
 
 /// The MJD of a time as astropy spells it in `yday`, `jyear_str` or `byear_str`: `2020:032:12:00:00`, `J2020.087`.
-pub(crate) fn spelt_epoch(text: &str) -> Option<f64> {
+pub(crate) fn parse_epoch(text: &str) -> Option<f64> {
     let (format, number) = match text.split_at_checked(1)? {
         ("J", year) => ("jyear", year.parse().ok()?),
         ("B", year) => ("byear", year.parse().ok()?),

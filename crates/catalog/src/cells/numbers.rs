@@ -25,12 +25,12 @@ pub(crate) struct DecimalMarks {
 }
 
 /// What a cell of text spells.
-pub(super) enum Spelt {
+pub(super) enum TextNumber {
     Number(f64),
     Limit,
 }
 
-impl Spelt {
+impl TextNumber {
     pub fn or_nan(self) -> f64 {
         if let Self::Number(number) = self { number } else { f64::NAN }
     }
@@ -53,9 +53,9 @@ impl DecimalMarks {
         self.has_comma && self.has_point
     }
 
-    pub(super) fn parse(&mut self, cell: &str) -> Result<Spelt, String> {
+    pub(super) fn parse(&mut self, cell: &str) -> Result<TextNumber, String> {
         let value = match cell.parse() {
-            Ok(value) => Spelt::Number(value),
+            Ok(value) => TextNumber::Number(value),
             Err(_) => self.parse_unusual(cell.trim())?,
         };
         if self.allows_comma {
@@ -68,17 +68,17 @@ impl DecimalMarks {
         Ok(value)
     }
 
-    fn parse_unusual(&mut self, cell: &str) -> Result<Spelt, String> {
+    fn parse_unusual(&mut self, cell: &str) -> Result<TextNumber, String> {
         if is_missing(cell) {
-            return Ok(Spelt::Number(f64::NAN));
+            return Ok(TextNumber::Number(f64::NAN));
         }
         let number = cell.trim_start_matches(['<', '>']);
         // A typeset minus, and Fortran's exponent.
-        let mut spelt = number.trim_start().replace('−', "-").replace(['D', 'd'], "e");
-        if self.allows_comma && !spelt.contains('.') {
-            spelt = spelt.replacen(',', ".", 1);
+        let mut plain = number.trim_start().replace('−', "-").replace(['D', 'd'], "e");
+        if self.allows_comma && !plain.contains('.') {
+            plain = plain.replacen(',', ".", 1);
         }
-        let Ok(value) = spelt.parse() else {
+        let Ok(value) = plain.parse() else {
             let advice = if cell.contains(',') {
                 "write it with a decimal point and no thousands separator"
             } else {
@@ -87,7 +87,7 @@ impl DecimalMarks {
             return Err(format!("{} is not a number; {advice}", quoted(cell)));
         };
         self.has_comma |= cell.contains(',');
-        Ok(if number.len() < cell.len() { Spelt::Limit } else { Spelt::Number(value) })
+        Ok(if number.len() < cell.len() { TextNumber::Limit } else { TextNumber::Number(value) })
     }
 }
 
@@ -104,11 +104,11 @@ pub(crate) fn numbers(array: &ArrayRef, marks: &mut DecimalMarks) -> Result<Numb
         kind if kind.is_string() => {
             let mut values = Vec::with_capacity(array.len());
             for_each_text(array, |index, cell| {
-                let spelt = marks.parse(cell)?;
-                if let Spelt::Limit = spelt {
+                let parsed = marks.parse(cell)?;
+                if let TextNumber::Limit = parsed {
                     limits.push(index);
                 }
-                values.push(spelt.or_nan());
+                values.push(parsed.or_nan());
                 Ok(())
             })?;
             values

@@ -10,7 +10,7 @@ use chrono::{NaiveDateTime, Utc};
 
 use super::{BadCell, DecimalMarks, cast, for_each_text, numbers, plain};
 use crate::error::quoted;
-use crate::units::spelt_epoch;
+use crate::units::parse_epoch;
 
 const MJD_OF_UNIX_EPOCH: f64 = 40_587.0;
 
@@ -38,10 +38,10 @@ fn parse_times(
     for_each_text(array, |index, cell| {
         let date = match cell.as_bytes() {
             [_, _, _, _, b'-', ..] => parse_date(cell),
-            [_, _, _, _, b':', ..] | [b'J' | b'B', ..] => spelt_epoch(cell),
+            [_, _, _, _, b':', ..] | [b'J' | b'B', ..] => parse_epoch(cell),
             _ => None,
         };
-        let time = match date.map_or_else(|| marks.parse(cell).map(|spelt| spelt.or_nan()), Ok) {
+        let time = match date.map_or_else(|| marks.parse(cell).map(|parsed| parsed.or_nan()), Ok) {
             Ok(time) => time,
             Err(problem) if cell.contains(',') || marks.are_mixed() => return Err(problem),
             Err(_) => {

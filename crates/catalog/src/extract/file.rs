@@ -3,7 +3,7 @@
 use arrow_schema::{Schema, SchemaRef};
 
 use crate::error::Parsed;
-use crate::formats::{Batch, InputTable, Selection, Stretch, Stretches};
+use crate::formats::{Batch, InputTable, RowRange, RowRanges, Selection};
 use crate::mapping::{Column, Mapping, Part, Source};
 use crate::{Error, Input, ReadOptions};
 
@@ -29,7 +29,7 @@ pub(crate) struct File {
 }
 
 impl File {
-    pub fn open(inputs: &[Input], index: usize, options: &ReadOptions, pass: Pass) -> Parsed<(Self, Stretches)> {
+    pub fn open(inputs: &[Input], index: usize, options: &ReadOptions, pass: Pass) -> Parsed<(Self, RowRanges)> {
         let table = InputTable::open(&inputs[index], options)?;
         let mut mapping = Mapping::new(&table, &inputs[index], options)?;
         let is_nested = mapping.parts.iter().any(|part| part.time.depth > 0);
@@ -45,8 +45,8 @@ impl File {
         }
         let allows_decimal_comma = table.allows_decimal_comma;
         let selection = selection(&mapping, pass);
-        let stretches = if selection.roots.is_empty() { one_blank_row(table.rows) } else { table.read(&selection)? };
-        Ok((Self { mapping, input: index, pass, allows_decimal_comma, holds_one_row, has_point_per_id }, stretches))
+        let row_ranges = if selection.roots.is_empty() { one_blank_row(table.rows) } else { table.read(&selection)? };
+        Ok((Self { mapping, input: index, pass, allows_decimal_comma, holds_one_row, has_point_per_id }, row_ranges))
     }
 }
 
@@ -78,9 +78,9 @@ fn selection(mapping: &Mapping, pass: Pass) -> Selection {
 }
 
 /// Stands in for a file of which no column is wanted, as when the id is its name.
-fn one_blank_row(rows: Option<usize>) -> Stretches {
+fn one_blank_row(rows: Option<usize>) -> RowRanges {
     let blank = Batch::new(Schema::empty(), Vec::new(), 1);
-    Stretch::whole(std::iter::once(blank.map(|batch| Batch { repeats: rows.map(|rows| vec![rows]), ..batch })))
+    RowRange::whole(std::iter::once(blank.map(|batch| Batch { repeats: rows.map(|rows| vec![rows]), ..batch })))
 }
 
 /// The indices of the columns that would be read from a table with this schema.

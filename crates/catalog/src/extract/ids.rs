@@ -110,7 +110,7 @@ fn float_runs(ids: &ArrayRef) -> Cells<Run> {
     Ok(runs)
 }
 
-fn spelt_id(text: &str, is_untyped: bool) -> Result<Option<Id>, String> {
+fn parse_id(text: &str, is_untyped: bool) -> Result<Option<Id>, String> {
     if let Some(id) = Id::parse_integer(text) {
         return Ok(Some(id));
     }
@@ -129,7 +129,7 @@ fn text_runs(ids: &ArrayRef, is_untyped: bool) -> Cells<Run> {
             Some((entries, _)) => entries.end += 1,
             None => {
                 text.clone_into(&mut previous);
-                runs.push((index..index + 1, spelt_id(text, is_untyped)?));
+                runs.push((index..index + 1, parse_id(text, is_untyped)?));
             }
         }
         Ok(())
@@ -140,7 +140,7 @@ fn text_runs(ids: &ArrayRef, is_untyped: bool) -> Cells<Run> {
 fn coded_runs(keys: &[i32], entries: &[&str], is_untyped: bool) -> Cells<Run> {
     let (mut runs, mut start) = (Vec::new(), 0);
     while let Some(&key) = keys.get(start) {
-        let (id, count) = (spelt_id(entries[key as usize], is_untyped), run_length(&keys[start..]));
+        let (id, count) = (parse_id(entries[key as usize], is_untyped), run_length(&keys[start..]));
         runs.push((start..start + count, id.map_err(|problem| BadCell { index: Some(start), problem })?));
         start += count;
     }

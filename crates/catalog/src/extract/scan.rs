@@ -6,7 +6,7 @@ use super::batch::{self, Findings};
 use super::{Block, ColumnTypes, File, Pass};
 use crate::cells::DecimalMarks;
 use crate::error::{Fault, Parsed};
-use crate::formats::Stretch;
+use crate::formats::RowRange;
 use crate::read_ahead::{ReadAhead, Source, Step};
 use crate::{Error, Input, ReadOptions, Report};
 
@@ -44,19 +44,19 @@ impl<T: Send + 'static> Work<T> {
     fn open(self: Arc<Self>, input: usize) -> Step<Event<T>> {
         match File::open(&self.inputs, input, &self.options, self.pass) {
             Err(fault) => Step::small(Event::Failed(input, fault)),
-            Ok((file, stretches)) => {
+            Ok((file, row_ranges)) => {
                 let file = Arc::new(file);
                 let opened = std::iter::once(Step::small(Event::Opened(file.clone())));
-                let stretches =
-                    until_fault(input, stretches, move |stretch| self.clone().decode(file.clone(), stretch));
-                Step::Source(Box::new(opened.chain(stretches)))
+                let row_ranges =
+                    until_fault(input, row_ranges, move |row_range| self.clone().decode(file.clone(), row_range));
+                Step::Source(Box::new(opened.chain(row_ranges)))
             }
         }
     }
 
-    fn decode(self: Arc<Self>, file: Arc<File>, stretch: Stretch) -> Step<Event<T>> {
-        let mut rows = stretch.rows_before;
-        Step::Source(until_fault(file.input, stretch.batches, move |batch| {
+    fn decode(self: Arc<Self>, file: Arc<File>, row_range: RowRange) -> Step<Event<T>> {
+        let mut rows = row_range.rows_before;
+        Step::Source(until_fault(file.input, row_range.batches, move |batch| {
             let (work, file, before) = (self.clone(), file.clone(), rows);
             rows += batch.columns.num_rows();
             Step::later(move || match batch::extract(&file, &batch, before, &work.options) {

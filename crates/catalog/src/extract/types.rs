@@ -29,7 +29,7 @@ struct ColumnType {
 }
 
 /// The type that text spells. `007` and `+7` would not survive as integers.
-fn spelt_type(text: &str) -> DataType {
+fn type_of_text(text: &str) -> DataType {
     let digits = text.strip_prefix('-').unwrap_or(text);
     let is_padded = digits.len() > 1 && digits.starts_with('0') && digits.as_bytes()[1].is_ascii_digit();
     match Id::parse_integer(text) {
@@ -84,7 +84,7 @@ impl ColumnType {
 
     fn see_value(&mut self, value: &Value, is_untyped: bool) {
         if is_untyped && let Value::Text(text) = value {
-            self.widen(&spelt_type(text));
+            self.widen(&type_of_text(text));
         }
         // A float32 is asked directly, since finding the decimal that it prints as takes time.
         match value {

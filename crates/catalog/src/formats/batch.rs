@@ -53,18 +53,18 @@ impl From<RecordBatch> for Batch {
 pub(crate) type Batches = Box<dyn Iterator<Item = Parsed<Batch>> + Send>;
 
 /// Consecutive rows that can be decoded without the others: a row group, or some lines of text.
-pub(crate) struct Stretch {
+pub(crate) struct RowRange {
     /// For messages, where the batches have no lines.
     pub rows_before: usize,
     /// These do the work, on any thread.
     pub batches: Batches,
 }
 
-pub(crate) type Stretches = Box<dyn Iterator<Item = Parsed<Stretch>> + Send>;
+pub(crate) type RowRanges = Box<dyn Iterator<Item = Parsed<RowRange>> + Send>;
 
-impl Stretch {
+impl RowRange {
     /// A table that can only be decoded from its start.
-    pub fn whole(batches: impl Iterator<Item = Parsed<Batch>> + Send + 'static) -> Stretches {
+    pub fn whole(batches: impl Iterator<Item = Parsed<Batch>> + Send + 'static) -> RowRanges {
         Box::new(std::iter::once(Ok(Self { rows_before: 0, batches: Box::new(batches) })))
     }
 }

@@ -7,7 +7,7 @@ pub(crate) const UNIT: &str = "unit";
 /// The key that marks a field whose cells are text that may spell numbers.
 pub(crate) const UNTYPED: &str = "lcembed.untyped";
 const TIME_FORMAT: &str = "lcembed.time";
-const LIKENESS: &str = "lcembed.likeness";
+const GUESS: &str = "lcembed.guess";
 
 /// What the numbers of a column of times mean.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,19 +41,19 @@ impl TimeFormat {
 
 /// What the first cells of a column without a name look like.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Likeness {
+pub(crate) enum ColumnGuess {
     /// Magnitudes, after a column of times and before their errors, if there is a third column.
     Magnitude,
     Band,
 }
 
-impl Likeness {
+impl ColumnGuess {
     pub(super) fn mark(self, field: &mut Field) {
-        field.metadata_mut().insert(LIKENESS.to_owned(), format!("{self:?}"));
+        field.metadata_mut().insert(GUESS.to_owned(), format!("{self:?}"));
     }
 
     pub fn of(field: &Field) -> Option<Self> {
-        let marked = field.metadata().get(LIKENESS)?;
-        [Self::Magnitude, Self::Band].into_iter().find(|likeness| format!("{likeness:?}") == *marked)
+        let marked = field.metadata().get(GUESS)?;
+        [Self::Magnitude, Self::Band].into_iter().find(|guess| format!("{guess:?}") == *marked)
     }
 }

@@ -8,16 +8,16 @@ mod fits;
 mod ipc;
 mod layouts;
 mod parquet;
-mod spelt;
 mod text;
+mod text_cells;
 mod votable;
 
 use std::io::{self, BufReader, Read};
 
 use arrow_schema::SchemaRef;
 use batch::BATCH_VALUES;
-pub(crate) use batch::{Batch, Batches, Selection, Stretch, Stretches};
-pub(crate) use declared::{Likeness, TimeFormat, UNIT, UNTYPED};
+pub(crate) use batch::{Batch, Batches, RowRange, RowRanges, Selection};
+pub(crate) use declared::{ColumnGuess, TimeFormat, UNIT, UNTYPED};
 use flate2::bufread::MultiGzDecoder;
 
 use crate::error::{Fault, InputFault, Parsed};
@@ -42,7 +42,7 @@ pub(crate) struct InputTable {
     source: Source,
 }
 
-type Source = Box<dyn FnOnce(&Selection) -> Parsed<Stretches> + Send>;
+type Source = Box<dyn FnOnce(&Selection) -> Parsed<RowRanges> + Send>;
 
 const BARE_AVRO: &str =
     "an Avro message without its schema; save it in an Avro container file, as fastavro's `writer` does";
@@ -68,13 +68,13 @@ impl InputTable {
         schema: SchemaRef,
         source: impl FnOnce(&Selection) -> Parsed<Batches> + Send + 'static,
     ) -> Self {
-        Self::in_stretches(format, schema, |selection| source(selection).map(Stretch::whole))
+        Self::in_ranges(format, schema, |selection| source(selection).map(RowRange::whole))
     }
 
-    fn in_stretches(
+    fn in_ranges(
         format: &'static str,
         schema: SchemaRef,
-        source: impl FnOnce(&Selection) -> Parsed<Stretches> + Send + 'static,
+        source: impl FnOnce(&Selection) -> Parsed<RowRanges> + Send + 'static,
     ) -> Self {
         let source = Box::new(source);
         Self {
@@ -122,7 +122,7 @@ impl InputTable {
         }
     }
 
-    pub fn read(self, selection: &Selection) -> Parsed<Stretches> {
+    pub fn read(self, selection: &Selection) -> Parsed<RowRanges> {
         (self.source)(selection)
     }
 }

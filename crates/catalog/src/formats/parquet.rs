@@ -1,4 +1,4 @@
-//! Parquet, in stretches of whole row groups.
+//! Parquet, in ranges of whole row groups.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels}
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::text::Declarations;
-use super::{BATCH_VALUES, Batch, Batches, InputTable, Selection, Stretch, Stretches};
+use super::{BATCH_VALUES, Batch, Batches, InputTable, RowRange, RowRanges, Selection};
 use crate::error::{Fault, Parsed, decode};
 use crate::input::Blob;
 use crate::{Limits, memory};
@@ -19,7 +19,7 @@ const FORMAT: &str = "Parquet";
 /// threads share.
 const LARGE_BATCH_VALUES: usize = 4 * BATCH_VALUES;
 /// Small row groups are decoded together until they have this many values in a column.
-const STRETCH_VALUES: usize = 1 << 16;
+const RANGE_VALUES: usize = 1 << 16;
 /// What one value of each column of a curve takes, from its levels in a page to its point.
 const BYTES_PER_VALUE: usize = 160;
 
@@ -33,8 +33,7 @@ pub(super) fn open(blob: Blob, limits: Limits) -> Parsed<InputTable> {
         schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     }
     let rows = file.rows();
-    let mut table =
-        InputTable::in_stretches(FORMAT, schema, move |selection| stretches(&blob, file, selection, limits));
+    let mut table = InputTable::in_ranges(FORMAT, schema, move |selection| row_ranges(&blob, file, selection, limits));
     table.rows = Some(rows);
     Ok(table)
 }
@@ -62,7 +61,7 @@ struct Columns {
     limits: Limits,
 }
 
-fn stretches(blob: &Blob, file: File, selection: &Selection, limits: Limits) -> Parsed<Stretches> {
+fn row_ranges(blob: &Blob, file: File, selection: &Selection, limits: Limits) -> Parsed<RowRanges> {
     let metadata = file.footer();
     let hint = |(root, field)| if selection.labels.contains(&root) { as_labels(field) } else { Arc::clone(field) };
     let hints: Fields = metadata.schema().fields().iter().enumerate().map(hint).collect();
@@ -81,7 +80,7 @@ fn stretches(blob: &Blob, file: File, selection: &Selection, limits: Limits) -> 
     let (mut next, mut rows) = (0, 0);
     Ok(Box::new(std::iter::from_fn(move || {
         let (start, mut values, rows_before) = (next, 0usize, rows);
-        while next < count && values < STRETCH_VALUES {
+        while next < count && values < RANGE_VALUES {
             let widest = columns.chunks(next..next + 1).map(|(_, chunk)| values_in(chunk)).max();
             values = values.saturating_add(widest.unwrap_or(0));
             rows += columns.file.row_groups()[next].num_rows() as usize;
@@ -90,7 +89,7 @@ fn stretches(blob: &Blob, file: File, selection: &Selection, limits: Limits) -> 
         let (columns, groups) = (columns.clone(), start..next);
         let batches = std::iter::once_with(move || columns.batches(groups))
             .flat_map(|batches| batches.unwrap_or_else(|fault| Box::new(std::iter::once(Err(fault)))));
-        (start < count).then(|| Ok(Stretch { rows_before, batches: Box::new(batches) }))
+        (start < count).then(|| Ok(RowRange { rows_before, batches: Box::new(batches) }))
     })))
 }
 

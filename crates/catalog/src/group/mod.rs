@@ -5,7 +5,7 @@
 
 mod adjacent;
 mod buckets;
-mod census;
+mod id_pass;
 mod join;
 mod merge;
 mod record;
@@ -37,7 +37,7 @@ enum Order<T> {
 impl<T: Send + 'static> Objects<T> {
     pub fn open(inputs: &Arc<[Input]>, options: &Arc<ReadOptions>, build: Build<T>) -> Result<Self, Error> {
         if Input::are_cheap_to_reread(inputs) {
-            if let Some((columns, count)) = census::count_if_adjacent(inputs, options)? {
+            if let Some((columns, count)) = id_pass::count_if_adjacent(inputs, options)? {
                 let order = Order::Adjacent(Box::new(Adjacent::new(inputs, options, build)));
                 return Ok(Self { columns, count, order });
             }

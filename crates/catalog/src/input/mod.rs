@@ -1,8 +1,8 @@
 //! Where the bytes are.
 
 mod blob;
+mod duplicate_names;
 mod listing;
-mod namesakes;
 mod remote;
 mod versions;
 
@@ -15,8 +15,8 @@ use std::time::UNIX_EPOCH;
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_schema::SchemaRef;
 pub(crate) use blob::Blob;
+pub(crate) use duplicate_names::tell_apart;
 pub(crate) use listing::{files_of, is_special, list, pixel_inputs};
-pub(crate) use namesakes::tell_apart;
 use remote::Remote;
 pub(crate) use remote::{Network, is_url, redacted};
 pub(crate) use versions::Versions;

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::Input;
 use crate::error::{Fault, Parsed, escaped};
-use crate::formats::{InputTable, Likeness, TimeFormat, UNIT, UNTYPED};
+use crate::formats::{ColumnGuess, InputTable, TimeFormat, UNIT, UNTYPED};
 use crate::names::{Tiers, key, split_unit};
 use crate::units::{bare_unit, origin_in};
 
@@ -33,7 +33,7 @@ pub(crate) struct Column {
     pub addend: Option<Box<Column>>,
     pub mask: Option<Box<Column>>,
     pub(super) time_format: Option<TimeFormat>,
-    pub(super) likeness: Option<Likeness>,
+    pub(super) guess: Option<ColumnGuess>,
     pub(super) scope: Vec<String>,
     pub(super) key: String,
 }
@@ -65,7 +65,7 @@ impl Column {
             addend: None,
             mask: None,
             time_format: None,
-            likeness: None,
+            guess: None,
             scope,
             key,
         }
@@ -174,7 +174,7 @@ impl Columns {
                     origin_in(column.unit.as_ref()?).map(TimeFormat::Origin)
                 });
                 column.unit = unit.map(str::to_owned).or(column.unit);
-                column.likeness = Likeness::of(named);
+                column.guess = ColumnGuess::of(named);
                 self.all.push(column);
             }
         }

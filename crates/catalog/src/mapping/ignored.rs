@@ -3,7 +3,7 @@
 use super::columns::{Column, Columns};
 use super::{Part, Warning};
 use crate::ReadOptions;
-use crate::formats::Likeness;
+use crate::formats::ColumnGuess;
 
 const FLAG_ENDINGS: [&str; 4] = ["flag", "flags", "quality", "qual"];
 const ID_NAMES: [&str; 7] = ["source", "sn", "obj", "designation", "tic", "kic", "epic"];
@@ -55,7 +55,7 @@ pub(super) fn id(columns: &Columns, parts: &[Part]) -> Option<Warning> {
 /// For a file without a header: a column of labels, which may be bands that are now mixed.
 pub(super) fn band(columns: &Columns, parts: &[Part], options: &ReadOptions) -> Option<Warning> {
     let is_unused = |column: &&Column| !is_used(column, parts, options, columns);
-    let labels = columns.all.iter().filter(|column| column.likeness == Some(Likeness::Band)).find(is_unused)?;
+    let labels = columns.all.iter().filter(|column| column.guess == Some(ColumnGuess::Band)).find(is_unused)?;
     let has_band = options.band.is_some() || parts.iter().any(|part| part.band.is_some());
     let name = &labels.name;
     (!has_band).then(|| ("band", format!("it is read as one band; if `{name}` holds the bands, pass ‹band={name}›")))

@@ -3,7 +3,7 @@
 use super::columns::{Column, Columns, nest_key, split_name};
 use super::wide;
 use crate::error::{Fault, Parsed};
-use crate::formats::Likeness;
+use crate::formats::ColumnGuess;
 use crate::names::{self, key};
 use crate::survey::{BUILT_IN, CurveColumns, NONE, Signature, Survey};
 use crate::{Input, ReadOptions};
@@ -184,7 +184,7 @@ fn no_time(columns: &Columns) -> Fault {
 /// Three columns without names are taken on trust; of two, or of more, the first rows must look right.
 fn reads_by_position(columns: &Columns) -> bool {
     let count = columns.all.iter().filter(|column| column.is_stored()).count();
-    let looks_right = columns.all.get(1).is_some_and(|second| second.likeness == Some(Likeness::Magnitude));
+    let looks_right = columns.all.get(1).is_some_and(|second| second.guess == Some(ColumnGuess::Magnitude));
     columns.are_unnamed() && (count == 3 || looks_right)
 }
 

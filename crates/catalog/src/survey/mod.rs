@@ -200,7 +200,7 @@ impl Survey {
         Ok(survey)
     }
 
-    fn spell_rules(&self) -> String {
+    fn rules_as_json(&self) -> String {
         let mut rules = Self { version: None, title: String::new(), note: None, detect: Vec::new(), ..self.clone() };
         rules.missing_value = None;
         rules.no_object.iter_mut().for_each(|rule| rule.reason.clear());
@@ -225,7 +225,7 @@ impl Survey {
 
     /// All that decides which numbers are read, as text that is the same for presets that read alike.
     pub fn rules(&self) -> String {
-        self.rules.get_or_init(|| self.spell_rules()).clone()
+        self.rules.get_or_init(|| self.rules_as_json()).clone()
     }
 
     /// What has changed after `revision`, a phrase for each change.

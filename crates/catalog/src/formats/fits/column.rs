@@ -51,7 +51,7 @@ enum Kind {
     /// astropy's `Time`: two doubles that add up to a Julian date.
     SplitDate,
     /// A number in an ASCII table, with the digits after an implied decimal point.
-    Spelt(Option<i32>),
+    Ascii(Option<i32>),
     /// Up to 64 bits as one number, with the first bit the most significant.
     Bits(usize),
     /// Longer rows of bits, and complex numbers.
@@ -102,8 +102,8 @@ fn ascii_form(form: &str) -> Option<(Cell, usize, Kind, usize)> {
     let (width, decimals) = size.split_once('.').unwrap_or((size, "0"));
     let kind = match code {
         "A" => Kind::Text,
-        "I" => Kind::Spelt(None),
-        "F" | "E" | "D" => Kind::Spelt(Some(i32::from(decimals.parse::<u8>().ok()?))),
+        "I" => Kind::Ascii(None),
+        "F" | "E" | "D" => Kind::Ascii(Some(i32::from(decimals.parse::<u8>().ok()?))),
         _ => return None,
     };
     width.parse().ok().map(|width| (Cell::Scalar, width, kind, width))
@@ -217,7 +217,7 @@ impl Element {
                 let null = self.null.as_ref().and_then(|null| null.parse().ok());
                 self.integers(cells.map(integer).map(|value| Some(value).filter(|_| Some(value) != null)))?
             }
-            Kind::Spelt(decimals) => {
+            Kind::Ascii(decimals) => {
                 let bad = |cell: &str| Fault::new(format!("{} is not a number; correct the table", quoted(cell)));
                 let cells = cells
                     .map(text)

@@ -7,8 +7,8 @@ use arrow_schema::Field;
 use super::Text;
 use crate::error::{Parsed, quoted};
 use crate::formats::InputTable;
-use crate::formats::spelt::{self, Cells};
 use crate::formats::text::lines::{Fields, Split, WHITESPACE};
+use crate::formats::text_cells::{self, Cells};
 
 pub(super) struct Column {
     pub field: Field,
@@ -21,7 +21,7 @@ pub(super) struct Column {
 
 impl Column {
     pub fn new(name: &str, unit: Option<&str>, place: Range<usize>) -> Self {
-        Self { field: spelt::field(name, unit, false), place, null: None, is_text: false }
+        Self { field: text_cells::field(name, unit, false), place, null: None, is_text: false }
     }
 
     fn is_null(&self, cell: &str) -> bool {
@@ -72,7 +72,7 @@ pub(super) fn table(
 ) -> InputTable {
     let fields = columns.iter().map(|column| column.field.clone()).collect();
     let mut rows = Rows { text, columns, comments, header, needs_places: false };
-    let mut table = spelt::table(format, fields, move |cells| rows.read(cells));
+    let mut table = text_cells::table(format, fields, move |cells| rows.read(cells));
     table.allows_decimal_comma = true;
     table
 }

@@ -4,7 +4,7 @@ use super::snana::{push_words, words};
 use super::{Text, has_numbers};
 use crate::ReadOptions;
 use crate::error::Parsed;
-use crate::formats::{InputTable, spelt};
+use crate::formats::{InputTable, text_cells};
 
 pub(super) fn is_end(line: &str) -> bool {
     line.strip_prefix('#').is_some_and(|rest| rest.trim_matches([' ', ':']) == "end")
@@ -23,7 +23,9 @@ pub(super) fn open(mut text: Text, _: &ReadOptions) -> Parsed<Option<InputTable>
             let name =
                 comment.split_once(':').map(|(name, _)| name.trim()).filter(|name| !name.is_empty() && !is_named);
             // `Date` is in days, whatever its name suggests.
-            fields.extend(name.map(|name| spelt::field(name, name.eq_ignore_ascii_case("date").then_some("d"), false)));
+            fields.extend(
+                name.map(|name| text_cells::field(name, name.eq_ignore_ascii_case("date").then_some("d"), false)),
+            );
         } else if has_numbers(line) && (is_named || words(line).count() == fields.len()) {
             text.put_back();
             break;
@@ -35,7 +37,7 @@ pub(super) fn open(mut text: Text, _: &ReadOptions) -> Parsed<Option<InputTable>
     if count < 2 {
         return Ok(None);
     }
-    let mut table = spelt::table("SALT2", fields, move |out| {
+    let mut table = text_cells::table("SALT2", fields, move |out| {
         while text.advance()? {
             if !text.line.trim_start().starts_with(['#', '@']) {
                 return push_words(&text, words(&text.line), count, out).map(|()| true);

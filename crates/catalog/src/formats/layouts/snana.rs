@@ -3,7 +3,7 @@
 use super::Text;
 use crate::error::{Parsed, quoted};
 use crate::formats::InputTable;
-use crate::formats::spelt::{self, Cells};
+use crate::formats::text_cells::{self, Cells};
 
 pub(super) const NAMES: &str = "VARLIST:";
 
@@ -47,10 +47,10 @@ pub(super) fn open(mut text: Text) -> Parsed<InputTable> {
     let number = |name: &str| keywords.iter().find(|(key, _)| key == name).and_then(|(_, count)| count.parse().ok());
     // `NVAR` says how many of the names count.
     let fields: Vec<_> =
-        names.take(number("NVAR").unwrap_or(usize::MAX)).map(|name| spelt::field(name, None, false)).collect();
+        names.take(number("NVAR").unwrap_or(usize::MAX)).map(|name| text_cells::field(name, None, false)).collect();
     let declared = number("NOBS");
     let (count, mut rows) = (fields.len(), 0);
-    let mut table = spelt::table("SNANA text", fields, move |out| {
+    let mut table = text_cells::table("SNANA text", fields, move |out| {
         while text.advance()? {
             let line = text.line.trim_start();
             if let Some(row) = line.strip_prefix("OBS:") {

@@ -6,7 +6,7 @@ use arrow_schema::Field;
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::ScanError;
 
-use crate::formats::{Likeness, TimeFormat, UNIT};
+use crate::formats::{ColumnGuess, TimeFormat, UNIT};
 
 /// Keys that matter lie no deeper.
 const DEEPEST: usize = 8;
@@ -21,7 +21,7 @@ pub(crate) struct Declarations {
     /// By column name.
     time_formats: HashMap<String, TimeFormat>,
     /// For a table without a header, what stands in for its declarations.
-    pub(super) likenesses: HashMap<String, Likeness>,
+    pub(super) guesses: HashMap<String, ColumnGuess>,
     /// Set if the header could be read only in part.
     pub warning: Option<(&'static str, String)>,
 }
@@ -124,8 +124,8 @@ impl Declarations {
         if let Some(format) = self.time_formats.get(field.name()) {
             format.mark(&mut field);
         }
-        if let Some(likeness) = self.likenesses.get(field.name()) {
-            likeness.mark(&mut field);
+        if let Some(guess) = self.guesses.get(field.name()) {
+            guess.mark(&mut field);
         }
         field
     }

@@ -3,7 +3,7 @@
 use super::cells::array_body;
 use super::ecsv::Declarations;
 use super::lines::{Fields, Lines, Split, WHITESPACE};
-use super::unnamed::likenesses;
+use super::unnamed::guesses;
 use crate::cells::looks_numeric;
 use crate::error::{Fault, Parsed, quoted};
 use crate::names::KnownNames;
@@ -240,7 +240,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
 
     if header.is_none() {
         let rows = sniffer.rows_from(0).map(|row| sniffer.cells(row, delimiter)).collect::<Parsed<Vec<_>>>()?;
-        declared.likenesses = likenesses(&rows).into_iter().map(|(at, like)| (names[at].clone(), like)).collect();
+        declared.guesses = guesses(&rows).into_iter().map(|(at, guess)| (names[at].clone(), guess)).collect();
     }
 
     let mut is_array: Vec<_> =

@@ -20,7 +20,7 @@ pub(super) use ecsv::Declarations;
 use lines::{Lines, WHITESPACE};
 use rows::RowFormat;
 
-use super::{Contents, InputTable, Stretch, UNTYPED, spelt};
+use super::{Contents, InputTable, RowRange, UNTYPED, text_cells};
 use crate::ReadOptions;
 use crate::error::Parsed;
 use crate::names::KnownNames;
@@ -30,7 +30,7 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<InputTab
     let header =
         header::find(&mut Lines::new(&contents, limits.line_bytes), &KnownNames::new(options), limits.columns)?;
     let field = |(index, name): (usize, &String)| {
-        let mut field = spelt::field(name, header.units.get(index).map(String::as_str), header.is_array[index]);
+        let mut field = text_cells::field(name, header.units.get(index).map(String::as_str), header.is_array[index]);
         if header.declared.get(name, "datatype") == Some("string") {
             field.metadata_mut().remove(UNTYPED);
         }
@@ -44,7 +44,7 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<InputTab
     };
     let warning = header.declared.warning.clone();
     let allows_decimal_comma = header.delimiter != b',';
-    let mut table = InputTable::in_stretches(format, schema.clone(), move |selection| {
+    let mut table = InputTable::in_ranges(format, schema.clone(), move |selection| {
         let lines = Lines::new(&contents, limits.line_bytes);
         let mut blocks = Blocks::new(lines, &header, limits.line_bytes)?;
         let wanted = |&index: &usize| {
@@ -62,11 +62,11 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<InputTab
             line_limit: limits.line_bytes,
             header,
         });
-        let stretch = move |block| {
+        let row_range = move |block| {
             let format = format.clone();
-            Stretch { rows_before: 0, batches: Box::new(std::iter::once_with(move || rows::parse(&format, block))) }
+            RowRange { rows_before: 0, batches: Box::new(std::iter::once_with(move || rows::parse(&format, block))) }
         };
-        Ok(Box::new(std::iter::from_fn(move || blocks.next().map(|block| block.map(&stretch)).transpose())))
+        Ok(Box::new(std::iter::from_fn(move || blocks.next().map(|block| block.map(&row_range)).transpose())))
     });
     table.allows_decimal_comma = allows_decimal_comma;
     table.warnings.extend(warning);

@@ -1,14 +1,14 @@
 //! What the columns of a table without a header look like, by its first rows.
 
 use crate::cells::is_missing;
-use crate::formats::Likeness;
+use crate::formats::ColumnGuess;
 
 /// From the Sun to the faintest galaxies.
 const MAGNITUDES: std::ops::Range<f64> = -27.0..35.0;
 const MAGNITUDE_ERRORS: std::ops::Range<f64> = 0.0..2.0;
 
 /// By column index.
-pub(super) fn likenesses(rows: &[Vec<String>]) -> Vec<(usize, Likeness)> {
+pub(super) fn guesses(rows: &[Vec<String>]) -> Vec<(usize, ColumnGuess)> {
     let count = rows.first().map_or(0, Vec::len);
     let cells = |column: usize| rows.iter().filter_map(move |row| row.get(column));
     let number = |cell: &String| cell.replace(',', ".").parse::<f64>().ok();
@@ -24,13 +24,13 @@ pub(super) fn likenesses(rows: &[Vec<String>]) -> Vec<(usize, Likeness)> {
     let are_errors = count == 2 || most(cells(2).filter(is_error).count());
     let mut found = Vec::new();
     if are_times && most(cells(1).filter(is_magnitude).count()) && are_errors {
-        found.push((1, Likeness::Magnitude));
+        found.push((1, ColumnGuess::Magnitude));
     }
     let are_labels = |&column: &usize| {
         let is_label =
             |cell: &String| cell.len() <= 12 && cell.starts_with(char::is_alphabetic) && number(cell).is_none();
         cells(column).all(is_label) && cells(column).any(|cell| *cell != rows[0][column])
     };
-    found.extend((2..count).find(are_labels).map(|column| (column, Likeness::Band)));
+    found.extend((2..count).find(are_labels).map(|column| (column, ColumnGuess::Band)));
     found
 }

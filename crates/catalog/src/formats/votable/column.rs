@@ -7,11 +7,11 @@ use super::xml::{Attributes, Xml};
 use crate::error::{Fault, Parsed, quoted};
 use crate::formats::UNTYPED;
 use crate::formats::big_endian::{float, integer, text, unsigned};
-use crate::formats::spelt::{self, Cells};
+use crate::formats::text_cells::{self, Cells};
 use crate::memory::ensure_room;
 
 /// What an element may take as text, with its offset and room to grow.
-const SPELT_BYTES: usize = 64;
+const TEXT_BYTES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -60,7 +60,7 @@ impl Column {
         let product = || size.split('x').try_fold(1usize, |product, side| product.checked_mul(side.parse().ok()?));
         let count = if size.ends_with('*') { None } else { Some(product().ok_or_else(|| bad("arraysize"))?) };
         let is_array = count != Some(1) && kind != Kind::Text;
-        let mut field = spelt::field(name, attributes.get("unit"), is_array);
+        let mut field = text_cells::field(name, attributes.get("unit"), is_array);
         if kind == Kind::Text {
             field.metadata_mut().remove(UNTYPED);
         }
@@ -87,7 +87,7 @@ impl Column {
         if !self.is_array {
             return self.push(index, text, out);
         }
-        ensure_room(text.len() * SPELT_BYTES)?;
+        ensure_room(text.len() * TEXT_BYTES)?;
         for word in text.split_whitespace() {
             if self.kind == Kind::Bit {
                 word.chars().try_for_each(|bit| out.push(index, bit.encode_utf8(&mut [0; 4])))?;
@@ -109,7 +109,7 @@ impl Column {
         if !out.wants(index) {
             return Ok(());
         }
-        ensure_room(count * SPELT_BYTES)?;
+        ensure_room(count * TEXT_BYTES)?;
         match self.kind {
             _ if is_null => self.push_text(index, "", out),
             Kind::Text if self.width == 1 => self.push(index, &text(bytes), out),
@@ -118,12 +118,12 @@ impl Column {
             Kind::Bit if !self.is_array => out.push(index, if bytes[0] == 0 { "0" } else { "1" }),
             Kind::Bit => (0..count)
                 .try_for_each(|at| out.push(index, if bytes[at / 8] & 0x80 >> (at % 8) == 0 { "0" } else { "1" })),
-            _ => bytes.chunks_exact(self.width).try_for_each(|element| self.push(index, &self.spell(element), out)),
+            _ => bytes.chunks_exact(self.width).try_for_each(|element| self.push(index, &self.as_text(element), out)),
         }
     }
 
     /// An element as `TABLEDATA` would have it, so that every serialisation gives the same numbers.
-    fn spell(&self, bytes: &[u8]) -> String {
+    fn as_text(&self, bytes: &[u8]) -> String {
         match (self.kind, self.width) {
             (Kind::Boolean, _) if bytes[0].is_ascii_alphanumeric() => char::from(bytes[0]).to_string(),
             (Kind::Boolean, _) => String::new(),

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use column::Column;
 use xml::{Attributes, Tag, Xml};
 
-use super::spelt::{self, Cells};
+use super::text_cells::{self, Cells};
 use super::{Contents, InputTable, TimeFormat};
 use crate::ReadOptions;
 use crate::error::{Fault, Parsed, quoted};
@@ -251,7 +251,7 @@ pub(super) fn open(contents: &Contents, options: &ReadOptions) -> Parsed<InputTa
     let mut head = head.ok_or_else(|| Fault::new("this VOTable holds no table; run the query again"))?;
     let fields = head.columns.iter().map(|column| column.field.clone()).collect();
     let (parameters, mut rows) = (std::mem::take(&mut head.parameters), 0);
-    let mut table = spelt::table(FORMAT, fields, move |out| {
+    let mut table = text_cells::table(FORMAT, fields, move |out| {
         rows += 1;
         let has_row = document.read_row(&head, out).map_err(|fault| fault.placed(format!("row {rows}")))?;
         if !has_row {

@@ -106,10 +106,10 @@ impl Xml {
                 Event::Text(text) => self.text.extend_from_slice(&text),
                 Event::CData(text) => self.text.extend_from_slice(&text),
                 Event::GeneralRef(name) => {
-                    let spelt = String::from_utf8_lossy(&name);
+                    let entity = String::from_utf8_lossy(&name);
                     let text = match name.resolve_char_ref() {
                         Ok(Some(letter)) => letter.to_string(),
-                        _ => resolve_xml_entity(&spelt).map_or_else(|| format!("&{spelt};"), str::to_owned),
+                        _ => resolve_xml_entity(&entity).map_or_else(|| format!("&{entity};"), str::to_owned),
                     };
                     self.text.extend_from_slice(text.as_bytes());
                 }
