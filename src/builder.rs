@@ -23,7 +23,7 @@ pub struct EmbedderBuilder {
     pub(crate) precision: Precision,
     pub(crate) weights: Option<PathBuf>,
     pub(crate) device: Device,
-    threads: Option<usize>,
+    pub(crate) threads: Option<usize>,
     pub(crate) max_weights_bytes: u64,
     expected_curves: Option<usize>,
     /// In place of `LCEMBED_CACHE`.

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use lcembed_backend::gpu::GpuError;
+use lcembed_common::options::spelled;
 
 use crate::{DeviceError, Model, ShapeError};
 
@@ -28,23 +29,26 @@ pub enum Error {
     /// The weights are not in the cache, and `HF_HUB_OFFLINE` forbids a download.
     #[error(
         "{file} is not in the cache {} and HF_HUB_OFFLINE is set; run `lcembed fetch {model}` where there is a network, \
-         with this cache, or name a file with ‹weights›",
-        cache.display()
+         with this cache, or name a file with {}",
+        cache.display(),
+        spelled("‹weights›")
     )]
     #[non_exhaustive]
     NotCached { model: Model, file: String, cache: PathBuf },
     /// The download failed.
     #[error(
         "cannot download {file} into the cache {}: {cause}; check the connection, HF_ENDPOINT and any proxy, or run \
-         `lcembed fetch {model}` where there is a network, or name a file with ‹weights›",
-        cache.display()
+         `lcembed fetch {model}` where there is a network, or name a file with {}",
+        cache.display(),
+        spelled("‹weights›")
     )]
     #[non_exhaustive]
     Download { model: Model, file: String, cache: PathBuf, cause: String },
     /// The weights are not the published ones.
     #[error(
         "{file} has the SHA-256 {found} instead of {expected}; run `lcembed fetch {model}` with a writable cache and a \
-         sound mirror (HF_ENDPOINT), or name a file with ‹weights›"
+         sound mirror (HF_ENDPOINT), or name a file with {}",
+        spelled("‹weights›")
     )]
     #[non_exhaustive]
     Checksum { model: Model, file: String, expected: String, found: String },

@@ -14,6 +14,7 @@
 //! ```
 //!
 //! [`Embedder::embed_batch`] takes many curves, such as a ragged [`Curves`], and is several times faster per curve.
+//! For files, periods and neighbours, see the crate `lcembed-pipeline`.
 #![warn(missing_docs)]
 
 mod builder;
@@ -31,8 +32,7 @@ pub mod raw;
 mod simulation;
 #[cfg(feature = "testing")]
 pub mod testing;
-#[doc(hidden)]
-pub mod verification;
+mod verification;
 mod weights;
 mod windows;
 
@@ -47,6 +47,7 @@ pub use lcembed_curves::{
 pub use model::Model;
 pub use outcome::{Embedding, Outcome};
 pub use pooling::Pooling;
+pub use verification::{Verification, VerifiedPath};
 
 /// The threads used unless told otherwise: the least of `SLURM_CPUS_PER_TASK`, `OMP_NUM_THREADS`, the cgroup quota
 /// and the affinity mask.

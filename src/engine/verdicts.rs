@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use super::Graph;
-use crate::weights::replace;
+use crate::weights::store;
 
 /// Each file in this folder holds one number: the largest relative error on the probes.
 const FOLDER: &str = "verdicts/v1";
@@ -24,7 +24,7 @@ impl Verdicts {
 
     pub fn remember(&self, error: f64) -> f64 {
         if let Some(path) = &self.0
-            && let Err(cause) = replace(path, |private| std::fs::write(private, format!("{error:e}\n")))
+            && let Err(cause) = store(path, &mut format!("{error:e}\n").as_bytes())
         {
             log::debug!("Cannot write {}, so the file will be checked again next time: {cause}", path.display());
         }

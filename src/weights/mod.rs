@@ -11,7 +11,7 @@ use std::path::Path;
 
 pub(crate) use binding::Binding;
 pub(crate) use file::{Format, WeightsFile, format_of, locate, sha256};
-pub(crate) use hub::{from_hub, replace};
+pub(crate) use hub::{from_hub, store};
 pub(crate) use safetensors_file::SafetensorsFile;
 
 use crate::{Error, Model};

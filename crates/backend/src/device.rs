@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use lcembed_common::options::spelled;
 use lcembed_kernels::Isa;
 
 use crate::adapters::{Job, adapters, choose};
@@ -43,7 +44,7 @@ pub enum DeviceError {
     )]
     NotCompiled(&'static str),
     /// The GPU, its driver or its toolkit is missing or too old.
-    #[error("cannot use {device}: {cause}, or use ‹device=cpu›")]
+    #[error("cannot use {device}: {cause}, or use {}", spelled("‹device=cpu›"))]
     #[non_exhaustive]
     Unavailable { device: Device, cause: String },
     /// The name is no precision.

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::num::NonZero;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use lcembed_common::options::spelled;
 use lcembed_kernels::Split;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -19,12 +20,7 @@ impl ThreadCount {
     pub fn detect() -> Self {
         // The standard library gives the lesser of the quota and the mask.
         let count = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let source = match processors_in_affinity_mask() {
-            Some(allowed) if count < allowed => "the cgroup quota",
-            Some(_) => "the affinity mask",
-            None => "the number of processors",
-        };
-        Self { count, source }.within(|name| std::env::var(name).ok())
+        Self { count, source: "the affinity mask and the cgroup quota" }.within(|name| std::env::var(name).ok())
     }
 
     fn within(self, variable: impl Fn(&str) -> Option<String>) -> Self {
@@ -35,12 +31,6 @@ impl ThreadCount {
         });
         limits.chain([self]).min_by_key(|limit| limit.count).unwrap_or(self)
     }
-}
-
-fn processors_in_affinity_mask() -> Option<usize> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let mask = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed:"))?;
-    Some(mask.chars().filter_map(|digit| digit.to_digit(16)).map(|bits| bits.count_ones() as usize).sum())
 }
 
 /// The system refused to start threads.
@@ -77,22 +67,12 @@ impl Threads {
         if let Some((_, pool)) = &*slot {
             return Ok(pool.clone());
         }
-        keep_freed_memory();
         let count = self.count.map_or_else(|| ThreadCount::detect().count, NonZero::get);
         let builder = ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("lcembed-{index}"));
         let pool = Arc::new(builder.build().map_err(|cause| ThreadsError { count, cause })?);
         *slot = Some((std::process::id(), pool.clone()));
         Ok(pool)
     }
-}
-
-/// glibc gives freed memory back to the system until it has seen a large block freed (see `M_MMAP_THRESHOLD` in
-/// mallopt(3)). Each batch would then fault its pages in again, and each release would interrupt the other threads.
-fn keep_freed_memory() {
-    const LARGE_BLOCK: usize = 8 << 20;
-    let mut block = Vec::<u8>::new();
-    _ = block.try_reserve_exact(LARGE_BLOCK);
-    std::hint::black_box(block);
 }
 
 /// Idle threads look for work in each other's queues, so thousands of them leave no time for any.
@@ -104,7 +84,7 @@ fn within_reason(count: usize) -> usize {
     }
     let most = ALWAYS_ALLOWED.max(PER_CORE * std::thread::available_parallelism().map_or(1, NonZero::get));
     if count > most {
-        log::warn!("‹threads› is {count}, far more than there are cores, so {most} are used");
+        log::warn!("{} is {count}, far more than there are cores, so {most} are used", spelled("‹threads›"));
     }
     count.min(most)
 }

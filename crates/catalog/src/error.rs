@@ -1,5 +1,6 @@
 use std::{fmt, io};
 
+pub(crate) use lcembed_common::text::escaped;
 use lcembed_guard::{Refusal, cause};
 
 /// Why reading stopped.
@@ -157,15 +158,6 @@ impl From<arrow_schema::ArrowError> for Fault {
     fn from(error: arrow_schema::ArrowError) -> Self {
         Self::new(error.to_string())
     }
-}
-
-/// A user's text, cut short and with control characters escaped, for a terminal.
-pub fn escaped(text: &str) -> String {
-    let mut shown = String::new();
-    for character in text.chars().take(60) {
-        if character.is_control() { shown.extend(character.escape_default()) } else { shown.push(character) }
-    }
-    shown + if text.chars().nth(60).is_some() { "..." } else { "" }
 }
 
 /// [`escaped`] text in backticks.

@@ -24,14 +24,14 @@ mod report;
 mod survey;
 mod units;
 
-pub use curves::{BandGroup, Chunk, Reader, Row, fold_times};
+pub use curves::{BandGroup, Chunk, Reader, Row};
 pub use discover::{Catalog, Hats, Partition};
-pub use error::{Error, InputFault, escaped};
+pub use error::{Error, InputFault};
 pub use extract::{ObjectColumns, needed_columns};
 pub use input::Input;
 pub use lcembed_guard::is_decoding;
 pub use mapping::Layout;
-pub use options::{Limits, ModelNeeds, ReadOptions, Share};
+pub use options::{InputOptions, Limits, ModelNeeds, ReadOptions, Share};
 pub use plain_table::read_columns;
 pub use report::Report;
 pub use survey::{Condition, Survey};

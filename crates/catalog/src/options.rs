@@ -1,10 +1,10 @@
 //! How to read light curves. A field's comment is its line in `--help`, and its name is its keyword in Python.
 
-use std::collections::HashMap;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lcembed_curves::options::{de, parse};
+use lcembed_common::options::{OptionName, de, parse};
 use lcembed_curves::{Brightness, Cleaning};
 use serde::{Deserialize, Deserializer};
 
@@ -13,11 +13,11 @@ use crate::{BandGroup, Condition, Error, Survey, TimeUnit};
 const COLUMNS: &str = "Columns (found from the survey or by their usual names; lc.mag reaches a nested one)";
 const OBSERVATIONS: &str = "Observations";
 
-/// How to read light curves.
+/// The user's options for reading light curves.
 #[derive(Clone, Debug, Deserialize, clap::Args)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct ReadOptions {
+pub struct InputOptions {
     /// A preset, a preset file, or none [default: recognised from each file]
     #[arg(long, value_name = "NAME|FILE", value_parser = Survey::load, help_heading = COLUMNS)]
     #[serde(deserialize_with = "survey")]
@@ -93,9 +93,6 @@ pub struct ReadOptions {
     /// Turn flux into magnitudes, and drop what is not positive
     #[arg(long, help_heading = OBSERVATIONS)]
     pub magnitudes: bool,
-    /// Order each curve by phase, with the period in days from this column
-    #[arg(long, value_name = "COL", help_heading = OBSERVATIONS)]
-    pub fold: Option<String>,
     /// Fail rather than drop an observation
     #[arg(long, help_heading = OBSERVATIONS)]
     pub strict: bool,
@@ -103,34 +100,41 @@ pub struct ReadOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub limits: Limits,
+}
 
-    // The job fills in the rest.
+/// What a caller asks of a reader: the user's options, to which it dereferences, and what to hand out.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    pub input: InputOptions,
     /// Read only this share of the objects.
-    #[arg(skip)]
-    #[serde(skip)]
     pub shard: Option<Share>,
-    #[arg(skip)]
-    #[serde(skip)]
     pub model: ModelNeeds,
-    /// A column of periods to hand on with each object, without folding by it.
-    #[arg(skip)]
-    #[serde(skip)]
-    pub period_column: Option<String>,
-    /// The periods to fold by, by id, in place of `fold`.
-    #[arg(skip)]
-    #[serde(skip)]
-    pub periods: Option<Arc<HashMap<String, f64>>>,
+    /// A column of periods to hand out with each object, and the option that named it.
+    pub period_column: Option<(String, OptionName<'static>)>,
     /// Raise it to stop with [`Error::Cancelled`].
-    #[arg(skip)]
-    #[serde(skip)]
     pub cancel: Arc<AtomicBool>,
+}
+
+impl Deref for ReadOptions {
+    type Target = InputOptions;
+
+    fn deref(&self) -> &InputOptions {
+        &self.input
+    }
+}
+
+impl DerefMut for ReadOptions {
+    fn deref_mut(&mut self) -> &mut InputOptions {
+        &mut self.input
+    }
 }
 
 fn survey<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Survey>, D::Error> {
     de::with(input, Survey::load).map(Some)
 }
 
-impl Default for ReadOptions {
+impl Default for InputOptions {
     fn default() -> Self {
         Self {
             survey: None,
@@ -153,14 +157,8 @@ impl Default for ReadOptions {
             bands: Vec::new(),
             band_groups: Vec::new(),
             keep: Vec::new(),
-            fold: None,
             strict: false,
-            shard: None,
-            model: ModelNeeds::default(),
             limits: Limits::default(),
-            period_column: None,
-            periods: None,
-            cancel: Arc::default(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use lcembed_table::{Error, PendingFile};
+use lcembed_common::atomic::{PendingFile, WriteError};
 
 /// Fails if `path` could not be written, or is one of `inputs`.
 pub fn check(path: &Path, inputs: &[&Path]) -> crate::Outcome {
@@ -14,12 +14,12 @@ pub fn check(path: &Path, inputs: &[&Path]) -> crate::Outcome {
     Ok(PendingFile::create(path).map(drop)?)
 }
 
-pub fn write(path: &Path, contents: impl FnOnce(&mut PendingFile) -> io::Result<()>) -> Result<(), Error> {
+pub fn write(path: &Path, contents: impl FnOnce(&mut PendingFile) -> io::Result<()>) -> Result<(), WriteError> {
     let mut file = PendingFile::create(path)?;
     contents(&mut file).map_err(|error| file.fail(error))?;
     file.commit()
 }
 
-pub fn create_folder(path: &Path) -> Result<(), Error> {
-    std::fs::create_dir_all(path).map_err(|error| Error::write(path, error))
+pub fn create_folder(path: &Path) -> Result<(), WriteError> {
+    std::fs::create_dir_all(path).map_err(|error| WriteError::new(path, error))
 }

@@ -1,7 +1,8 @@
-//! The `lcembed` command. This crate has no API for other programs: use the `lcembed` library.
+//! The `lcembed` command. This crate has no API for other programs: use `lcembed-pipeline`.
 
 mod commands;
 mod files;
+mod flags;
 mod logging;
 mod progress;
 mod signals;
@@ -9,9 +10,10 @@ mod terminal;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use lcembed_pipeline::ErrorKind;
 
-type Outcome = Result<(), Box<dyn std::error::Error>>;
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 /// Embed astronomical light curves with pretrained transformers.
 #[derive(Parser)]
@@ -44,7 +46,12 @@ enum Command {
 
 /// Runs the command line and returns the exit status: 1 for a failure, 2 for wrong arguments.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let cli = match Cli::try_parse_from(arguments) {
+    let mut root = Cli::command();
+    let parsed = root.try_get_matches_from_mut(arguments).and_then(|matches| {
+        terminal::spell_options_as_flags(&root, matches.subcommand_name().unwrap_or_default());
+        Cli::from_arg_matches(&matches)
+    });
+    let cli = match parsed {
         Ok(cli) => cli,
         Err(usage) => {
             // With its output closed, there is nobody left to tell.
@@ -53,10 +60,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     logging::start(cli.quiet, cli.verbose);
+    keep_freed_memory();
     // A decoder's panic on a damaged file is caught, and reported as an error.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if !lcembed_catalog::is_decoding() {
+        if !lcembed_pipeline::front_end::is_decoding() {
             report(panic);
         }
     }));
@@ -79,5 +87,13 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 
 /// `lcembed models | head` is no failure.
 fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
-    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    let of_system = error.downcast_ref::<std::io::Error>().map(|error| ErrorKind::Io(error.kind()));
+    let kind = of_system.or(error.downcast_ref().map(lcembed_pipeline::Error::kind));
+    kind == Some(ErrorKind::Io(std::io::ErrorKind::BrokenPipe))
+}
+
+/// glibc gives freed memory back to the system until it has seen a large block freed (see `M_MMAP_THRESHOLD` in
+/// mallopt(3)). Each batch would then fault its pages in again, and each release would interrupt the other threads.
+fn keep_freed_memory() {
+    std::hint::black_box(Vec::<u8>::with_capacity(8 << 20));
 }

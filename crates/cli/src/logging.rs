@@ -4,8 +4,6 @@ use std::io::Write;
 
 use log::{Level, LevelFilter};
 
-use crate::terminal::spelled;
-
 pub fn start(quiet: bool, verbose: u8) {
     let ours = match (quiet, verbose) {
         (true, _) => LevelFilter::Error,
@@ -23,7 +21,7 @@ pub fn start(quiet: bool, verbose: u8) {
         if !record.target().starts_with("lcembed") {
             return writeln!(out, "[{} {}] {}", record.level(), record.target(), record.args());
         }
-        let text = spelled(&record.args().to_string());
+        let text = record.args();
         match record.level() {
             Level::Error => writeln!(out, "error: {text}"),
             Level::Warn => writeln!(out, "warning: {text}"),
@@ -38,6 +36,6 @@ pub fn start(quiet: bool, verbose: u8) {
 }
 
 /// Prints a failure whatever the log filter says.
-pub fn report(error: &dyn std::error::Error) {
-    let _ = writeln!(std::io::stderr(), "error: {}", spelled(&error.to_string()));
+pub fn report(error: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "error: {error}");
 }

@@ -1,31 +1,27 @@
 //! The progress bar of long commands.
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use lcembed_pipeline::Progress;
-use lcembed_pipeline::describe::counted;
+use std::io;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use lcembed_pipeline::Control;
+use lcembed_pipeline::front_end::counted;
+
+use crate::signals;
 
 const STEPS: u64 = 10_000;
 
-/// Draws on a terminal only, and not before it is first set, so that a download can show its own. Dropping clears it.
-pub struct Bar(ProgressBar);
-
-pub fn bar() -> Bar {
-    if !log::log_enabled!(log::Level::Info) {
-        return Bar(ProgressBar::hidden());
-    }
-    let style =
-        ProgressStyle::with_template("{wide_bar} {percent}%  {msg}  {eta} left").expect("the template is valid");
-    Bar(ProgressBar::new(STEPS).with_style(style).with_finish(ProgressFinish::AndClear))
-}
-
-impl Bar {
-    /// `fraction` runs from 0 to 1.
-    pub fn set(&self, fraction: f64, message: String) {
-        self.0.set_position((fraction * STEPS as f64) as u64);
-        self.0.set_message(message);
-    }
-
-    pub fn show_job(&self, progress: Progress) {
-        self.set(progress.fraction, counted(progress.curves, "curve"));
-    }
+/// Runs `work` with a control that draws its progress, and that a signal cancels. The bar is drawn only on a terminal,
+/// and not before the first report, so that a download can show its own.
+pub fn watch<T>(work: impl FnOnce(Control) -> T) -> io::Result<T> {
+    let style = ProgressStyle::with_template("{wide_bar} {percent}%  {msg}  {eta} left").expect("it is valid");
+    let bar = if log::log_enabled!(log::Level::Info) { ProgressBar::new(STEPS) } else { ProgressBar::hidden() };
+    let drawn = bar.clone().with_style(style);
+    let control = Control::default().on_progress(move |now| {
+        drawn.set_position((now.fraction * STEPS as f64) as u64);
+        drawn.set_message(if now.stage == "embedding" { counted(now.count, "curve") } else { now.stage.to_owned() });
+    });
+    let _signals = signals::watch(control.clone())?;
+    let outcome = work(control);
+    bar.finish_and_clear();
+    Ok(outcome)
 }

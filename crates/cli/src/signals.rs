@@ -1,13 +1,12 @@
 //! SIGINT, SIGTERM and SIGHUP stop a job within two seconds, and leave no temporary file.
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-/// Raises `cancel` on a signal, until the result is dropped.
+use lcembed_pipeline::Control;
+
+/// Cancels `control` on a signal, until the result is dropped.
 #[cfg(unix)]
-pub fn watch(cancel: Arc<AtomicBool>) -> io::Result<impl Sized> {
-    use std::sync::atomic::Ordering;
+pub fn watch(control: Control) -> io::Result<impl Sized> {
     use std::sync::mpsc::{self, RecvTimeoutError};
     use std::time::Duration;
 
@@ -37,10 +36,10 @@ pub fn watch(cancel: Arc<AtomicBool>) -> io::Result<impl Sized> {
     let watch = Watch { signals: signals.handle(), _is_running };
     std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
         if signals.forever().any(|signal| signal != SIGXFSZ) {
-            cancel.store(true, Ordering::Relaxed);
+            control.cancel();
             if ended.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
-                lcembed_table::remove_pending_files();
-                crate::logging::report(&lcembed_catalog::Error::Cancelled);
+                lcembed_common::atomic::remove_pending_files();
+                crate::logging::report("interrupted");
                 signal_hook::low_level::exit(1);
             }
         }
@@ -56,8 +55,8 @@ fn is_ignored(signal: i32) -> Option<bool> {
     Some(u64::from_str_radix(mask.trim(), 16).ok()? & (1 << (signal - 1)) != 0)
 }
 
-/// Raises `cancel` on Ctrl-C.
+/// Cancels `control` on Ctrl-C.
 #[cfg(not(unix))]
-pub fn watch(cancel: Arc<AtomicBool>) -> io::Result<impl Sized> {
-    signal_hook::flag::register(signal_hook::consts::SIGINT, cancel)
+pub fn watch(control: Control) -> io::Result<impl Sized> {
+    signal_hook::flag::register(signal_hook::consts::SIGINT, control.flag())
 }

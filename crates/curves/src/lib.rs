@@ -4,7 +4,6 @@ mod batch;
 mod brightness;
 mod cleaning;
 mod curve;
-pub mod options;
 mod random;
 mod reduction;
 mod status;

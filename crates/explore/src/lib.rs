@@ -50,7 +50,7 @@ impl Control<'_> {
     }
 }
 
-/// What was compared, and how. The texts name options as `lcembed_curves::options` describes.
+/// What was compared, and how. The texts name options as `lcembed_common::options` describes.
 #[derive(Debug, Default)]
 pub struct Report {
     pub lines: Vec<String>,

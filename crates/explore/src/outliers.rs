@@ -14,17 +14,21 @@ use crate::{Control, Error, Report, Source, Weights};
 /// The most neighbours that are held at a time.
 const HELD_NEIGHBOURS: usize = 1 << 18;
 
+/// The options of a search for outliers.
 #[derive(Clone, Debug)]
 pub struct OutlierOptions {
+    /// Objects are ranked by the distance to this neighbour: the 50th by default.
     pub k: usize,
-    /// The most objects that the others are measured against.
+    /// The maximum number of objects that the others are measured against: 10,000 by default.
     pub sample: usize,
+    /// How much each view and column counts.
     pub weights: Weights,
 }
 
-impl OutlierOptions {
-    pub const K: usize = 50;
-    pub const SAMPLE: usize = 10_000;
+impl Default for OutlierOptions {
+    fn default() -> Self {
+        Self { k: 50, sample: 10_000, weights: Weights::default() }
+    }
 }
 
 /// `id`, `rank` and `distance`.

@@ -29,10 +29,19 @@ pub enum Queries<'a> {
     Others(&'a Source),
 }
 
+/// The options of a search for neighbours.
 #[derive(Clone, Debug)]
 pub struct SimilarOptions {
+    /// The number of neighbours of each object: 10 by default.
     pub k: usize,
+    /// How much each view and column counts.
     pub weights: Weights,
+}
+
+impl Default for SimilarOptions {
+    fn default() -> Self {
+        Self { k: 10, weights: Weights::default() }
+    }
 }
 
 /// `id`, `neighbour`, `rank` and `distance`.

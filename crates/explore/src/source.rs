@@ -42,12 +42,11 @@ pub(crate) type Batches<'a> = Box<dyn Iterator<Item = Result<Batch, Error>> + Se
 type RecordBatches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, Error>> + Send + 'a>;
 
 impl Source {
-    /// A file or a folder.
-    pub fn open(path: &Path) -> Result<Self, Error> {
-        let table = Table::open_any(path)?;
+    /// `name` is what messages call it.
+    pub fn stored(name: &str, table: Table) -> Result<Self, Error> {
         let (schema, recipe) = (table.schema().clone(), Some(table.recipe().clone()));
         let recipe = recipe.filter(|recipe| !recipe.model.is_empty());
-        Self::new(path.display().to_string(), Store::Files(Box::new(table)), schema, recipe)
+        Self::new(name.to_owned(), Store::Files(Box::new(table)), schema, recipe)
     }
 
     /// `name` is what messages call it.
@@ -79,16 +78,6 @@ impl Source {
     /// Without the folders, which a page that is passed on should not give away.
     pub(crate) fn short_name(&self) -> String {
         Path::new(&self.name).file_name().map_or(self.name.clone(), |name| name.to_string_lossy().into_owned())
-    }
-
-    /// How the table was made, unless its metadata were dropped.
-    pub fn recipe(&self) -> Option<&Recipe> {
-        self.recipe.as_ref()
-    }
-
-    /// The error for new curves, which only a recipe can embed.
-    pub fn no_recipe(&self) -> Error {
-        Error::NoRecipe { table: self.name.clone() }
     }
 
     pub fn rows(&self) -> u64 {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use clap::Args;
-use lcembed_curves::options::de;
+use lcembed_common::options::de;
 use serde::Deserialize;
 
 use crate::fold::is_period;

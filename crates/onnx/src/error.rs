@@ -98,7 +98,7 @@ impl Fault {
     pub fn in_file(self, file: &Path) -> Error {
         let file = file.to_owned();
         match self {
-            Self::Invalid(reason) => Error::Invalid { file, reason },
+            Self::Invalid(reason) => Error::Invalid { file, reason: lcembed_common::options::spelled(&reason) },
             Self::Device(reason) => Error::Device { file, reason },
             Self::Unsupported(missing) => Error::Unsupported { file, missing: vec![missing] },
             Self::NeedsData(what) => Error::Invalid { file, reason: format!("{what} must be a constant") },

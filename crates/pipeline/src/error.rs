@@ -1,11 +1,15 @@
 use std::path::PathBuf;
 
-use crate::JoinFault;
+use lcembed_common::atomic::WriteError;
+use lcembed_table::Difference;
 
-/// Why a job stopped.
+use crate::words::counted;
+use crate::{ErrorKind, JoinFault, Summary};
+
+/// Why a call failed. Callers see it only through [`Error`](crate::Error).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Error {
+pub enum Fault {
     /// An input or an option for reading it is at fault, or the job was cancelled.
     #[error(transparent)]
     Catalog(#[from] lcembed_catalog::Error),
@@ -15,6 +19,30 @@ pub enum Error {
     /// The output cannot be written, or is another job's.
     #[error(transparent)]
     Table(#[from] lcembed_table::Error),
+    /// A file that is no table cannot be written.
+    #[error(transparent)]
+    Write(#[from] WriteError),
+    /// A table cannot be searched or drawn.
+    #[error(transparent)]
+    Explore(#[from] lcembed_explore::Error),
+    /// A table is unlike the one that a classifier learnt from.
+    #[error("this table cannot be compared with the training table: {0}; {advice}", advice = .0.advice())]
+    NotAsTrained(Difference),
+    /// Some parts of a folder failed.
+    #[error(
+        "{}{} could not be written; a rerun does only those",
+        String::from_iter(.0.failures.iter().map(|failure| format!("{failure}\n"))),
+        counted(.0.failures.len() as u64, "part")
+    )]
+    Incomplete(Box<Summary>),
+    #[error("{} would replace the output or an input; give the trace a name of its own", path.display())]
+    TraceInTheWay { path: PathBuf },
+    #[error("{} is part of the input {table}; choose another output", output.display())]
+    OutputInTable { output: PathBuf, table: String },
+    #[error("cannot write {}: name a local .parquet file", path.display())]
+    RankingFormat { path: PathBuf },
+    #[error("‹join› names a folder of several files; name one of them")]
+    JoinOfSeveralFiles,
     /// The periods, views or features that were asked for cannot be had.
     #[error(transparent)]
     Analysis(#[from] lcembed_features::Error),
@@ -37,8 +65,8 @@ pub enum Error {
     #[error("there is no option `{name}`{}", similar.as_ref().map(|other| format!("; did you mean ‹{other}›?")).unwrap_or_default())]
     UnknownOption { name: String, similar: Option<String> },
     /// An option's value cannot be used.
-    #[error("invalid value for ‹{name}›: {problem}")]
-    InvalidOption { name: String, problem: String },
+    #[error("invalid value{value} for ‹{name}›: {problem}")]
+    InvalidOption { name: String, value: String, problem: String },
     /// Two options exclude each other.
     #[error("‹{first}› cannot be used with ‹{second}›: {reason}")]
     Conflict { first: &'static str, second: &'static str, reason: &'static str },
@@ -65,8 +93,44 @@ pub enum Error {
     Threads(#[from] lcembed_backend::ThreadsError),
 }
 
+impl Fault {
+    pub fn kind(&self) -> ErrorKind {
+        use {lcembed::Error as Model, lcembed_catalog::Error as Catalog, lcembed_explore::Error as Explore};
+        let of_table = |error: &lcembed_table::Error| match error {
+            lcembed_table::Error::Read { source, .. } | lcembed_table::Error::Write(WriteError { source, .. }) => {
+                ErrorKind::Io(source.kind())
+            }
+            lcembed_table::Error::OtherJob { .. } => ErrorKind::OtherRecipe,
+            lcembed_table::Error::ColumnTaken { .. } | lcembed_table::Error::SequenceInNpy => ErrorKind::Options,
+            _ => ErrorKind::Table,
+        };
+        match self {
+            Self::Catalog(Catalog::Cancelled) | Self::Explore(Explore::Cancelled) => ErrorKind::Cancelled,
+            Self::Catalog(Catalog::Spill(cause))
+            | Self::Explore(Explore::Spill(cause) | Explore::Output(cause))
+            | Self::Model(Model::Io { cause, .. })
+            | Self::Write(WriteError { source: cause, .. }) => ErrorKind::Io(cause.kind()),
+            Self::Catalog(Catalog::Input { .. }) | Self::Join { .. } | Self::InputChanged { .. } => ErrorKind::Input,
+            Self::Table(error) | Self::Explore(Explore::Table(error)) => of_table(error),
+            Self::Explore(Explore::OtherRecipe { .. }) | Self::NotAsTrained(_) => ErrorKind::OtherRecipe,
+            Self::Explore(Explore::NoObject { .. }) => ErrorKind::NoObject,
+            Self::Explore(Explore::Zero(_) | Explore::NothingWeighed) | Self::Model(Model::InvalidOption(_)) => {
+                ErrorKind::Options
+            }
+            Self::Explore(_) | Self::LaterOption { .. } => ErrorKind::Table,
+            Self::Model(Model::NotCached { .. } | Model::Download { .. } | Model::Checksum { .. }) => {
+                ErrorKind::Download
+            }
+            Self::Model(Model::Runtime(_)) | Self::Threads(_) => ErrorKind::Runtime,
+            Self::Model(_) => ErrorKind::Model,
+            Self::Incomplete(_) => ErrorKind::Incomplete,
+            _ => ErrorKind::Options,
+        }
+    }
+}
+
 /// A job has one way of being cancelled, whichever stage notices.
-impl From<lcembed::Error> for Error {
+impl From<lcembed::Error> for Fault {
     fn from(error: lcembed::Error) -> Self {
         match error {
             lcembed::Error::Cancelled => lcembed_catalog::Error::Cancelled.into(),

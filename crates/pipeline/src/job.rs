@@ -1,94 +1,38 @@
 //! A job, and everything that is settled before its first curve is read.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use arrow_schema::SchemaRef;
 use lcembed::{Embedder, Pooling};
-use lcembed_backend::{Threads, profile};
+use lcembed_backend::profile;
 use lcembed_catalog::{Catalog, Input, ReadOptions, Reader};
+use lcembed_common::atomic::{PendingFile, remove_abandoned_files};
 use lcembed_features::Analyser;
-use lcembed_table::{PendingFile, Recipe, Shape, remove_abandoned_files};
+use lcembed_table::{Recipe, Shape};
 
 use crate::folder::{self, Folder};
 use crate::join::{Join, Wanted};
 use crate::rows::RowMaker;
 use crate::stages::{self, Target};
 use crate::views::Views;
-use crate::{Error, JobSpec, Output, Progress, Shard, Summary, model, reading};
+use crate::{Control, Fault, JobSpec, Output, Shard, Summary, model, reading};
 
-/// Embeds every light curve of a catalogue.
-#[derive(Clone)]
-#[must_use]
-pub struct Job {
-    spec: JobSpec,
-    embedder: Option<Embedder>,
-    joined: Option<Input>,
+/// A job whose options are final.
+pub(crate) struct Run {
+    pub spec: JobSpec,
+    pub embedder: Option<Embedder>,
+    pub joined: Option<Input>,
+    pub control: Control,
 }
 
-impl Job {
-    /// A job that loads its own model.
-    pub fn new(spec: JobSpec) -> Self {
-        Self { spec, embedder: None, joined: None }
-    }
-
-    /// Uses a model that is already loaded. The job then fails if an option asks for it to be loaded otherwise.
-    pub fn with_embedder(self, embedder: Embedder) -> Self {
-        Self { embedder: Some(embedder), ..self }
-    }
-
-    /// Joins this table, in place of the one that the options name.
-    pub fn joining(self, table: Input) -> Self {
-        Self { joined: Some(table), ..self }
-    }
-
-    /// Stops the job soon after `flag` is set.
-    pub fn cancelled_by(mut self, flag: Arc<AtomicBool>) -> Self {
-        self.spec.read.cancel = flag;
-        self
-    }
-
-    /// The indices of the columns that the job would read from a table with this schema.
-    pub fn needed_columns(&self, schema: SchemaRef) -> Result<Vec<usize>, Error> {
-        let job = self.clone().checked()?;
-        let (read, _) = job.reading(&[Input::from_table("the table", schema.clone(), Vec::new())])?;
+impl Run {
+    pub fn needed_columns(&self, schema: SchemaRef) -> Result<Vec<usize>, Fault> {
+        let (read, _) = self.reading(&[Input::from_table("the table", schema.clone(), Vec::new())])?;
         Ok(lcembed_catalog::needed_columns(schema, &read)?)
     }
 
-    /// Runs the job on threads of its own. `progress` is called from those, one call at a time.
-    pub fn run(
-        self,
-        catalog: &Catalog,
-        output: &Output,
-        progress: &(dyn Fn(Progress) + Sync),
-    ) -> Result<Summary, Error> {
-        let job = self.checked()?;
-        Threads::new(job.spec.run.threads).install(|| job.run_in_pool(catalog, output, progress))?
-    }
-
-    /// Refuses what is wrong whatever the input.
-    fn checked(mut self) -> Result<Self, Error> {
-        if let Some(embedder) = &self.embedder {
-            model::adopt(&mut self.spec, embedder)?;
-        }
-        self.spec.check()?;
-        if let (None, Some(name)) = (&self.joined, &self.spec.output.join) {
-            let found = Catalog::find_cancellable(&[name], self.spec.read.cancel.clone())?;
-            let Ok([table]) = <[Input; 1]>::try_from(found.inputs()) else {
-                let problem = format!("{} holds several files; name one", name.display());
-                return Err(Error::InvalidOption { name: "join".to_owned(), problem });
-            };
-            self.joined = Some(table);
-        }
-        Ok(self)
-    }
-
-    fn run_in_pool(
-        mut self,
-        catalog: &Catalog,
-        output: &Output,
-        progress: &(dyn Fn(Progress) + Sync),
-    ) -> Result<Summary, Error> {
+    /// Call it from inside the thread pool.
+    pub fn run(mut self, catalog: &Catalog, output: &Output) -> Result<Summary, Fault> {
         log::debug!("threads: {}", rayon::current_num_threads());
         let preparing = profile::span("stage", "prepare");
         let (inputs, is_folder) = (catalog.inputs(), matches!(output, Output::Folder(_)));
@@ -105,7 +49,7 @@ impl Job {
         let mut summary = Summary::default();
         let bands = self.bands(catalog, &inputs, &read, &mut summary)?;
         if self.spec.output.wide && bands_of_rows.is_empty() {
-            (read.bands, self.spec.read.bands, bands_of_rows) = (bands.clone(), bands.clone(), bands.clone());
+            (read.input.bands, self.spec.read.bands, bands_of_rows) = (bands.clone(), bands.clone(), bands.clone());
         }
         read.shard = self.spec.run.shard.map(|shard| shard.0);
         let read = Arc::new(read);
@@ -117,12 +61,13 @@ impl Job {
         };
         let embedder = embedder.cancelled_by(read.cancel.clone());
         read.check_cancel()?;
-        summary.device = Some(embedder.device());
+        (summary.model, summary.device) = (embedder.model(), embedder.device());
 
         let analysis = &self.spec.analysis;
         let rows = RowMaker {
             views: Views { embedder: &embedder, views: analysis.views(), seed: self.spec.model.seed },
             analyser: analysis.is_active().then(|| Analyser::new(analysis, &bands)),
+            folds: self.spec.model.fold.is_some(),
             join: join.as_ref(),
             shape: self.shape(&embedder, bands_of_rows),
             read: &read,
@@ -136,20 +81,20 @@ impl Job {
             summary.failures.extend(todo.failures);
             summary.warnings.extend(todo.warnings);
             let target = Target::Folder { folder: &folder, catalog, partitions: &todo.partitions };
-            stages::run(&rows, &target, &mut summary, progress)?;
+            stages::run(&rows, &target, &mut summary, &self.control)?;
             let _span = profile::span("stage", "complete the folder");
             folder.finish()?;
         } else {
             let files = output.files();
             let target = Target::Table { inputs: &inputs, path: files.first(), recipe: &recipe };
-            stages::run(&rows, &target, &mut summary, progress)?;
+            stages::run(&rows, &target, &mut summary, &self.control)?;
             remove_abandoned_files(files);
         }
         Ok(summary)
     }
 
     /// Makes sure that the output can be written and replaces no input, before any work is done.
-    fn check_output(&self, catalog: &Catalog, output: &Output) -> Result<(), Error> {
+    fn check_output(&self, catalog: &Catalog, output: &Output) -> Result<(), Fault> {
         if let Output::Folder(path) = output {
             folder::prepare(catalog, path)?;
         }
@@ -164,28 +109,25 @@ impl Job {
     }
 
     /// The columns that a HATS catalogue's rows must carry. They come last, and from the catalogue itself.
-    fn keep_positions(&mut self, catalog: &Catalog, inputs: &[Input]) -> Result<Vec<String>, Error> {
+    fn keep_positions(&mut self, catalog: &Catalog, inputs: &[Input]) -> Result<Vec<String>, Fault> {
         let Some(hats) = catalog.hats() else { return Ok(Vec::new()) };
-        let positions = hats.spatial_columns(inputs, &self.spec.read)?;
+        let positions = hats.spatial_columns(inputs, &reading::for_model(&self.spec, &self.control))?;
         self.spec.read.keep.retain(|name| !positions.iter().any(|position| position.eq_ignore_ascii_case(name)));
         Ok(positions)
     }
 
     /// What the reader is to do, and the table that supplies the rest.
-    fn reading(&self, inputs: &[Input]) -> Result<(ReadOptions, Option<Join>), Error> {
-        let JobSpec { model, analysis, .. } = &self.spec;
-        let mut read = reading::for_model(&self.spec.read, model.model);
-        read.model.optional_errors = analysis.is_active();
-        read.period_column = analysis.period_column().map(str::to_owned);
+    fn reading(&self, inputs: &[Input]) -> Result<(ReadOptions, Option<Join>), Fault> {
+        let mut read = reading::for_model(&self.spec, &self.control);
+        read.model.optional_errors = self.spec.analysis.is_active();
         let Some(table) = &self.joined else { return Ok((read, None)) };
 
-        let period = read.fold.as_deref().or(analysis.period_column());
+        let period = read.period_column.as_ref().map(|(column, _)| column.as_str());
         let join = Join::load(table, &read, &Wanted { id: id_names(inputs, &read), keep: &read.keep, period })?;
         let mut supplied = join.kept.iter().map(Option::is_some);
         read.keep.retain(|_| supplied.next() == Some(false));
         if join.has_periods() {
             read.period_column = None;
-            read.periods = read.fold.take().map(|_| Arc::new(join.periods_by_id()));
         }
         Ok((read, Some(join)))
     }
@@ -197,7 +139,7 @@ impl Job {
         inputs: &[Input],
         read: &ReadOptions,
         summary: &mut Summary,
-    ) -> Result<Vec<String>, Error> {
+    ) -> Result<Vec<String>, Fault> {
         let known = if read.bands.is_empty() { &read.model.bands } else { &read.bands };
         let JobSpec { output, analysis, .. } = &self.spec;
         if !known.is_empty() || !(output.wide || analysis.features) {
@@ -207,7 +149,7 @@ impl Job {
             return reading::all_bands(catalog, read);
         }
         if output.wide {
-            return Err(Error::BandsOfStream);
+            return Err(Fault::BandsOfStream);
         }
         summary
             .warnings
@@ -237,7 +179,7 @@ impl Job {
 /// What a joined table may call its ids: as the input does, or `id` as our own tables do.
 fn id_names(inputs: &[Input], read: &ReadOptions) -> Vec<String> {
     let mut of_curves = read.clone();
-    (of_curves.keep, of_curves.fold, of_curves.period_column) = (Vec::new(), None, None);
+    (of_curves.input.keep, of_curves.period_column) = (Vec::new(), None);
     let found = inputs.first().filter(|input| !input.is_stream()).map(|input| Reader::layout(input, &of_curves));
     let name = match found {
         Some(Ok(layout)) => layout.id,

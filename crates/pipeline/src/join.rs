@@ -40,7 +40,7 @@ pub enum JoinFault {
 }
 
 fn shown(columns: &[String]) -> String {
-    crate::describe::list(columns.iter().map(|name| name.escape_debug().to_string()))
+    crate::words::list(columns.iter().map(|name| name.escape_debug().to_string()))
 }
 
 /// A column of the joined table.
@@ -69,9 +69,9 @@ pub(crate) struct Wanted<'a> {
 }
 
 impl Join {
-    pub fn load(input: &Input, read: &ReadOptions, wanted: &Wanted<'_>) -> Result<Self, crate::Error> {
+    pub fn load(input: &Input, read: &ReadOptions, wanted: &Wanted<'_>) -> Result<Self, crate::Fault> {
         let table = lcembed_catalog::read_columns(input, read)?;
-        Self::new(&table, wanted).map_err(|fault| crate::Error::Join { table: input.name().to_owned(), fault })
+        Self::new(&table, wanted).map_err(|fault| crate::Fault::Join { table: input.name().to_owned(), fault })
     }
 
     fn new(table: &RecordBatch, wanted: &Wanted<'_>) -> Result<Self, JoinFault> {
@@ -100,10 +100,6 @@ impl Join {
 
     pub fn period(&self, row: u64) -> Option<f64> {
         self.periods.as_ref()?[row as usize]
-    }
-
-    pub fn periods_by_id(&self) -> HashMap<String, f64> {
-        self.rows.iter().filter_map(|(id, &row)| Some((id.clone(), self.period(row)?))).collect()
     }
 }
 

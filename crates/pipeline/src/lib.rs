@@ -1,13 +1,29 @@
-//! The streaming job: read, embed, write.
+//! Takes a survey's light curves from files to embeddings, and from embeddings to answers.
 //!
-//! A [`JobSpec`] holds the options, a [`Job`] runs them, and a [`Summary`] says what happened. Messages name options
-//! by the marks of [`lcembed_curves::options`].
+//! The `lcembed` command and the Python package are built on this crate. To embed arrays that are already in memory,
+//! the smaller crate [`lcembed`] is enough.
 //!
-//! This crate serves the `lcembed` command and the Python package, and promises no stable API.
+//! ```no_run
+#![doc = include_str!("../examples/neighbours.rs")]
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Embed a catalogue into a file, a folder or memory | [`Job`], with [`Options`] |
+//! | Read light curves, or see what would be read | [`Catalog`] |
+//! | Find one object's period and features | [`describe`] |
+//! | Read embeddings; find neighbours and outliers; draw a map | [`Table`] |
+//! | Follow or stop long work | [`Control`] |
+//!
+//! Every [`Error`] can be printed as it is, and matched by its [`kind`](Error::kind).
+#![warn(missing_docs)]
 
-pub mod describe;
+mod api;
 mod error;
+mod fold;
 mod folder;
+#[doc(hidden)]
+pub mod front_end;
 mod job;
 mod join;
 mod model;
@@ -15,18 +31,22 @@ mod output;
 mod reading;
 mod recipe;
 mod rows;
+#[doc(hidden)]
 pub mod schedule;
 mod shard;
 mod spec;
 mod stages;
 mod summary;
 mod views;
+mod words;
 
-pub use error::Error;
-pub use job::Job;
-pub use join::JoinFault;
+pub use api::*;
+use error::Fault;
+use join::JoinFault;
+pub use lcembed_explore::{MapOptions, OutlierOptions, SimilarOptions, Weights};
+pub use lcembed_table::FolderStatus;
 pub use output::Output;
-pub use reading::{for_each_curve, inspect};
-pub use shard::Shard;
-pub use spec::{JobSpec, ModelSpec, OutputSpec, RunSpec};
+use shard::Shard;
+use spec::JobSpec;
 pub use summary::{Progress, Summary};
+pub use {arrow_array, arrow_schema, lcembed};

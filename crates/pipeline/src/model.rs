@@ -4,12 +4,12 @@ use lcembed::{Device, Embedder, Model, Precision};
 use lcembed_backend::profile;
 use lcembed_catalog::Input;
 
-use crate::{Error, JobSpec};
+use crate::{Fault, JobSpec};
 
 /// About how many bytes a curve takes in a file, to guess the size of a job.
 const CURVE_BYTES: u64 = 700;
 
-pub(crate) fn load(JobSpec { model, run, read, .. }: &JobSpec, inputs: &[Input]) -> Result<Embedder, Error> {
+pub(crate) fn load(JobSpec { model, run, read, .. }: &JobSpec, inputs: &[Input]) -> Result<Embedder, Fault> {
     let _span = profile::span("stage", "load the model");
     let mut builder = Embedder::builder(model.model).sentinel(read.sentinel).precision(model.precision);
     let bytes = inputs.iter().map(|input| Some(input.path()?.metadata().ok()?.len())).sum::<Option<u64>>();
@@ -38,14 +38,14 @@ pub(crate) fn load(JobSpec { model, run, read, .. }: &JobSpec, inputs: &[Input])
 }
 
 /// The loaded model, cutting curves as `spec` says.
-pub(crate) fn reuse(spec: &JobSpec, loaded: &Embedder) -> Result<Embedder, Error> {
+pub(crate) fn reuse(spec: &JobSpec, loaded: &Embedder) -> Result<Embedder, Fault> {
     let reductions = if spec.model.reduction.is_empty() { loaded.reductions() } else { &spec.model.reduction };
     Ok(lcembed::raw::with_options(loaded, reductions, spec.read.sentinel)?)
 }
 
-/// Makes `spec` describe a loaded model. An option at its default asks for nothing.
-pub(crate) fn adopt(spec: &mut JobSpec, loaded: &Embedder) -> Result<(), Error> {
-    let JobSpec { model, run, .. } = spec;
+/// Makes `spec` describe a loaded model. Fails if the options that the user `named` ask for another.
+pub(crate) fn adopt(spec: &mut JobSpec, named: &JobSpec, loaded: &Embedder) -> Result<(), Fault> {
+    let JobSpec { model, run, .. } = named;
     let contradictions = [
         ("model", ![Model::default(), loaded.model()].contains(&model.model)),
         ("precision", ![Precision::default(), loaded.precision()].contains(&model.precision)),
@@ -56,8 +56,9 @@ pub(crate) fn adopt(spec: &mut JobSpec, loaded: &Embedder) -> Result<(), Error> 
         ("parallelism", run.parallelism.is_some()),
     ];
     if let Some((name, _)) = contradictions.into_iter().find(|(_, contradicts)| *contradicts) {
-        return Err(Error::SettledByModel { name });
+        return Err(Fault::SettledByModel { name });
     }
+    let model = &mut spec.model;
     (model.model, model.precision, model.pooling) = (loaded.model(), loaded.precision(), Some(loaded.pooling()));
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use lcembed_table::{MANIFEST, id_table};
 
-use crate::Error;
+use crate::{Error, Fault};
 
 const OUR_ENDINGS: [&str; 4] = ["parquet", "parq", "pq", "npy"];
 /// Whoever names one of these expects a file in that format, not a folder.
@@ -24,24 +24,25 @@ pub enum Output {
 }
 
 impl Output {
-    /// A file if the name ends as one of ours does, else a folder.
-    pub fn from_path(path: &Path) -> Result<Self, Error> {
+    /// A file if the name ends with `.parquet` or `.npy`, else a folder.
+    pub fn from_path(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
         let (name, ending) = (path.to_string_lossy(), ending(path));
         if name.contains("://") || name == "-" {
-            Err(Error::OutputNotLocal { name: name.into_owned() })
+            Err(Fault::OutputNotLocal { name: name.into_owned() }.into())
         } else if name.ends_with(std::path::is_separator) {
             Ok(Self::Folder(path.to_owned()))
         } else if OUR_ENDINGS.contains(&ending.as_str()) {
             Ok(Self::File(path.to_owned()))
         } else if OTHER_ENDINGS.contains(&ending.as_str()) && !path.is_dir() {
-            Err(Error::OutputFormat { ending })
+            Err(Fault::OutputFormat { ending }.into())
         } else {
             Ok(Self::Folder(path.to_owned()))
         }
     }
 
     /// Whether the job may write at `path`, however either is spelt.
-    pub fn may_write(&self, path: &Path) -> bool {
+    pub(crate) fn may_write(&self, path: &Path) -> bool {
         let path = resolved(path);
         match self {
             Self::Folder(folder) => {

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use lcembed::Model;
 use lcembed_backend::Threads;
 use lcembed_catalog::{Catalog, Partition, ReadOptions, Reader, Report};
+use lcembed_common::options::{OptionName, spelled};
 use lcembed_curves::{Curve, CurveBuf, Window};
 use rayon::prelude::*;
 
-use crate::{Error, JobSpec};
+use crate::{Control, Fault, JobSpec};
 
 /// With less, the sorted runs on disk are so many that their buffers take more than was saved.
 pub(crate) const LEAST_MEMORY: usize = 1 << 20;
@@ -17,35 +17,39 @@ pub(crate) const LEAST_MEMORY: usize = 1 << 20;
 const BAND_ORDER: [&str; 22] =
     ["U", "u", "B", "g", "BP", "c", "V", "G", "r", "R", "o", "i", "RP", "I", "z", "Z", "y", "Y", "J", "H", "K", "Ks"];
 
-/// Reads every curve on at most `threads` threads, for the report alone.
-pub fn inspect(catalog: &Catalog, read: &ReadOptions, threads: Option<usize>) -> Result<Report, Error> {
-    let read = Arc::new(within_limits(read));
-    Ok(Threads::new(threads).install(|| Reader::inspect(&catalog.inputs(), &read))??)
+/// Takes the id of an object, and its curves with their bands.
+type Visitor<'a> = dyn FnMut(&str, &[(Option<&str>, Curve<'_>)]) + Send + 'a;
+
+/// Reads every curve, for the report alone.
+pub(crate) fn inspect(spec: &JobSpec, catalog: &Catalog, control: &Control) -> Result<Report, Fault> {
+    let read = Arc::new(request(spec, control));
+    Ok(Threads::new(spec.run.threads).install(|| Reader::inspect(&catalog.inputs(), &read))??)
 }
 
-/// Gives `visit` the id, the band and the curve of each band of each object, cleaned as for `spec`'s model and in time
-/// order. Nothing is folded, and no column is kept.
-pub fn for_each_curve(
+/// Gives `visit` each object's curves, one for each band, cleaned as for `spec`'s model and in time order.
+pub(crate) fn for_each_object(
     spec: &JobSpec,
     catalog: &Catalog,
-    mut visit: impl FnMut(&str, Option<&str>, Curve<'_>) + Send,
-) -> Result<(), Error> {
+    control: &Control,
+    visit: &mut Visitor<'_>,
+) -> Result<(), Fault> {
     const CHUNK_CURVES: usize = 1024;
-    let mut read = for_model(&spec.read, spec.model.model);
-    (read.fold, read.keep, read.model.optional_errors) = (None, Vec::new(), true);
+    let mut read = for_model(spec, control);
+    (read.period_column, read.input.keep, read.model.optional_errors) = (None, Vec::new(), true);
     let read = Arc::new(read);
     Threads::new(spec.run.threads).install(|| {
         let mut reader = Reader::open(&catalog.inputs(), &read)?;
         while let Some(chunk) = reader.next_chunk(CHUNK_CURVES)? {
-            for row in chunk.rows() {
-                let (id, sorted) = (chunk.id_text(row.object), CurveBuf::sorted(row.curve));
-                let mut give = |band, points: &CurveBuf| {
-                    visit(&id, band, points.as_curve().with_brightness(row.curve.brightness()));
-                };
-                if read.model.bands.is_empty() {
-                    give(row.band, &sorted);
+            for rows in Vec::from_iter(chunk.rows()).chunk_by(|a, b| a.object == b.object) {
+                let mut bands = Vec::new();
+                for row in rows {
+                    let (sorted, brightness) = (CurveBuf::sorted(row.curve), row.curve.brightness());
+                    let split = split_bands(sorted.as_curve(), &read.model.bands);
+                    bands.extend(split.map(|(band, points)| (Some(band), points, brightness)));
+                    bands.extend(read.model.bands.is_empty().then_some((row.band, sorted, brightness)));
                 }
-                split_bands(sorted.as_curve(), &read.model.bands).for_each(|(band, points)| give(Some(band), &points));
+                let curves = bands.iter().map(|(band, points, kind)| (*band, points.as_curve().with_brightness(*kind)));
+                visit(&chunk.id_text(rows[0].object), &Vec::from_iter(curves));
             }
         }
         Ok(())
@@ -53,7 +57,7 @@ pub fn for_each_curve(
 }
 
 /// The points of each of a multi-band model's `bands` that `curve` has any in.
-pub(crate) fn split_bands<'a>(curve: Curve<'a>, bands: &'a [String]) -> impl Iterator<Item = (&'a str, CurveBuf)> {
+pub(crate) fn split_bands<'a>(curve: Curve<'_>, bands: &'a [String]) -> impl Iterator<Item = (&'a str, CurveBuf)> {
     bands.iter().enumerate().filter_map(move |(index, name)| {
         let band = curve.band()?;
         let picks = Window::Picks((0..band.len()).filter(|&row| usize::from(band[row]) == index).collect());
@@ -63,19 +67,25 @@ pub(crate) fn split_bands<'a>(curve: Curve<'a>, bands: &'a [String]) -> impl Ite
     })
 }
 
-/// `read`, with its memory in the range that works.
-fn within_limits(read: &ReadOptions) -> ReadOptions {
-    let mut read = read.clone();
+/// What `spec` asks of the reader, whatever the model.
+fn request(spec: &JobSpec, control: &Control) -> ReadOptions {
+    let mut read = ReadOptions::default();
+    (read.input, read.cancel) = (spec.read.clone(), control.cancel.clone());
+    read.period_column = match &spec.model.fold {
+        Some(column) => Some((column.clone(), OptionName("fold"))),
+        None => spec.analysis.period_column().map(|column| (column.to_owned(), OptionName("period"))),
+    };
     if read.limits.memory < LEAST_MEMORY {
-        log::warn!("‹memory› is {} bytes, so the least, 1M, is used; sizes take K, M or G", read.limits.memory);
+        let (option, bytes) = (spelled("‹memory›"), read.limits.memory);
+        log::warn!("{option} is {bytes} bytes, so the least, 1M, is used; sizes take K, M or G");
         read.limits.memory = LEAST_MEMORY;
     }
     read
 }
 
-/// `read`, with what `model` asks of its curves.
-pub(crate) fn for_model(read: &ReadOptions, model: Model) -> ReadOptions {
-    let mut read = within_limits(read);
+/// What `spec` asks of the reader, with what its model needs of a curve.
+pub(crate) fn for_model(spec: &JobSpec, control: &Control) -> ReadOptions {
+    let (mut read, model) = (request(spec, control), spec.model.model);
     read.model.bands = model.bands().iter().map(|&band| band.to_owned()).collect();
     read.model.errors = model.needs_errors();
     read.model.brightness = model.brightness();
@@ -90,8 +100,8 @@ pub(crate) fn shared_among(read: &ReadOptions, readers: usize) -> Arc<ReadOption
 }
 
 /// Every band in the catalogue, from blue to red. A partition that cannot be read is reported when it is embedded.
-pub(crate) fn all_bands(catalog: &Catalog, read: &ReadOptions) -> Result<Vec<String>, Error> {
-    log::debug!("reading the input once to find its bands; ‹bands› would save that");
+pub(crate) fn all_bands(catalog: &Catalog, read: &ReadOptions) -> Result<Vec<String>, Fault> {
+    log::debug!("reading the input once to find its bands; {} would save that", spelled("‹bands›"));
     // A few long runs of partitions, since a thread that waits within a reader may start any other task.
     let partitions = catalog.partitions();
     let readers = rayon::current_num_threads().min(partitions.len()).max(1);

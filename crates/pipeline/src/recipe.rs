@@ -3,15 +3,21 @@
 use std::fmt::Display;
 
 use lcembed_catalog::BandGroup;
+use lcembed_common::text::printable;
 use lcembed_table::{Options, Recipe, Share};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::{Error, JobSpec};
+use crate::{Fault, JobSpec};
 
-/// The options that say where a file keeps its curves. A survey's preset says the same.
-const COLUMN_OPTIONS: [&str; 10] =
-    ["curve", "id", "time", "mag", "flux", "error", "band", "time_unit", "time_offset", "zero_point"];
+/// Why a stored recipe is turned back into options.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// To embed the rest of the same input.
+    Resume,
+    /// To embed other curves, which may have other columns and need no kept ones.
+    Query,
+}
 
 fn texts<T: Display>(items: &[T]) -> Vec<String> {
     items.iter().map(T::to_string).collect()
@@ -43,7 +49,7 @@ impl JobSpec {
             bands: read.bands,
             band_groups: read.band_groups.into_iter().map(|BandGroup(pairs)| pairs).collect(),
             keep: read.keep,
-            fold: read.fold,
+            fold: model.fold,
             seed: model.seed,
             shard: run.shard.map(|shard| Share { index: shard.0.index, count: shard.0.count }),
             pooling: model.pooling.map(|pooling| pooling.to_string()).unwrap_or_default(),
@@ -60,16 +66,34 @@ impl JobSpec {
         }
     }
 
-    /// The options that embed other curves as `recipe` did, with `changes` as [`from_keywords`](Self::from_keywords)
-    /// takes them. What belongs to the first input alone is left out: kept columns, the joined table and the shard.
-    pub fn from_recipe(recipe: &Recipe, mut changes: Map<String, Value>) -> Result<Self, Error> {
+    /// Says which stored options a resumed job has taken from its folder, beyond those `named`.
+    pub(crate) fn log_what_it_adds_to(&self, named: &Self) {
+        let [ours, named] = [self, named].map(|spec| {
+            let mut options = spec.stored_options();
+            // A recipe spells out the model's own defaults.
+            options.pooling.clear();
+            options.reductions.retain(|_| spec.model.reduction != [spec.model.model.default_reduction()]);
+            let mut options = json!(options);
+            options["model"] = json!(spec.model.model.name());
+            options
+        });
+        let added = ours.as_object().into_iter().flatten().filter(|(key, value)| named[key] != **value);
+        let added = Vec::from_iter(added.map(|(key, value)| format!("{key} {}", value.get("name").unwrap_or(value))));
+        if !added.is_empty() {
+            log::info!("continuing with the folder's stored options: {}", printable(&added.join(", ")));
+        }
+    }
+
+    /// The options that embed curves as `recipe` did, with `changes` as [`from_keywords`](Self::from_keywords) takes
+    /// them. The joined table and the shard are never carried over.
+    pub(crate) fn from_recipe(recipe: &Recipe, changes: Map<String, Value>, purpose: Purpose) -> Result<Self, Fault> {
         let stored = &recipe.options;
         if let Some(name) = stored.unknown.keys().next() {
-            return Err(Error::LaterOption { name: name.clone() });
+            return Err(Fault::LaterOption { name: name.clone() });
         }
         let Value::Object(mut keywords) = json!(stored) else { unreachable!("a struct is stored as an object") };
         // Most keys are keywords as they stand.
-        for key in ["survey", "time_unit", "reductions", "keep", "text_ids", "shard", "join", "colours"] {
+        for key in ["survey", "time_unit", "reductions", "shard", "join", "colours"] {
             keywords.remove(key);
         }
         let group = |pairs: &Vec<(String, String)>| {
@@ -82,15 +106,15 @@ impl JobSpec {
             ("sentinel".to_owned(), json!(stored.sentinel.to_string())),
         ]);
 
-        changes.retain(|_, value| !value.is_null());
         let is_changed = |name: &str| changes.contains_key(name);
         let (keeps_survey, keeps_time_unit) =
-            (!is_changed("survey"), !is_changed("survey") && !is_changed("time_unit"));
-        if is_changed("survey") {
-            keywords.retain(|name, _| !COLUMN_OPTIONS.contains(&name.as_str()));
-        }
-        if is_changed("mag") || is_changed("flux") {
-            keywords.retain(|name, _| name != "mag" && name != "flux");
+            (!is_changed("survey"), (purpose == Purpose::Resume || !is_changed("survey")) && !is_changed("time_unit"));
+        if purpose == Purpose::Query {
+            keywords.retain(|name, _| match name.as_str() {
+                "keep" | "text_ids" => false,
+                "mag" | "flux" if is_changed("mag") || is_changed("flux") => false,
+                name => !(is_changed("survey") && Self::is_about_columns(name)),
+            });
         }
         keywords.extend(changes);
 
@@ -105,7 +129,11 @@ impl JobSpec {
     }
 }
 
-fn restored<T: DeserializeOwned>(name: &str, stored: &Option<Value>) -> Result<Option<T>, Error> {
+fn restored<T: DeserializeOwned>(name: &str, stored: &Option<Value>) -> Result<Option<T>, Fault> {
     let restored = stored.as_ref().map(T::deserialize).transpose();
-    restored.map_err(|error| Error::InvalidOption { name: name.to_owned(), problem: format!("as stored, {error}") })
+    restored.map_err(|error| Fault::InvalidOption {
+        name: name.to_owned(),
+        value: String::new(),
+        problem: format!("as stored, {error}"),
+    })
 }

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use crate::join::{Column, Join};
 use crate::reading::split_bands;
 use crate::views::Views;
-use crate::{Error, Summary};
+use crate::{Fault, Summary, fold};
 
 /// A search takes milliseconds, and far more for some objects than for others, so threads take few at a time.
 const OBJECTS_PER_TASK: usize = 8;
@@ -22,6 +22,8 @@ const OBJECTS_PER_TASK: usize = 8;
 pub(crate) struct RowMaker<'a> {
     pub views: Views<'a>,
     pub analyser: Option<Analyser>,
+    /// Whether the model sees each curve's points in the order of their phases.
+    pub folds: bool,
     pub join: Option<&'a Join>,
     pub shape: Shape,
     pub read: &'a ReadOptions,
@@ -29,7 +31,7 @@ pub(crate) struct RowMaker<'a> {
 
 impl RowMaker<'_> {
     /// The table's columns, given those that a reader found.
-    pub fn columns(&self, found: &ObjectColumns) -> Result<Columns, Error> {
+    pub fn columns(&self, found: &ObjectColumns) -> Result<Columns, Fault> {
         let names = self.analyser.iter().flat_map(Analyser::columns);
         let extra: Vec<_> = names.map(|name| (name.clone(), DataType::Float64)).collect();
         let of_join = |column: &Column| (column.name.clone(), column.values.data_type().clone());
@@ -48,11 +50,18 @@ impl RowMaker<'_> {
     }
 
     /// The chunk's rows, and their share of the summary.
-    pub fn batch(&self, chunk: &Chunk, columns: &Columns) -> Result<(RecordBatch, Summary), Error> {
-        let curves: Vec<Row<'_>> = chunk.rows().collect();
+    pub fn batch(&self, chunk: &Chunk, columns: &Columns) -> Result<(RecordBatch, Summary), Fault> {
+        let (mut curves, mut summary) = (Vec::from_iter(chunk.rows()), Summary::default());
         let joined: Vec<Option<u64>> =
             (0..chunk.objects()).map(|object| self.join?.row(&chunk.id_text(object))).collect();
-        let analyses = self.analyse(chunk, &curves, &joined)?;
+        let given_period = |object| chunk.period(object).or_else(|| self.join?.period(joined[object]?));
+        let periods =
+            (0..chunk.objects()).map(|object| given_period(object).filter(|days| days.is_finite() && *days > 0.0));
+        let periods = Vec::from_iter(periods);
+        let analyses = self.analyse(&curves, &periods)?;
+        let folded = self.folds.then(|| fold::fold(chunk, &curves, &periods, self.read.strict, &mut summary.report));
+        let folded = folded.transpose()?.unwrap_or_default();
+        fold::replace_curves(&mut curves, &folded);
 
         let span = profile::span("stage", "embed");
         let phase_curves: Vec<_> = analyses.iter().flat_map(|found| &found.phase_curves).map(Option::as_ref).collect();
@@ -76,7 +85,6 @@ impl RowMaker<'_> {
         let extra = self.analysis_columns(&analyses, &objects);
         let batch = columns.batch(Rows { id, band, extra, kept, curves: &mut embedded })?;
 
-        let mut summary = Summary::default();
         embedded.iter().for_each(|curve| *summary.statuses.entry(curve.status).or_default() += 1);
         summary.cut = outcomes.count(lcembed::Outcome::was_cut);
         summary.thin_windows = outcomes.count(lcembed::Outcome::has_thin_window);
@@ -93,13 +101,12 @@ impl RowMaker<'_> {
     }
 
     /// One analysis for each object, or none if none is asked for.
-    fn analyse(&self, chunk: &Chunk, curves: &[Row<'_>], joined: &[Option<u64>]) -> Result<Vec<Analysis>, Error> {
+    fn analyse(&self, curves: &[Row<'_>], periods: &[Option<f64>]) -> Result<Vec<Analysis>, Fault> {
         let Some(analyser) = &self.analyser else { return Ok(Vec::new()) };
         let _span = profile::span("stage", "periods and features");
         let analyse = |curves: &[Row<'_>]| {
             self.read.check_cancel()?;
-            let object = curves[0].object;
-            let period = chunk.period(object).or_else(|| self.join?.period(joined[object]?));
+            let period = periods[curves[0].object];
             let model_bands = &self.read.model.bands;
             if model_bands.is_empty() {
                 let bands: Vec<_> = curves.iter().map(|row| (row.band, row.curve)).collect();
@@ -131,7 +138,7 @@ impl RowMaker<'_> {
         chunk: &Chunk,
         objects: &[usize],
         joined: &[Option<u64>],
-    ) -> Result<(ArrayRef, Vec<ArrayRef>), Error> {
+    ) -> Result<(ArrayRef, Vec<ArrayRef>), Fault> {
         let indices = UInt64Array::from_iter_values(objects.iter().map(|&object| object as u64));
         let rows_of_join = UInt64Array::from_iter(objects.iter().map(|&object| joined[object]));
         let take = |values: &ArrayRef| arrow_select::take::take(values, &indices, None);

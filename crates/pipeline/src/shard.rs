@@ -4,8 +4,9 @@ use std::str::FromStr;
 use std::{env, fmt};
 
 use lcembed_catalog::Share;
+use lcembed_common::options::spelled;
 
-use crate::Error;
+use crate::Fault;
 
 /// A share of a folder's parts, or of a file's objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,17 +19,17 @@ impl Shard {
     }
 
     /// `given`, or else this task's share of a SLURM job array, if it runs in one of several tasks.
-    pub(crate) fn or_from_slurm(given: Option<Self>) -> Result<Option<Self>, Error> {
+    pub(crate) fn or_from_slurm(given: Option<Self>) -> Result<Option<Self>, Fault> {
         let variable = |name: &str| env::var(format!("SLURM_ARRAY_TASK_{name}")).ok();
         if given.is_some() || variable("ID").is_none() {
             return Ok(given);
         }
         let number = |name: &str, default: Option<u64>| variable(name).map_or(default, |text| text.parse().ok());
-        let shard = Self(share_of_array(number).ok_or(Error::UnevenSlurmArray)?);
+        let shard = Self(share_of_array(number).ok_or(Fault::UnevenSlurmArray)?);
         if shard.0.count == 1 {
             return Ok(None);
         }
-        log::info!("shard {shard}, from the SLURM array; ‹shard=0/1› does every part");
+        log::info!("shard {shard}, from the SLURM array; {} does every part", spelled("‹shard=0/1›"));
         Ok(Some(shard))
     }
 }

@@ -2,23 +2,30 @@
 
 use std::path::PathBuf;
 
+use std::sync::LazyLock;
+
 use clap::Args;
 use lcembed::{Device, Model, Parallelism, Pooling, Precision, Reduction};
-use lcembed_catalog::{Limits, ReadOptions};
-use lcembed_curves::options::{de, parse};
+use lcembed_catalog::{InputOptions, Limits};
+use lcembed_common::options::{de, parse};
+use lcembed_common::text::escaped;
 use lcembed_table::Dtype;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::{Error, Shard};
+use crate::{Fault, Shard};
+
+/// The definition of every option, as a flag.
+static ARGUMENTS: LazyLock<clap::Command> = LazyLock::new(|| JobSpec::augment_args(clap::Command::new("job")));
 
 const MODEL: &str = "Model";
 const OUTPUT: &str = "Output";
 const RUNNING: &str = "Running";
 
-/// Every option of a job, but for its inputs and where it writes.
+/// Every option of a job, apart from its inputs and its output.
 #[derive(Args, Clone, Debug, Default, Deserialize)]
 #[non_exhaustive]
+#[allow(missing_docs)] // A comment on a group would become the help of the command.
 pub struct JobSpec {
     #[command(flatten)]
     #[serde(flatten)]
@@ -34,7 +41,7 @@ pub struct JobSpec {
     pub run: RunSpec,
     #[command(flatten)]
     #[serde(flatten)]
-    pub read: ReadOptions,
+    pub read: InputOptions,
 }
 
 /// The model, and how it sees a curve.
@@ -58,7 +65,10 @@ pub struct ModelSpec {
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = MODEL)]
     #[serde(deserialize_with = "de::list")]
     pub reduction: Vec<Reduction>,
-    /// float32; int16, which is faster, within about 1e-3 of it, and needs AVX2; or int8, which is rough and needs AVX-512 VNNI
+    /// Order each curve by phase, with the period in days from this column
+    #[arg(long, value_name = "COL", help_heading = MODEL)]
+    pub fold: Option<String>,
+    /// float32; int16, which is faster and close, and needs AVX2; or int8, which is rough and needs AVX-512 VNNI
     #[arg(long, default_value_t, help_heading = MODEL)]
     #[serde(deserialize_with = "de::parsed")]
     pub precision: Precision,
@@ -66,7 +76,7 @@ pub struct ModelSpec {
     #[arg(long, default_value_t, help_heading = MODEL)]
     #[serde(deserialize_with = "de::parsed")]
     pub seed: u64,
-    /// The largest weights file [default: 16G]
+    /// Maximum size of the weights file [default: 16G]
     #[arg(long, value_name = "SIZE", value_parser = parse::size, help_heading = Limits::HEADING)]
     #[serde(deserialize_with = "de::size")]
     pub max_weights_bytes: Option<usize>,
@@ -98,7 +108,7 @@ pub struct RunSpec {
     #[arg(long, help_heading = RUNNING)]
     #[serde(deserialize_with = "de::optional")]
     pub device: Option<Device>,
-    /// The most busy threads, reading and writing included [default: the cores that this process may use]
+    /// Maximum number of threads, reading and writing included [default: the cores that this process may use]
     #[arg(long, value_name = "N", help_heading = RUNNING)]
     #[serde(deserialize_with = "de::optional")]
     pub threads: Option<usize>,
@@ -113,18 +123,39 @@ pub struct RunSpec {
 }
 
 impl JobSpec {
+    /// Every option as a flag, whose id is its keyword.
+    pub fn arguments() -> impl Iterator<Item = &'static clap::Arg> {
+        ARGUMENTS.get_arguments()
+    }
+
     /// The keyword of every option.
     pub fn keywords() -> Vec<String> {
-        let command = Self::augment_args(clap::Command::new("job"));
-        command.get_arguments().map(|argument| argument.get_id().to_string()).collect()
+        Self::arguments().map(|argument| argument.get_id().to_string()).collect()
+    }
+
+    /// Whether the reader takes this option.
+    pub fn is_for_reading(keyword: &str) -> bool {
+        static READING: LazyLock<clap::Command> =
+            LazyLock::new(|| InputOptions::augment_args(clap::Command::new("read")));
+        READING.get_arguments().any(|argument| argument.get_id() == keyword)
+    }
+
+    /// Whether this option says where a file keeps its curves, as a survey's preset does.
+    pub fn is_about_columns(keyword: &str) -> bool {
+        ["survey", "curve", "id", "time", "mag", "flux", "error", "band", "time_unit", "time_offset", "zero_point"]
+            .contains(&keyword)
+    }
+
+    pub(crate) fn is_switch(keyword: &str) -> bool {
+        Self::arguments().any(|argument| argument.get_id() == keyword && !argument.get_action().takes_values())
     }
 
     /// A switch takes a boolean, and a list takes a list. Any value may also be the text that the command takes, and
     /// null is the default.
-    pub fn from_keywords(mut keywords: Map<String, Value>) -> Result<Self, Error> {
+    pub(crate) fn from_keywords(mut keywords: Map<String, Value>) -> Result<Self, Fault> {
         let known = Self::keywords();
         if let Some(name) = keywords.keys().find(|name| !known.contains(name)) {
-            return Err(Error::UnknownOption { name: name.clone(), similar: most_similar(name, known) });
+            return Err(Fault::UnknownOption { name: name.clone(), similar: most_similar(name, known) });
         }
         keywords.retain(|_, value| !value.is_null());
         let spec = Self::deserialize(&keywords).map_err(|error| {
@@ -134,14 +165,15 @@ impl JobSpec {
                 Some((name.clone(), error))
             };
             let (name, error) = keywords.iter().find_map(fails_alone).unwrap_or((String::new(), error));
-            Error::InvalidOption { name, problem: error.to_string() }
+            let value = keywords.get(&name).and_then(Value::as_str).map(|text| format!(" {}", escaped(text)));
+            Fault::InvalidOption { name, value: value.unwrap_or_default(), problem: error.to_string() }
         })?;
         spec.check().map(|()| spec)
     }
 
     /// Fails if options exclude each other, whatever the input.
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        let conflict = |first, second, reason| Err(Error::Conflict { first, second, reason });
+    pub(crate) fn check(&self) -> Result<(), Fault> {
+        let conflict = |first, second, reason| Err(Fault::Conflict { first, second, reason });
         if self.read.mag.is_some() && self.read.flux.is_some() {
             return conflict("mag", "flux", "a curve has one kind of brightness; give one");
         }
@@ -154,7 +186,7 @@ impl JobSpec {
         }
         let takes_bands_or_errors = !model.bands().is_empty() || model.needs_errors();
         let model = lcembed_features::Model { name: model.name(), takes_bands_or_errors, is_sequence };
-        Ok(self.analysis.check(model, self.read.fold.is_some())?)
+        Ok(self.analysis.check(model, self.model.fold.is_some())?)
     }
 }
 

@@ -13,7 +13,7 @@ use lcembed_table::{Columns, Recipe, Shape, Writer};
 use crate::folder::{self, Folder, Part};
 use crate::rows::RowMaker;
 use crate::schedule::{self, Capacity, Stages};
-use crate::{Error, Progress, Summary, reading};
+use crate::{Control, Fault, Progress, Summary, reading};
 
 /// Enough for the library to fill its batches with curves of like length.
 const CHUNK_CURVES: usize = 2048;
@@ -36,15 +36,16 @@ pub(crate) fn run(
     rows: &RowMaker<'_>,
     target: &Target<'_>,
     summary: &mut Summary,
-    progress: &(dyn Fn(Progress) + Sync),
-) -> Result<(), Error> {
+    control: &Control,
+) -> Result<(), Fault> {
     let capacity = Capacity::for_threads(rayon::current_num_threads());
     let parts = match target {
         Target::Table { .. } => 1,
         Target::Folder { partitions, .. } => partitions.len(),
     };
     let read = reading::shared_among(rows.read, parts.min(capacity.parts));
-    let job = Running { rows, target, read, parts, done: Mutex::new(Progress { fraction: 0.0, curves: 0 }), progress };
+    let done = Mutex::new(Progress { stage: "embedding", fraction: 0.0, count: 0 });
+    let job = Running { rows, target, read, parts, done, control };
     let mut outcome = Ok(());
     schedule::run(&job, parts, capacity, |part| match part {
         Ok(part) => summary.add(part),
@@ -65,8 +66,8 @@ struct Running<'a> {
     target: &'a Target<'a>,
     read: Arc<ReadOptions>,
     parts: usize,
-    done: Mutex<Progress>,
-    progress: &'a (dyn Fn(Progress) + Sync),
+    done: Mutex<Progress<'static>>,
+    control: &'a Control,
 }
 
 struct PartReader {
@@ -94,9 +95,9 @@ impl Stages for Running<'_> {
     type Chunk = (Chunk, Arc<Columns>);
     type Rows = Rows;
     type Finished = Summary;
-    type Error = Error;
+    type Error = Fault;
 
-    fn open(&self, index: usize) -> Result<(PartReader, PartWriter), Error> {
+    fn open(&self, index: usize) -> Result<(PartReader, PartWriter), Fault> {
         let _span = profile::span("stage", "group");
         self.read.check_cancel()?;
         let (inputs, path, part) = match *self.target {
@@ -113,17 +114,17 @@ impl Stages for Running<'_> {
         Ok((PartReader { reader, columns }, PartWriter { writer, part, objects, summary: Summary::default() }))
     }
 
-    fn read(&self, PartReader { reader, columns }: &mut PartReader) -> Result<Option<Self::Chunk>, Error> {
+    fn read(&self, PartReader { reader, columns }: &mut PartReader) -> Result<Option<Self::Chunk>, Fault> {
         let _span = profile::span("stage", "read");
         Ok(reader.next_chunk(chunk_curves(&self.rows.shape))?.map(|chunk| (chunk, columns.clone())))
     }
 
-    fn process(&self, (chunk, columns): Self::Chunk) -> Result<Rows, Error> {
+    fn process(&self, (chunk, columns): Self::Chunk) -> Result<Rows, Fault> {
         let (batch, summary) = self.rows.batch(&chunk, &columns)?;
         Ok(Rows { batch, objects: chunk.objects(), summary })
     }
 
-    fn write(&self, part: &mut PartWriter, rows: Rows) -> Result<(), Error> {
+    fn write(&self, part: &mut PartWriter, rows: Rows) -> Result<(), Fault> {
         let _span = profile::span("stage", "write");
         self.read.check_cancel()?;
         part.writer.write(&rows.batch)?;
@@ -132,8 +133,8 @@ impl Stages for Running<'_> {
 
         let share = rows.objects as f64 / part.objects.max(1) as f64 / self.parts as f64;
         let mut done = self.done.lock().unwrap_or_else(PoisonError::into_inner);
-        *done = Progress { fraction: (done.fraction + share).min(1.0), curves: done.curves + curves };
-        (self.progress)(*done);
+        *done = Progress { fraction: (done.fraction + share).min(1.0), count: done.count + curves, ..*done };
+        self.control.report(*done);
         Ok(())
     }
 
@@ -141,7 +142,7 @@ impl Stages for Running<'_> {
         &self,
         reader: PartReader,
         PartWriter { writer, part, mut summary, .. }: PartWriter,
-    ) -> Result<Summary, Error> {
+    ) -> Result<Summary, Fault> {
         let _span = profile::span("stage", "write");
         self.read.check_cancel()?;
         let report = reader.reader.finish();
@@ -154,11 +155,12 @@ impl Stages for Running<'_> {
                 summary.batches = writer.finish(&recipe)?;
             }
         }
-        Ok(Summary { report, parts_written: 1, ..summary })
+        summary.report.add(report);
+        Ok(Summary { parts_written: 1, ..summary })
     }
 
-    fn is_fatal(&self, error: &Error) -> bool {
-        let is_of_one_input = matches!(error, Error::Catalog(BadInput { .. } | BadOptions(_)) | Error::Table(Unfit(_)));
+    fn is_fatal(&self, error: &Fault) -> bool {
+        let is_of_one_input = matches!(error, Fault::Catalog(BadInput { .. } | BadOptions(_)) | Fault::Table(Unfit(_)));
         !(is_of_one_input && matches!(self.target, Target::Folder { .. }))
     }
 }

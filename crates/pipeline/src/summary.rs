@@ -3,20 +3,23 @@
 use std::collections::BTreeMap;
 
 use arrow_array::RecordBatch;
-use lcembed::{Device, Status};
+use lcembed::{Device, Model, Status};
 use lcembed_catalog::Report;
+use lcembed_common::options::spelled;
 
-use crate::Error;
-use crate::describe::{self, count, counted};
+use crate::Fault;
+use crate::words::{self, count, counted};
 
-/// How far a job is.
+/// How far a job, a search or a map is.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Progress {
-    /// From 0 to 1.
+pub struct Progress<'a> {
+    /// What is being done, such as `embedding` or `searching`.
+    pub stage: &'a str,
+    /// Of this stage, from 0 to 1.
     pub fraction: f64,
-    /// The curves written so far.
-    pub curves: u64,
+    /// While `embedding`, the curves written so far. In other stages, the rows of the table.
+    pub count: u64,
 }
 
 /// What a job did. The counts are of the parts that it wrote.
@@ -24,7 +27,7 @@ pub struct Progress {
 #[non_exhaustive]
 pub struct Summary {
     /// What was read.
-    pub report: Report,
+    pub(crate) report: Report,
     /// The curves, by status.
     pub statuses: BTreeMap<Status, u64>,
     /// Curves longer than the model's window, of which the reduction left some points out.
@@ -37,16 +40,22 @@ pub struct Summary {
     pub no_period: BTreeMap<&'static str, u64>,
     /// Objects that the joined table has no row for.
     pub not_joined: u64,
-    pub device: Option<Device>,
+    /// The model that ran.
+    pub model: Model,
+    /// Where it ran.
+    pub device: Device,
+    /// Parts that this run wrote. A single file is one.
     pub parts_written: usize,
     /// Parts that an earlier run finished.
     pub parts_skipped: usize,
     /// Why parts of a folder were not written. The other parts were.
-    pub failures: Vec<Error>,
+    pub(crate) failures: Vec<Fault>,
     /// The table, for [`Output::Memory`](crate::Output::Memory).
     pub batches: Vec<RecordBatch>,
     /// Besides those of the report.
     pub(crate) warnings: Vec<String>,
+    /// The time of each stage and layer, as text.
+    pub(crate) profile: Option<String>,
 }
 
 impl Summary {
@@ -55,13 +64,33 @@ impl Summary {
         self.statuses.values().sum()
     }
 
+    /// The number of observations dropped for each reason.
+    pub fn dropped(&self) -> BTreeMap<String, u64> {
+        self.report.dropped.iter().map(|(reason, count)| (spelled(reason), *count)).collect()
+    }
+
+    /// The number of observations in each band that was not embedded.
+    pub fn other_bands(&self) -> &BTreeMap<String, u64> {
+        &self.report.other_bands
+    }
+
+    /// The column that told objects apart in the first input, unless its file's name did.
+    pub fn id_column(&self) -> Option<&str> {
+        self.report.layouts.first()?.0.id.as_deref()
+    }
+
+    /// The column that held the times in the first input.
+    pub fn time_column(&self) -> Option<&str> {
+        self.report.layouts.first()?.0.time.first().map(String::as_str)
+    }
+
     /// What was read and what became of it, in words.
     pub fn lines(&self) -> Vec<String> {
-        let mut lines = describe::layouts(&self.report);
+        let mut lines = words::layouts(&self.report);
         if self.parts_written > 0 {
-            lines.extend(describe::observations(&self.report));
+            lines.extend(words::observations(&self.report));
             let statuses = self.statuses.iter().map(|(status, curves)| format!("{} {status}", count(*curves)));
-            lines.push(format!("{}: {}", counted(self.curves(), "curve"), describe::list(statuses)));
+            lines.push(format!("{}: {}", counted(self.curves(), "curve"), words::list(statuses)));
         }
         let without_period = self.no_period.values().sum();
         if self.with_period + without_period > 0 {
@@ -79,7 +108,7 @@ impl Summary {
             let curves = counted(self.thin_windows, "curve");
             lines.push(format!("{curves} with a last window under 10% full, which weighs as much as a full one"));
         }
-        lines
+        lines.iter().chain(&self.profile).map(|line| spelled(line)).collect()
     }
 
     /// What the user should check.
@@ -88,7 +117,7 @@ impl Summary {
         if self.not_joined > 0 && self.not_joined == self.report.objects {
             warnings.push("no object has a row in the ‹join› table; check that both spell their ids alike".to_owned());
         }
-        warnings
+        warnings.iter().map(|warning| spelled(warning)).collect()
     }
 
     pub(crate) fn add(&mut self, other: Self) {

@@ -7,7 +7,7 @@ use lcembed_catalog::{Chunk, Row};
 use lcembed_curves::{Curve, CurveBuf, SplitMix64};
 use lcembed_features::View;
 
-use crate::Error;
+use crate::Fault;
 
 /// One curve under one view, or the status that keeps it from the model.
 type Viewed<T> = Result<T, Status>;
@@ -28,7 +28,7 @@ impl Views<'_> {
         chunk: &Chunk,
         rows: &[Row<'_>],
         phase_curves: &[Option<&CurveBuf>],
-    ) -> Result<Outcomes, Error> {
+    ) -> Result<Outcomes, Fault> {
         let embed_view = |view: &View| {
             let curves = rows.iter().enumerate().map(|(index, row)| match view {
                 _ if row.is_withheld => Err(Status::TooFewPoints),
@@ -52,8 +52,8 @@ impl Views<'_> {
     fn embed_curves(
         &self,
         curves: Vec<Viewed<Curve<'_>>>,
-        refused: impl FnOnce(usize, String) -> Error,
-    ) -> Result<Vec<Viewed<Outcome>>, Error> {
+        refused: impl FnOnce(usize, String) -> Fault,
+    ) -> Result<Vec<Viewed<Outcome>>, Fault> {
         let (indices, given): (Vec<usize>, Vec<Curve<'_>>) =
             curves.iter().enumerate().filter_map(|(index, curve)| Some((index, curve.ok()?))).unzip();
         let mut outcomes = match lcembed::raw::embed_screened(self.embedder, &given) {

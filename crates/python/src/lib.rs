@@ -12,7 +12,6 @@ mod logging;
 mod runtime;
 mod source;
 mod spec;
-mod spelling;
 mod table;
 mod waiting;
 
@@ -27,7 +26,7 @@ mod _lcembed {
     #[pymodule_export]
     use crate::engine::{Engine, check_device, check_names, facts, prepare};
     #[pymodule_export]
-    use crate::explore::Explorer;
+    use crate::explore::{Explorer, check_training_recipe};
     #[pymodule_export]
     use crate::job::{Job, remove_pending_files};
     #[pymodule_export]

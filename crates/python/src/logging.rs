@@ -3,8 +3,6 @@
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use pyo3::prelude::*;
 
-use crate::spelling::as_keywords;
-
 struct Bridge;
 
 impl Log for Bridge {
@@ -22,7 +20,7 @@ impl Log for Bridge {
             Level::Info => 20,
             Level::Debug | Level::Trace => 10,
         };
-        let text = as_keywords(&record.args().to_string());
+        let text = record.args().to_string();
         Python::try_attach(|py| log(py, level, &text).unwrap_or_else(|error| error.write_unraisable(py, None)));
     }
 
@@ -41,7 +39,7 @@ pub fn start() {
         // A decoder's panic on a damaged file becomes an exception. The hook is this module's, not the process's.
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
-            if !lcembed_catalog::is_decoding() {
+            if !lcembed_pipeline::front_end::is_decoding() {
                 report(panic);
             }
         }));

@@ -2,48 +2,29 @@
 
 use std::path::PathBuf;
 
-use lcembed_curves::options::OptionName;
-use lcembed_pipeline::{Error, JobSpec};
+use lcembed_pipeline::Options;
+use lcembed_pipeline::front_end::JobSpec;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use serde_json::{Map, Value};
-
-use crate::errors;
 
 /// A keyword's value, as `lcembed._options.encode` gives it.
 #[derive(FromPyObject)]
 enum Encoded {
     Switch(bool),
-    Text(String),
+    /// As a path, since the name of a file need not be UTF-8.
+    Text(PathBuf),
     List(Vec<String>),
 }
 
-pub fn parse(keywords: &Bound<'_, PyDict>) -> PyResult<JobSpec> {
-    let (mut map, mut weights) = (Map::new(), None);
-    for (name, value) in keywords {
-        // A path need not be UTF-8, so JSON cannot carry it.
-        if name.eq("weights")?
-            && let Ok(path) = value.extract::<PathBuf>()
-        {
-            weights = Some(path);
-            continue;
-        }
-        let value = match value.extract()? {
-            Encoded::Switch(is_on) => Value::from(is_on),
-            Encoded::Text(text) => Value::from(text),
-            Encoded::List(texts) => Value::from(texts),
-        };
-        map.insert(name.extract()?, value);
-    }
-    let mut spec = JobSpec::from_keywords(map.clone()).map_err(|error| match &error {
-        // A traceback shows the call, but not the value of a variable in it.
-        Error::InvalidOption { name, problem } if let Some(Value::String(text)) = map.get(name) => {
-            errors::invalid(format!("invalid value {text} for {}: {problem}", OptionName(name)))
-        }
-        _ => errors::job(error),
-    })?;
-    spec.model.weights = weights;
-    Ok(spec)
+pub fn parse(keywords: &Bound<'_, PyDict>) -> PyResult<Options> {
+    keywords.iter().try_fold(Options::default(), |options, (name, value)| {
+        let name: String = name.extract()?;
+        Ok(match value.extract()? {
+            Encoded::Switch(is_on) => options.set(&name, is_on),
+            Encoded::Text(text) => options.set_path(&name, text),
+            Encoded::List(texts) => options.set_all(&name, texts),
+        })
+    })
 }
 
 /// The name of every option of the job.

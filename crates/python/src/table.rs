@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use arrow_array::{
@@ -15,7 +15,7 @@ use arrow_ipc::writer::StreamWriter;
 use arrow_pyarrow::FromPyArrow;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use arrow_select::interleave::interleave_record_batch;
-use lcembed_catalog::Input;
+use lcembed_pipeline::{Catalog, Control, Error};
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -39,9 +39,13 @@ impl Table {
         self.0[0].schema()
     }
 
-    /// As an input of the reader, whose messages call it `name`. The buffers are shared.
-    pub fn input(&self, name: &str) -> Input {
-        Input::from_table(name, self.schema(), self.0.clone())
+    /// Messages call it `name`. The buffers are shared.
+    pub fn as_catalog(&self, name: &str) -> Catalog {
+        Catalog::from_batches(name, self.schema(), self.0.clone())
+    }
+
+    pub fn as_embeddings(&self, name: &str) -> lcembed_pipeline::Table {
+        lcembed_pipeline::Table::from_batches(name, self.schema(), self.0.clone())
     }
 
     fn collect(reader: impl RecordBatchReader) -> Result<Self, ArrowError> {
@@ -95,14 +99,12 @@ impl Table {
     /// A stored table of embeddings.
     #[staticmethod]
     fn read(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        let cancel = Arc::new(AtomicBool::new(false));
-        let cancelled = cancel.clone();
-        let read = move |_: &_| {
-            let table = lcembed_table::Table::open(&path)?;
-            let batches = table.batches(None)?.take_while(|_| !cancelled.load(Ordering::Relaxed));
-            Ok(Self::new(table.schema().clone(), batches.collect::<Result<_, _>>()?))
+        let read = move |control: Control| {
+            let (table, cancelled) = (lcembed_pipeline::Table::open(path)?, control.flag());
+            let batches = table.batches()?.take_while(|_| !cancelled.load(Ordering::Relaxed));
+            Ok::<_, Error>(Self::new(table.schema(), batches.collect::<Result<_, _>>()?))
         };
-        waiting::wait(py, &cancel, None, read)?.map_err(errors::table)
+        waiting::wait(py, None, read)?.map_err(errors::job)
     }
 
     #[getter]
@@ -196,9 +198,9 @@ impl Table {
     }
 
     fn write_parquet(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        if lcembed_table::id_table(&path).is_some() {
+        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npy")) {
             return Err(errors::invalid("a Parquet file must not end with .npy; end it with .parquet"));
         }
-        py.detach(|| lcembed_table::write_table(&path, &self.0)).map_err(errors::table)
+        py.detach(|| self.as_embeddings("the table").write(path)).map_err(errors::job)
     }
 }

@@ -119,12 +119,21 @@ def test_what_cannot_be_learnt_or_classed_is_refused():
 
 
 def test_a_table_of_another_recipe_is_refused(bolt, stars):
-    table = bolt.embed_batch(stars, features=True)
-    classifier = small().fit(table, table["id"] % 2)
+    options = {"data": stars, "features": True, "bands": ["g", "r"], "wide": True, "reduction": "end"}
+    table = bolt.embed_batch(**options)
+    classifier, plain = (small(network=network).fit(table, table["id"] % 2) for network in (True, False))
     fluxes = stars.rename(columns={"mag": "flux", "magerr": "fluxerr"})
-    for other, words in [({"data": stars, "view": "phase"}, "view"), ({"data": fluxes}, "brightness")]:
-        with pytest.raises(ValueError, match=f"this table's {words} is"):
-            classifier.classify(bolt.embed_batch(other.pop("data"), features=True, **other))
+    for other, words in [
+        ({"view": "phase"}, "`view`"),
+        ({"data": fluxes}, "made from flux, not magnitudes"),
+        ({"bands": ["r", "g"]}, "`bands`"),
+        ({"reduction": "middle"}, 'embed it with `reduction`="end"'),
+    ]:
+        unlike = bolt.embed_batch(**options | other)
+        for held in (unlike, unlike.to_arrow()):
+            with pytest.raises(ValueError, match=words):
+                classifier.classify(held)
+    assert len(plain.classify(unlike)) == len(table)
 
 
 def test_a_dataframe_and_a_catalogue_are_classified_lazily(bolt):

@@ -31,7 +31,7 @@ def test_the_typed_keywords_are_the_fields_of_the_job():
         ({"keep": ["magerr"]}, {"keep": "magerr"}),
         ({"reduction": ["beginning", "end"]}, {"reduction": "beginning,end"}),
         ({"where": ["magerr < 0.02"]}, {"where": "magerr < 0.02"}),
-        ({"min_points": 20, "sentinel": 200.0}, {"min-points": np.int8(20), "sentinel": "2e2"}),
+        ({"min_points": 20, "sentinel": 200.0}, {"min_points": np.int8(20), "sentinel": "2e2"}),
         ({"time_offset": -3.5, "memory": 2**29}, {"time_offset": np.float32(-3.5), "memory": "512M"}),
         ({"dtype": "float16"}, {"dtype": np.dtype("float16")}),
         ({"seed": 2**64 - 1}, {"seed": str(2**64 - 1)}),
@@ -49,7 +49,7 @@ def test_every_form_of_band_groups_means_the_same(file_of):
     model = our_model("atat", file_of("atat"))
     curve = {"time": [TIME], "flux": [MAG], "band": [np.resize(["a", "b"], 30)]}
     expected = rows(model.embed_batch(**curve, band_groups=[{"a": "g", "b": "r"}]))
-    for options in ({"band_groups": {"a": "g", "b": "r"}}, {"band_groups": "a=g,b=r"}, {"band_group": ["a=g", "b=r"]}):
+    for options in ({"band_groups": {"a": "g", "b": "r"}}, {"band_groups": "a=g,b=r"}, {"band_groups": ["a=g,b=r"]}):
         assert rows(model.embed_batch(**curve, **options)) == expected
     assert len(model.embed_batch(**curve, band_groups=["a=g", {"b": "r"}])) == 2
 

@@ -83,6 +83,13 @@ def test_a_pickled_classifier_gives_its_probabilities():
         np.testing.assert_allclose(restored.predict_proba(table), np.load(recorded / "pickles/probabilities.npy"))
 
 
+def test_a_pickled_classifier_is_checked_for_what_it_recorded():
+    classifier, outputs = unpickled("4b3c109", "classifier"), RELEASED / "4b3c109/outputs"
+    for name, words in [("seeded.parquet", "its model is astromer1"), ("plain.parquet", "`view`")]:
+        with pytest.raises(ValueError, match=words):
+            classifier.predict(lcembed.read_embeddings(outputs / name))
+
+
 @each_release
 def test_pickled_models_keep_their_options(release):
     answers = answers_of(release)

@@ -2,6 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use arrow_schema::ArrowError;
+use lcembed_common::atomic::WriteError;
 use lcembed_guard::Refusal;
 
 use crate::Difference;
@@ -11,8 +12,8 @@ use crate::Difference;
 #[non_exhaustive]
 pub enum Error {
     /// The system refused to write.
-    #[error("cannot write {}: {source}; {}", path.display(), advice(source))]
-    Write { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Write(#[from] WriteError),
     /// The system refused to read.
     #[error("cannot read {}: {source}", path.display())]
     Read { path: PathBuf, source: io::Error },
@@ -70,20 +71,10 @@ pub enum Error {
     NotVectors,
 }
 
-fn advice(error: &io::Error) -> &'static str {
-    match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
-            "free some space or choose another output"
-        }
-        io::ErrorKind::NotFound => "create its folder or choose another output",
-        _ => "choose another output",
-    }
-}
-
 impl Error {
     /// A failure to write `path`.
-    pub fn write(path: &Path, source: io::Error) -> Self {
-        Self::Write { path: path.to_owned(), source }
+    pub(crate) fn write(path: &Path, source: io::Error) -> Self {
+        WriteError::new(path, source).into()
     }
 
     pub(crate) fn read(path: &Path, source: io::Error) -> Self {

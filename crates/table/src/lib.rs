@@ -9,7 +9,6 @@ mod columns;
 mod error;
 mod folder;
 mod keys;
-mod pending;
 mod read;
 mod recipe;
 mod write;
@@ -17,30 +16,8 @@ mod write;
 pub use columns::{Columns, Dtype, Embedded, Rows, Shape};
 pub use error::Error;
 pub use folder::{Folder, FolderStatus, HatsIndex, MANIFEST, Origin, PartInput};
-pub use pending::{PendingFile, remove_abandoned_files, remove_pending_files};
+use lcembed_common::atomic::{PendingFile, remove_abandoned_files};
+use lcembed_common::text::{digest, printable, shortened};
 pub use read::{Description, Form, Table, Vectors};
 pub use recipe::{Compared, Difference, Options, Preset, Reading, Recipe, Share};
 pub use write::{ParquetFile, Writer, id_table, write_table};
-
-/// A short name for `text`, which is the same in every version.
-fn digest(text: &str) -> String {
-    format!("{:016x}", twox_hash::XxHash64::oneshot(0, text.as_bytes()))
-}
-
-/// `name` if it has at most `bytes` bytes; else its start, and a digest that keeps it apart from other names.
-fn shortened(name: &str, bytes: usize) -> String {
-    if name.len() <= bytes {
-        return name.to_owned();
-    }
-    let digest = digest(name);
-    format!("{}-{digest}", &name[..name.floor_char_boundary(bytes - digest.len() - 1)])
-}
-
-/// `text` with its control characters escaped, for a terminal.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::new();
-    for character in text.chars() {
-        if character.is_control() { shown.extend(character.escape_default()) } else { shown.push(character) }
-    }
-    shown
-}

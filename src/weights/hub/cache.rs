@@ -1,12 +1,12 @@
 //! The Hugging Face cache, in its standard layout, used without locks: a file enters it whole, by renaming.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Seek, Write};
+use std::io::{self, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use hf_hub::{CacheRepo, Repo};
+use lcembed_common::atomic::PendingFile;
 
-use super::download::Version;
 use super::is_hexadecimal;
 use crate::{Error, Model};
 
@@ -100,54 +100,43 @@ impl Cache {
         fs::create_dir_all(self.blobs()).and_then(|()| tempfile::tempfile_in(self.blobs())).map_err(self.unwritable())
     }
 
-    /// Stores verified contents, and returns their path.
-    pub fn admit(&self, contents: &mut File, version: &Version) -> Result<PathBuf, Error> {
-        let snapshot = self.snapshot(&version.commit);
-        self.store(contents, version, &snapshot).map_err(self.unwritable())?;
+    /// Stores verified contents, and returns their path. `is_main` says that the branch `main` is at `commit`.
+    pub fn admit(&self, contents: &mut File, sha256: &str, commit: &str, is_main: bool) -> Result<PathBuf, Error> {
+        let (blob, snapshot, main) = (self.blobs().join(sha256), self.snapshot(commit), self.folder.join("refs/main"));
+        let mut admit = || {
+            contents.rewind()?;
+            store(&blob, contents)?;
+            link(&Path::new("../../blobs").join(sha256), &snapshot)
+                .or_else(|_| store(&snapshot, &mut File::open(&blob)?))?;
+            // Moving an existing `main` would cut other programs off from the rest of their snapshot.
+            if is_main && !main.exists() { store(&main, &mut commit.as_bytes()) } else { Ok(()) }
+        };
+        admit().map_err(self.unwritable())?;
         Ok(snapshot)
-    }
-
-    fn store(&self, contents: &mut File, version: &Version, snapshot: &Path) -> io::Result<()> {
-        let blob = self.blobs().join(&version.sha256);
-        contents.rewind()?;
-        replace(&blob, |private| {
-            let mut file = File::create_new(private)?;
-            io::copy(contents, &mut file)?;
-            // NFS reports a full disk only now. Other shares refuse to sync at all, and every load verifies the file.
-            match file.sync_all() {
-                Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Err(error),
-                _ => Ok(()),
-            }
-        })?;
-
-        replace(snapshot, |private| {
-            #[cfg(unix)]
-            if std::os::unix::fs::symlink(Path::new("../../blobs").join(&version.sha256), private).is_ok() {
-                return Ok(());
-            }
-            fs::copy(&blob, private).map(drop)
-        })?;
-
-        // Moving an existing `main` would cut other programs off from the rest of their snapshot.
-        let main = self.folder.join("refs/main");
-        if version.is_main() && !main.exists() {
-            replace(&main, |private| File::create_new(private)?.write_all(version.commit.as_bytes()))?;
-        }
-        Ok(())
     }
 }
 
-/// Has `create` make a file under a private name, then renames it to `path`.
-pub(crate) fn replace(path: &Path, mut create: impl FnMut(&Path) -> io::Result<()>) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let attempt = |private: &Path| {
-        create(private).inspect_err(|error| {
-            if error.kind() != ErrorKind::AlreadyExists {
-                let _ = fs::remove_file(private);
-            }
-        })
-    };
-    let private = tempfile::Builder::new().suffix(".incomplete").make_in(folder, attempt)?;
-    private.into_temp_path().persist(path).map_err(|failure| failure.error)
+/// Makes `path` a link to `target`. A link that is already right stays, since another job may be reading it.
+fn link(target: &Path, path: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    use std::os::unix::fs::symlink;
+    #[cfg(windows)]
+    use std::os::windows::fs::symlink_file as symlink;
+
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match symlink(target, path) {
+        Err(_) if fs::read_link(path).is_ok_and(|found| found == target) => Ok(()),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            fs::remove_file(path).and_then(|()| symlink(target, path))
+        }
+        other => other,
+    }
+}
+
+/// Writes a file of a cache, whole or not at all, and makes its folder.
+pub(crate) fn store(path: &Path, contents: &mut impl Read) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mut file = PendingFile::create(path).map_err(|error| error.source)?;
+    io::copy(contents, &mut file)?;
+    file.commit().map_err(|error| error.source)
 }

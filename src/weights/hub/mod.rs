@@ -1,13 +1,18 @@
 //! Published weights: from the Hugging Face cache, or else from the hub.
 
+#[cfg_attr(not(feature = "hub"), allow(dead_code))]
 mod cache;
+#[cfg(feature = "hub")]
 mod client;
+#[cfg(feature = "hub")]
 mod download;
+#[cfg(feature = "hub")]
 mod retry;
+#[cfg_attr(not(feature = "hub"), allow(dead_code))]
 mod settings;
 
 use cache::Cache;
-pub(crate) use cache::replace;
+pub(crate) use cache::store;
 
 use super::file::{Checksummer, WeightsFile};
 use crate::{Error, Model};
@@ -41,11 +46,22 @@ pub(crate) fn from_hub(model: Model, max_bytes: u64, checksum: Checksummer<'_>) 
     if let Some(Error::Checksum { file, expected, found, .. }) = &damaged {
         log::warn!("{file} has the SHA-256 {found} instead of {expected}; downloading it again");
     }
+    download(model, &cache, max_bytes)
+}
+
+#[cfg(feature = "hub")]
+fn download(model: Model, cache: &Cache, max_bytes: u64) -> Result<WeightsFile, Error> {
     let mut private = cache.private_file()?;
     let version = download::download(model, cache.root(), max_bytes, &mut private)?;
-    let path = cache.admit(&mut private, &version)?;
+    let path = cache.admit(&mut private, &version.sha256, &version.commit, version.is_main())?;
     warn_if_not_pinned(model, Some(&version.commit));
     Ok(WeightsFile { path, sha256: version.sha256 })
+}
+
+#[cfg(not(feature = "hub"))]
+fn download(model: Model, cache: &Cache, _: u64) -> Result<WeightsFile, Error> {
+    let cause = "lcembed was built without its cargo feature `hub`".to_owned();
+    Err(Error::Download { model, file: published_name(model), cache: cache.root().to_owned(), cause })
 }
 
 /// Without a pinned checksum, only the commit says that these are the weights that lcembed was written for.

@@ -22,6 +22,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use burn::tensor::Tensor;
 use kernels::Kernels;
+use lcembed_common::options::spelled;
 pub use queue::{Body, Counts, Download, IDLE_LAUNCHES, MAX_GRAPHS, Queue};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -40,10 +41,10 @@ pub fn mute_drivers() {
 #[non_exhaustive]
 pub enum GpuError {
     /// Smaller work may succeed, after [`Queue::release`].
-    #[error("the GPU is out of memory; free some, or use ‹device=cpu›")]
+    #[error("the GPU is out of memory; free some, or use {}", spelled("‹device=cpu›"))]
     OutOfMemory,
     /// Any other failure, with the backend's own words.
-    #[error("the GPU failed: {0}; use ‹device=cpu›")]
+    #[error("the GPU failed: {0}; use {cpu}", cpu = spelled("‹device=cpu›"))]
     Failed(String),
     /// Drivers do not survive a fork.
     #[error("the GPU was opened before this process was forked; spawn worker processes instead of forking them")]

@@ -4,7 +4,7 @@ use lcembed_curves::{Brightness, Cleaning, Conversion, MAX_SPAN_DAYS};
 
 use super::bands::{Route, Router};
 use super::chunk::{Samples, StoredCurve};
-use super::rules::{drop_repeats, drop_stray_times, fold_times, folds, settle_period};
+use super::rules::{drop_repeats, drop_stray_times};
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::{Block, Dictionary, Object, Piece, Point, check_size};
 use crate::{Error, Input, ReadOptions, Report, memory, report};
@@ -53,9 +53,9 @@ pub(super) fn build(block: Block, router: &Router, inputs: &[Input], options: &R
         built: Built { objects, curves, samples, report: Report::default(), error: None },
     };
     let mut room = Some(points.len());
-    for Piece { mut object, points: range } in pieces {
+    for Piece { object, points: range } in pieces {
         let reserved = room.take().map_or(Ok(()), |count| builder.reserve(count));
-        if let Err(fault) = reserved.and_then(|()| builder.add(&mut object, &mut points[range])) {
+        if let Err(fault) = reserved.and_then(|()| builder.add(&mut points[range])) {
             builder.built.error = Some(object.fail(inputs, fault));
             break;
         }
@@ -110,12 +110,11 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn add(&mut self, object: &mut Object, points: &mut [Point]) -> Parsed<()> {
+    fn add(&mut self, points: &mut [Point]) -> Parsed<()> {
         let options = self.options;
         check_size(points.len(), options.limits)?;
         drop_stray_times(points, &mut self.dictionary, options)?;
         drop_repeats(points, &mut self.dictionary, options)?;
-        settle_period(object, points, &mut self.dictionary, options)?;
         let nothing = [Point::no_observation(Point::NO_BAND)];
         let points = if points.is_empty() { &nothing } else { &*points };
         self.sort_into_slots(points)?;
@@ -126,10 +125,6 @@ impl Builder<'_> {
             let mut curve = self.append(points, &mut indices, dropped)?;
             self.indices = indices;
             curve.band = self.router.rows[row].clone();
-            if let Some(period) = object.period.filter(|_| folds(options)) {
-                let Samples { time, value, .. } = &mut self.built.samples;
-                fold_times(&mut time[curve.points.clone()], &value[curve.points.clone()], curve.brightness, period);
-            }
             has_kept |= !curve.points.is_empty();
             *self.built.report.lengths.entry(curve.points.len()).or_default() += 1;
             self.built.curves.push(curve);

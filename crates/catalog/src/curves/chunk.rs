@@ -48,7 +48,7 @@ pub struct Row<'a> {
     pub dropped: usize,
     /// It has fewer points than the options ask for, so no model should get it.
     pub is_withheld: bool,
-    /// In the order of the input, and folded if the options say so.
+    /// In the order of the input.
     pub curve: Curve<'a>,
 }
 
@@ -81,7 +81,7 @@ impl Chunk {
         self.objects[object].id.text()
     }
 
-    /// An object's period in days, if the options name a source of periods and it has a positive one.
+    /// An object's period in days, if a column of periods was asked for and its cell is not null.
     pub fn period(&self, object: usize) -> Option<f64> {
         self.objects[object].period
     }

@@ -14,7 +14,6 @@ use bands::Router;
 use build::Built;
 pub use chunk::{Chunk, Row};
 use chunk::{Samples, StoredCurve};
-pub use rules::fold_times;
 
 use crate::error::escaped;
 use crate::extract::meaning::CaseWatch;

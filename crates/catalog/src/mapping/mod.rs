@@ -117,10 +117,8 @@ impl Mapping {
             Ok(column.clone())
         };
         let keep = options.keep.iter().map(|name| of_object(name, "‹keep›")).collect::<Parsed<_>>()?;
-        let period = match (&options.fold, &options.period_column) {
-            (Some(name), _) => Some(of_object(name, "‹fold›")?),
-            (None, name) => name.as_ref().map(|name| of_object(name, "‹period›")).transpose()?,
-        };
+        let period = options.period_column.as_ref().map(|(name, option)| of_object(name, &option.to_string()));
+        let period = period.transpose()?;
         let layout = Layout::new(table, &found, &id, &parts);
         Ok(Self { survey: found.survey.clone(), id, keep, period, parts, layout, warnings })
     }

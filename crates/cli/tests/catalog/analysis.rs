@@ -5,10 +5,7 @@ use std::f64::consts::TAU;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_cast::display::array_value_to_string;
-use lcembed_catalog::Catalog;
-use lcembed_pipeline::JobSpec;
-use lcembed_table::Table;
-use serde_json::{Value, json};
+use lcembed_pipeline::{Catalog, Control, Options};
 
 use crate::support::*;
 
@@ -183,43 +180,52 @@ fn a_folder_is_resumed_only_with_the_same_analysis_and_joined_values() {
     folder.fail("embed in.csv --join j.csv --period P -o out", &["another job", "join"]);
 }
 
-fn spec_of(folder: &Folder, changes: Value) -> JobSpec {
-    let table = Table::open(&folder.path("out.parquet")).unwrap();
-    JobSpec::from_recipe(table.recipe(), changes.as_object().unwrap().clone()).unwrap()
-}
-
 #[test]
-fn a_stored_recipe_gives_its_options_back() {
-    let folder = stars();
+fn a_folder_is_continued_with_its_stored_options() {
     let jobs = [
         "--view time,phase --features --min-period 0.2 --max-period 2 --bands g,r --wide --dtype float16 --seed 3",
         "--survey none --time-unit h --time-offset -3 --mag mag --sentinel inf --where magerr<1 --min-points 4",
-        "--model astra-clr --band-group g=r,r=i --reduction end,middle",
+        "--keep magerr --text-ids --reduction end,middle --fold magerr",
     ];
     for options in jobs {
-        folder.embed(&format!("in.csv {options}"));
-        let mut stored = Table::open(&folder.path("out.parquet")).unwrap().recipe().options.clone();
-        stored.colours.clear();
-        assert_eq!(spec_of(&folder, json!({})).stored_options(), stored);
+        let folder = stars();
+        folder.write("more.csv", HEADER.to_owned() + &pulsator("7", "g", 0.45, 0.0, 40));
+        folder.succeed(&format!("embed in.csv more.csv {options} -o whole"));
+        folder.succeed(&format!("embed in.csv {options} -o out"));
+        assert_says(&folder.succeed("embed in.csv more.csv -o out"), &["stored options", "1 already finished"]);
+        assert!(folder.read("out/more.parquet") == folder.read("whole/more.parquet"), "{options}");
+        folder.fail("embed in.csv more.csv --seed 9 -o out", &["another job", "`seed`"]);
     }
-    folder.embed("in.csv --mag mag --time mjd --keep magerr --shard 0/1");
-    let spec = spec_of(&folder, json!({"flux": "f", "threads": 1, "time": null}));
-    assert_eq!((spec.read.mag, spec.read.flux.as_deref(), spec.read.time.as_deref()), (None, Some("f"), Some("mjd")));
-    assert!(spec.read.keep.is_empty() && spec.run.shard.is_none() && spec.run.threads == Some(1));
-    assert_eq!(spec_of(&folder, json!({"survey": "ogle"})).read.time, None);
+}
+
+#[test]
+fn a_query_takes_the_stored_options_but_those_of_the_first_input() {
+    let folder = stars();
+    let star = pulsator("9", "g", 0.6123, 0.5, 40);
+    folder.write("flux.csv", "id,mjd,band,light,magerr\n".to_owned() + &star);
+    folder.write("same.csv", HEADER.to_owned() + &star);
+    let query = |model, flags| {
+        let weights = weights(model).display().to_string().replace(' ', "~");
+        format!("similar out.parquet -k 1 --weights {weights} --query {flags}")
+    };
+    folder.embed("in.csv --model astra-clr --band-group g=r --reduction end,middle --mag mag --keep mjd --shard 0/1");
+    assert_says(&String::from_utf8(folder.run(&query("astra-clr", "same.csv")).stdout).unwrap(), &["9\t1\t1\t0.0"]);
+    folder.embed("in.csv --mag mag --keep mag");
+    folder.fail(&query(BOLT, "flux.csv --flux light"), &["made from flux, not magnitudes"]);
+    folder.fail(&query(BOLT, "same.csv --id-column absent"), &["--id-column"]);
 }
 
 #[test]
 fn curves_are_handed_out_band_by_band_in_time_order_and_unfolded() {
     let folder = Folder::with("id,mjd,band,mag,magerr\na,3,g,17,0.1\na,1,r,18,0.1\na,2,g,19,0.1\na,4,g,99.99,0.1\n");
     for model in [BOLT, "astra-clr"] {
-        let mut spec = JobSpec::default();
-        (spec.model.model, spec.read.fold) = (model.parse().unwrap(), Some("absent".to_owned()));
-        let (catalog, mut seen) = (Catalog::find(&[folder.path("in.csv").into_os_string()]).unwrap(), Vec::new());
-        lcembed_pipeline::for_each_curve(&spec, &catalog, |id, band, curve| {
-            seen.push(format!("{id} {} {:?} {:?} {:?}", band.unwrap(), curve.time(), curve.value(), curve.error()));
-        })
-        .unwrap();
+        let (options, mut seen) = (Options::default().set("model", model).set("fold", "absent"), Vec::new());
+        let read = Catalog::new([folder.path("in.csv")]).for_each_object(&options, &Control::default(), |id, bands| {
+            for (band, curve) in bands {
+                seen.push(format!("{id} {} {:?} {:?} {:?}", band.unwrap(), curve.time(), curve.value(), curve.error()));
+            }
+        });
+        read.unwrap();
         assert_eq!(seen, ["a g [2.0, 3.0] [19.0, 17.0] Some([0.1, 0.1])", "a r [1.0] [18.0] Some([0.1])"]);
     }
 }

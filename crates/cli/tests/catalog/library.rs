@@ -1,18 +1,15 @@
 //! The job as other programs call it, and the readers on damaged bytes.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use arrow_array::{ArrayRef, Float64Array, RecordBatch, RecordBatchIterator, StringArray};
-use lcembed_catalog::{Catalog, Error, Input, ReadOptions, Reader};
-use lcembed_pipeline::{Job, JobSpec, Output};
+use lcembed_catalog::{Input, ReadOptions, Reader};
+use lcembed_pipeline::{Catalog, Control, ErrorKind, Job, Options, Output, Query, SimilarOptions, Table, describe};
 
 use crate::support::*;
 
 fn job() -> Job {
-    let mut spec = JobSpec::default();
-    spec.model.weights = Some(weights(BOLT));
-    Job::new(spec)
+    Job::new(Options::default().set_path("weights", weights(BOLT))).unwrap()
 }
 
 fn batch(id: &str, seed: usize, points: std::ops::Range<usize>) -> RecordBatch {
@@ -27,10 +24,11 @@ fn batch(id: &str, seed: usize, points: std::ops::Range<usize>) -> RecordBatch {
 fn record_batches_go_in_and_come_out() {
     let batches = [batch("a", 1, 0..5), batch("b", 2, 0..7), batch("a", 1, 5..9)];
     let schema = batches[0].schema();
-    let catalog = Catalog::from(Input::from_batches("table", RecordBatchIterator::new(batches.map(Ok), schema)));
-    let seen = Mutex::new(Vec::new());
-    let summary =
-        job().run(&catalog, &Output::Memory, &|now| seen.lock().unwrap().push((now.fraction, now.curves))).unwrap();
+    let catalog = Catalog::from_stream("table", RecordBatchIterator::new(batches.map(Ok), schema));
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let heard = seen.clone();
+    let control = Control::default().on_progress(move |now| heard.lock().unwrap().push((now.fraction, now.count)));
+    let summary = job().controlled_by(control).run(&catalog, &Output::Memory).unwrap();
     let expected = Folder::with([HEADER, &lines("a", "g", 1, 9), &lines("b", "g", 2, 7)].concat()).embed("in.csv").0;
     assert_eq!(summary.batches.iter().flat_map(rows_of).collect::<Vec<_>>(), expected);
     assert_eq!(*seen.lock().unwrap(), [(1.0, 2)]);
@@ -38,25 +36,78 @@ fn record_batches_go_in_and_come_out() {
 
 #[test]
 fn a_table_in_memory_takes_a_loaded_model_and_the_commands_options() {
-    let mut spec = JobSpec::default();
-    spec.output.wide = true;
-    let job = Job::new(spec).with_embedder(embedder(BOLT).build().unwrap());
+    let job = Job::new(Options::default().set("wide", true)).unwrap().with_embedder(embedder(BOLT).build().unwrap());
     let batches = vec![batch("a", 1, 0..5), batch("a", 1, 5..9)];
-    let catalog = Catalog::from(Input::from_table("table", batches[0].schema(), batches));
-    let summary = job.run(&catalog, &Output::Memory, &|_| {}).unwrap();
+    let catalog = Catalog::from_batches("table", batches[0].schema(), batches);
+    let summary = job.run(&catalog, &Output::Memory).unwrap();
     let expected = Folder::with([HEADER, &lines("a", "g", 1, 9)].concat()).embed("in.csv").0;
     assert_eq!(rows_of(&summary.batches[0]), expected);
 }
 
 #[test]
 fn the_cancel_flag_stops_a_job() {
-    let (folder, cancel) = (Folder::new(), Arc::new(AtomicBool::new(false)));
-    let job = job().cancelled_by(cancel.clone());
-    let catalog = Catalog::from(Input::from_bytes("in.csv", table(0..3000, 3).into()));
-    let stopped =
-        job.run(&catalog, &Output::File(folder.path("out.parquet")), &|_| cancel.store(true, Ordering::Relaxed));
-    assert!(matches!(stopped, Err(lcembed_pipeline::Error::Catalog(Error::Cancelled))));
-    assert!(folder.names("").is_empty());
+    let (folder, control) = (Folder::with(table(0..3000, 3)), Control::default());
+    let job = job().controlled_by(control.clone().on_progress(move |_| control.cancel()));
+    let stopped = job.run(&Catalog::new([folder.path("in.csv")]), &Output::File(folder.path("out.parquet")));
+    assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(folder.names(""), ["in.csv"]);
+}
+
+#[test]
+fn a_search_gives_what_the_command_prints() {
+    let folder = Folder::with(table(0..6, 12));
+    let (curves, path) = (Catalog::new([folder.path("in.csv")]), folder.path("out.parquet"));
+    job().run(&curves, &Output::from_path(&path).unwrap()).unwrap();
+    let (stars, two) = (Table::open(&path).unwrap(), SimilarOptions { k: 2, ..SimilarOptions::default() });
+    let printed = |line: &str| String::from_utf8(folder.run(line).stdout).unwrap();
+    let near = stars.similar(Query::id(3), two.clone()).collect().unwrap().to_string();
+    assert_eq!((near.lines().count(), near), (3, printed("similar out.parquet --id 3 -k 2")));
+    assert_eq!(stars.outliers(Default::default()).collect().unwrap().to_string(), printed("outliers out.parquet"));
+    let again = stars.similar(Query::Curves(curves, Box::new(job())), two).collect().unwrap();
+    assert_says(&again.to_string(), &["\n3\t3\t1\t0.0\n"]);
+    assert_eq!(stars.batches().unwrap().flat_map(|batch| rows_of(&batch.unwrap())).count(), 12);
+}
+
+#[test]
+fn errors_have_a_kind_and_name_options_as_keywords() {
+    let folder = Folder::with(table(0..2, 12));
+    folder.write("bad.csv", "a,b\n1,2\n");
+    let run = |job: Job, inputs: &[&str]| {
+        let inputs = Catalog::new(inputs.iter().map(|name| folder.path(name)));
+        job.run(&inputs, &Output::Folder(folder.path("out"))).unwrap_err()
+    };
+    let failed = run(job(), &["in.csv", "bad.csv"]);
+    assert_eq!((failed.kind(), failed.summary().unwrap().parts_written), (ErrorKind::Incomplete, 1));
+    assert_says(&failed.to_string(), &["bad.csv", "`mag` or `flux`", "1 part could not be written"]);
+    let other = Job::new(Options::default().set_path("weights", weights(BOLT)).set("dtype", "float16")).unwrap();
+    assert_eq!(run(other, &["in.csv", "bad.csv"]).kind(), ErrorKind::OtherRecipe);
+
+    assert_eq!(Table::open(folder.path("out")).err().unwrap().kind(), ErrorKind::Table);
+    let absent = Table::open(folder.path("absent.parquet")).err().unwrap();
+    assert_eq!(absent.kind(), ErrorKind::Io(std::io::ErrorKind::NotFound));
+    let summary = job().run(&Catalog::new([folder.path("in.csv")]), &Output::Memory).unwrap();
+    let stars = Table::from_batches("stars", summary.batches[0].schema(), summary.batches);
+    assert_eq!(stars.similar(Query::id(9), Default::default()).collect().unwrap_err().kind(), ErrorKind::NoObject);
+}
+
+#[test]
+fn one_object_is_described_as_a_job_describes_it() {
+    let folder = Folder::with(include_str!("../../../../examples/curves.csv"));
+    folder.embed("in.csv --features --wide");
+    let (table, options, mut described) = (folder.read("out.parquet"), Options::default(), Vec::new());
+    let curves = Catalog::new([folder.path("in.csv")]);
+    curves
+        .for_each_object(&options, &Control::default(), |_, bands| {
+            described.push(describe(bands, None, &options).unwrap())
+        })
+        .unwrap();
+    assert!(described.len() == table.num_rows() && described[0].get("period").is_some());
+    for (row, description) in described.iter().enumerate() {
+        for (name, value) in description.iter() {
+            let column = table[name].as_any().downcast_ref::<Float64Array>().unwrap();
+            assert_eq!(column.iter().nth(row).unwrap(), value, "{name}");
+        }
+    }
 }
 
 fn fits() -> Vec<u8> {

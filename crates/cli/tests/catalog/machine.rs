@@ -64,7 +64,7 @@ fn a_trace_never_replaces_what_the_job_reads_or_writes() {
         "-o out --profile out/in.parquet",
     ];
     for clash in clashes {
-        folder.fail(&format!("embed in.csv {clash}"), &["--profile", "would replace the output"]);
+        folder.fail(&format!("embed in.csv {clash}"), &["the trace", "would replace the output"]);
     }
     folder.fail("embed in.csv -o o.parquet --profile in.csv", &["is or holds an input"]);
     assert_eq!(folder.names(""), ["in.csv"]);

@@ -15,7 +15,7 @@ fn int16_matches_the_library_and_is_not_mixed_with_float32() {
     assert_ne!(folder.embed("in.csv").0[0].embedding, rows[0].embedding);
 
     folder.succeed("embed in.csv -o parts/ --precision int16");
-    folder.fail("embed in.csv -o parts/", &["precision", "int16"]);
+    folder.fail("embed in.csv --precision float32 -o parts/", &["precision", "int16"]);
 }
 
 #[test]

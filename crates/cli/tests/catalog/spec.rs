@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use clap::{Args, FromArgMatches};
-use lcembed_catalog::{Catalog, Input};
-use lcembed_curves::options;
-use lcembed_pipeline::{Error, Job, JobSpec, Output};
+use lcembed_common::options;
+use lcembed_pipeline::front_end::JobSpec;
+use lcembed_pipeline::{Catalog, ErrorKind, Job, Options, Output};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -23,8 +23,8 @@ fn from_flags(flags: &[&str]) -> String {
     format!("{:?}", parse(flags))
 }
 
-fn from_keywords(keywords: Value) -> Result<String, Error> {
-    JobSpec::from_keywords(keywords.as_object().unwrap().clone()).map(|spec| format!("{spec:?}"))
+fn from_keywords(keywords: Value) -> serde_json::Result<String> {
+    serde_json::from_value(keywords).map(|spec: JobSpec| format!("{spec:?}"))
 }
 
 #[test]
@@ -32,7 +32,6 @@ fn both_front_ends_start_from_the_same_defaults() {
     let default = format!("{:?}", JobSpec::default());
     assert_eq!(from_flags(&[]), default);
     assert_eq!(from_keywords(json!({})).unwrap(), default);
-    assert_eq!(from_keywords(json!({"model": null, "bands": null})).unwrap(), default);
 }
 
 /// Each option's keyword, with flags that set it and the keyword's value that should do the same. A new option is
@@ -86,35 +85,36 @@ fn keywords_take_numbers_lists_and_texts_with_commas() {
 
 #[test]
 fn a_bad_keyword_is_named_as_data() {
+    let refusal = |keyword, value| {
+        let error = Job::new(Options::default().set("mag", "a").set(keyword, value)).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Options);
+        error.to_string()
+    };
     let bad = [
-        ("sentinel", json!(-1)),
-        ("zero_point", json!("nan")),
-        ("min_points", json!(1.5)),
-        ("max_points", json!(true)),
-        ("bands", json!("g,,r")),
-        ("wide", json!("yes")),
-        ("shard", json!("5/4")),
+        ("sentinel", "-1"),
+        ("zero_point", "nan"),
+        ("min_points", "1.5"),
+        ("max_points", "true"),
+        ("bands", "g,,r"),
+        ("wide", "yes"),
+        ("shard", "5/4"),
     ];
     for (keyword, value) in bad {
-        let error = from_keywords(json!({"id": "a", keyword: value})).unwrap_err();
-        assert!(matches!(&error, Error::InvalidOption { name, .. } if name == keyword), "{error}");
-        assert_eq!(options::named(&error.to_string()), [keyword]);
+        assert_says(&refusal(keyword, value), &[&format!("invalid value {value} for `{keyword}`")]);
     }
-    let error = from_keywords(json!({"min_point": 3})).unwrap_err();
-    assert!(matches!(error, Error::UnknownOption { similar: Some(name), .. } if name == "min_points"));
-    assert!(matches!(from_keywords(json!({"cancel": true})), Err(Error::UnknownOption { .. })));
-    let error = from_keywords(json!({"mag": "a", "flux": "b"})).unwrap_err();
-    assert!(matches!(error, Error::Conflict { first: "mag", second: "flux", .. }));
+    assert_says(&refusal("min_point", "3"), &["did you mean `min_points`"]);
+    assert_says(&refusal("cancel", "true"), &["there is no option `cancel`"]);
+    assert_says(&refusal("flux", "b"), &["`mag` cannot be used with `flux`"]);
 }
 
 #[test]
 fn a_loaded_model_is_never_silently_preferred_to_an_option() {
     let loaded = embedder(BOLT).build().unwrap();
-    let catalog = Catalog::from(Input::from_bytes("in.csv", table(0..1, 5).into()));
+    let folder = Folder::with(table(0..1, 5));
     for (keyword, text) in [("model", "atat"), ("pooling", "sequence"), ("weights", "w"), ("device", "flex")] {
-        let spec = JobSpec::from_keywords([(keyword.to_owned(), json!(text))].into_iter().collect()).unwrap();
-        let error = Job::new(spec).with_embedder(loaded.clone()).run(&catalog, &Output::Memory, &|_| {}).unwrap_err();
-        assert!(matches!(error, Error::SettledByModel { name } if name == keyword), "{error}");
+        let job = Job::new(Options::default().set(keyword, text)).unwrap().with_embedder(loaded.clone());
+        let error = job.run(&Catalog::new([folder.path("in.csv")]), &Output::Memory).unwrap_err();
+        assert_says(&error.to_string(), &[&format!("`{keyword}` is settled when a model is built")]);
     }
 }
 

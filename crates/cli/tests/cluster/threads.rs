@@ -98,7 +98,7 @@ fn devices_says_where_the_count_comes_from() {
     };
     assert_eq!(last_line(lcembed(&[]).env("SLURM_CPUS_PER_TASK", "1")), "threads  1, from SLURM_CPUS_PER_TASK");
     let pinned = last_line(lcembed(&["taskset", "-c", &first_core()]).env("OMP_NUM_THREADS", "8"));
-    assert_eq!(pinned, "threads  1, from the affinity mask");
+    assert_eq!(pinned, "threads  1, from the affinity mask and the cgroup quota");
 }
 
 #[test]

@@ -34,17 +34,21 @@ const MOST_PERIOD_SEARCHES: usize = 5000;
 /// The points that wait to be folded and encoded side by side.
 const WAITING_POINTS: usize = 1 << 16;
 
+/// The options of a map.
 #[derive(Clone, Debug)]
 pub struct MapOptions {
-    /// Columns to colour by, the first at the start.
+    /// Columns to colour by. The page opens with the first.
     pub colour: Vec<String>,
-    /// The most objects on the map.
+    /// The maximum number of objects on the map: 50,000 by default.
     pub sample: usize,
+    /// How much each view and column counts.
     pub weights: Weights,
 }
 
-impl MapOptions {
-    pub const SAMPLE: usize = 50_000;
+impl Default for MapOptions {
+    fn default() -> Self {
+        Self { colour: Vec::new(), sample: 50_000, weights: Weights::default() }
+    }
 }
 
 /// A finished map.
@@ -237,9 +241,10 @@ impl<'a> Draft<'a> {
         let (table, control) = (self.table, self.control);
         self.space.purpose = Purpose::Outliers;
         let objects = Reader::new(table, &self.space, control)?.only(&|id| self.index_of.contains_key(id)).rest()?;
-        let (sample, mut reference) = (self.census.sample(OutlierOptions::SAMPLE), Objects::new(objects.shape));
+        let (sample, mut reference) =
+            (self.census.sample(OutlierOptions::default().sample), Objects::new(objects.shape));
         reference.extend_from(&objects, (0..objects.len()).filter(|&object| sample.holds(&objects.ids[object])));
-        let k = usable_k(OutlierOptions::K, &reference);
+        let k = usable_k(OutlierOptions::default().k, &reference);
         let distances = in_blocks(&objects, "measuring", control, &|block| strangeness(block, &reference, k))?;
         Ok(distances.iter().map(|distance| distance.map(|distance| rounded(distance.into(), 6))).collect())
     }

@@ -49,7 +49,7 @@ fn the_page_has_the_neighbours_and_outliers_of_the_commands() {
     let shown = shown.flat_map(|(object, row)| list(row).iter().map(move |pair| format!("{object} {}", pair[0])));
     assert!(shown.eq(neighbours(&table(&rows), Queries::All, 6, "").unwrap().0.into_iter().map(|entry| entry.ids)));
 
-    let options = OutlierOptions { k: OutlierOptions::K, sample: OutlierOptions::SAMPLE, weights: Weights::default() };
+    let options = OutlierOptions::default();
     for entry in gather(|sink| outliers(&table(&rows), &options, control(), sink)).unwrap().0 {
         assert_close(entry.distance, page["strangeness"][entry.ids.parse::<usize>().unwrap()].as_f64().unwrap());
     }

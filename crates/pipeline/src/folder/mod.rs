@@ -11,16 +11,16 @@ use lcembed_table::{Error as TableError, HatsIndex, Origin, PartInput, Recipe, W
 pub(crate) use presets::reading;
 use rayon::prelude::*;
 
-use crate::{Error, Shard};
+use crate::{Fault, Shard};
 
 /// How many finished parts have their inputs looked at together, since a server is slow to answer.
 const CHECKED_AT_ONCE: usize = 16;
 
 /// Makes sure that the folder can be written, before any work is done.
-pub(crate) fn prepare(catalog: &Catalog, path: &Path) -> Result<(), Error> {
+pub(crate) fn prepare(catalog: &Catalog, path: &Path) -> Result<(), Fault> {
     catalog.protect(path)?;
     if let Some(stream) = catalog.partitions().iter().flat_map(Partition::inputs).find(|input| !input.is_resumable()) {
-        return Err(Error::StreamToFolder { input: stream.name().to_owned() });
+        return Err(Fault::StreamToFolder { input: stream.name().to_owned() });
     }
     Ok(lcembed_table::Folder::prepare(path)?)
 }
@@ -42,7 +42,7 @@ pub(crate) struct Todo {
     pub partitions: Vec<usize>,
     pub finished: usize,
     /// The parts that are damaged, or whose inputs have changed or are gone.
-    pub failures: Vec<Error>,
+    pub failures: Vec<Fault>,
     pub warnings: Vec<String>,
 }
 
@@ -65,7 +65,7 @@ fn part_input(partition: &Partition, is_hats: bool) -> PartInput {
     PartInput { name, segments, stem, pixel: partition.pixel().filter(|_| is_hats).map(str::to_owned) }
 }
 
-fn hats_index(hats: &lcembed_catalog::Hats) -> Result<HatsIndex, Error> {
+fn hats_index(hats: &lcembed_catalog::Hats) -> Result<HatsIndex, Fault> {
     Ok(HatsIndex {
         collection: hats.property("obs_collection").unwrap_or("catalogue").to_owned(),
         ra: hats.property("hats_col_ra")?.to_owned(),
@@ -83,7 +83,7 @@ impl<'a> Folder<'a> {
         recipe: &Recipe,
         read: &Arc<ReadOptions>,
         shard: Option<Shard>,
-    ) -> Result<(Self, Todo), Error> {
+    ) -> Result<(Self, Todo), Fault> {
         let hats = catalog.hats().map(hats_index).transpose()?;
         let inputs: Vec<_> = catalog.partitions().iter().map(|input| part_input(input, hats.is_some())).collect();
         let recipe = Recipe { reading: presets::possible(read), ..recipe.clone() };
@@ -95,7 +95,7 @@ impl<'a> Folder<'a> {
         Ok((folder, todo))
     }
 
-    fn todo(&self) -> Result<Todo, Error> {
+    fn todo(&self) -> Result<Todo, Fault> {
         let partitions = self.catalog.partitions();
         let own: Vec<_> =
             (0..partitions.len()).filter(|&at| self.shard.is_none_or(|shard| shard.owns(at as u64))).collect();
@@ -113,7 +113,7 @@ impl<'a> Folder<'a> {
                     todo.finished += 1;
                     without_presets.extend(predates_presets.then_some(&partitions[index]));
                 }
-                Err(error @ Error::Table(TableError::OtherJob { .. } | TableError::NewerFormat { .. })) => {
+                Err(error @ Fault::Table(TableError::OtherJob { .. } | TableError::NewerFormat { .. })) => {
                     return Err(error);
                 }
                 Err(failure) => todo.failures.push(failure),
@@ -134,7 +134,7 @@ impl<'a> Folder<'a> {
     }
 
     /// `None` if the part is missing; else whether it is too old to name its preset.
-    fn check(&self, index: usize) -> Result<Option<bool>, Error> {
+    fn check(&self, index: usize) -> Result<Option<bool>, Fault> {
         self.read.check_cancel()?;
         let finished = self.stored.finished(index).map_err(|error| presets::explain(error, &self.read))?;
         let Some((recipe, origin)) = finished else { return Ok(None) };
@@ -142,19 +142,19 @@ impl<'a> Folder<'a> {
         let is_same = origin.stamp == partition.stamp()?
             || origin.fingerprint.is_some() && origin.fingerprint == partition.fingerprint()?;
         if !is_same {
-            return Err(Error::InputChanged { input: partition.name().to_owned(), part: self.stored.part(index) });
+            return Err(Fault::InputChanged { input: partition.name().to_owned(), part: self.stored.part(index) });
         }
         Ok(Some(recipe.predates_presets()))
     }
 
     /// To be called before the partition is read.
-    pub fn begin(&self, index: usize) -> Result<Part, Error> {
+    pub fn begin(&self, index: usize) -> Result<Part, Fault> {
         let stamp = self.catalog.partitions()[index].stamp()?;
         Ok(Part { index, path: self.stored.begin(index)?, stamp })
     }
 
     /// Gives a part its name. `report` says what was read for it.
-    pub fn commit(&self, part: Part, writer: Writer, report: &Report) -> Result<(), Error> {
+    pub fn commit(&self, part: Part, writer: Writer, report: &Report) -> Result<(), Fault> {
         self.check_bands(part.index, report)?;
         let partition = &self.catalog.partitions()[part.index];
         // In this order, so that the fingerprint is that of the bytes that were read.
@@ -176,7 +176,7 @@ impl<'a> Folder<'a> {
 
     /// One input may well lack the bands that were asked for, as where each band has its own file. So before such a
     /// part appears, the other inputs are read until one has them, whichever shard they belong to.
-    fn check_bands(&self, index: usize, report: &Report) -> Result<(), Error> {
+    fn check_bands(&self, index: usize, report: &Report) -> Result<(), Fault> {
         let is_wanted = |report: &Report| report.observations() > report.other_bands.values().sum();
         let mut mismatch = Reader::check_bands(report, &self.read).err();
         let partitions = self.catalog.partitions();
@@ -186,7 +186,7 @@ impl<'a> Folder<'a> {
             self.read.check_cancel()?;
             let Some(other) = others.next() else {
                 match mismatch {
-                    Some(error) => return Err(Error::NoBand(error)),
+                    Some(error) => return Err(Fault::NoBand(error)),
                     None => break,
                 }
             };
@@ -203,7 +203,7 @@ impl<'a> Folder<'a> {
     }
 
     /// Tidies up, and if every part is there, makes them one table.
-    pub fn finish(&self) -> Result<(), Error> {
+    pub fn finish(&self) -> Result<(), Fault> {
         let is_alone = self.shard.is_none_or(|shard| shard.0.count == 1);
         self.stored.finish(is_alone, self.hats.as_ref()).map_err(|error| presets::explain(error, &self.read))
     }

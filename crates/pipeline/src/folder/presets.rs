@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lcembed_catalog::{Partition, ReadOptions, Reader, Report, Survey};
 use lcembed_table::{Difference, Error as TableError, Preset, Reading};
 
-use crate::Error;
+use crate::Fault;
 
 /// The revision of every preset before recipes recorded them.
 const FIRST_REVISION: u32 = 1;
@@ -33,7 +33,7 @@ pub(crate) fn reading(report: &Report, read: &ReadOptions) -> Reading {
 }
 
 /// Adds what was corrected to an error about a preset.
-pub(super) fn explain(mut error: TableError, read: &ReadOptions) -> Error {
+pub(super) fn explain(mut error: TableError, read: &ReadOptions) -> Fault {
     if let TableError::OtherJob { difference, .. } = &mut error
         && let Difference::Preset { name, revision, corrections } = difference.as_mut()
         && let Some(survey) = candidates(read).iter().find(|survey| survey.name() == name)

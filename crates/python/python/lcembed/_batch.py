@@ -24,7 +24,7 @@ def embed(model: BatchModel, data: Any, options: Mapping[str, Any], *, by_row: b
     row_ids = _ROW if by_row else None
     job = _lcembed.Job(_options.encode(options | {"id": row_ids or options.get("id")}), model._engine, join)
     source = Source.from_table(data) if isinstance(data, Table) else _sources.source(data, job.needed_columns, row_ids)
-    return Embeddings(*_jobs.run(lambda report: job.embed_source(source, report), quiet=quiet, progress=progress))
+    return Embeddings(*_jobs.run(lambda report: job.run(source, None, report), quiet=quiet, progress=progress))
 
 
 def _check_table(data: Any, options: dict[str, Any]) -> None:

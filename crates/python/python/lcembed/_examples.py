@@ -1,6 +1,5 @@
 """What a classifier reads from an embedding table, whichever library holds it."""
 
-import json
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -81,16 +80,12 @@ def column_names(table: Any) -> list[str]:
     return [str(name) for name in names]
 
 
-def recipe_of(table: Any, network: bool) -> dict[str, Any]:
-    """What gives a table's numbers their meaning, as far as it says. Only our own tables do."""
-    if not isinstance(table, Embeddings) or not len(table):
-        return {}
-    options, reading = (json.loads(table.metadata.get(f"lcembed.{key}", "{}")) for key in ("options", "reading"))
-    recipe = {"brightness": reading["brightness"]} if reading.get("brightness") else {}
-    if network:
-        recipe |= {key: table.metadata.get(f"lcembed.{key}") for key in ("model", "weights_sha256")}
-        recipe |= {key: options.get(key) for key in ("pooling", "view")}
-    return recipe
+def recipe_of(table: Any) -> dict[str, str]:
+    """The metadata that say how a table was made. Empty if it has lost them."""
+    if isinstance(table, Embeddings):
+        return table.metadata if len(table) else {}
+    of_arrow = getattr(getattr(table, "schema", None), "metadata", None) or {}
+    return {key.decode(): value.decode() for key, value in of_arrow.items() if key.startswith(b"lcembed.")}
 
 
 def _numbers(column: Any, name: str) -> Array:

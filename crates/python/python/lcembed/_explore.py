@@ -1,7 +1,6 @@
 """Neighbours, outliers and the map of a table of embeddings."""
 
 import html
-import json
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -11,7 +10,7 @@ import numpy as np
 
 from . import _jobs, _options, _progress, _sources
 from ._base import EmbeddingSession
-from ._lcembed import Explorer, Table
+from ._lcembed import Explorer, Job, Source, Table
 from ._messages import LOGGER, warn
 from ._options import Names, Path
 from ._progress import Progress
@@ -71,18 +70,16 @@ def similar(
     if id is not None and query is not None:
         raise ValueError("give either `id` or `query`")
     k, explorer = _count("k", k), _open(table, weigh, threads)
-    others: Table | list[str] | None = None
-    if query is not None and not _holds_embeddings(explorer, query):
-        curves = _curves(query)
+    asked: list[str] | Table | tuple[Source | str, Job] | None = None if id is None else _id_texts(id)
+    if query is not None and not _holds_embeddings(query):
         keywords = _keywords(options if model is None else _jobs.with_model(model, options, from_arrays=False))
-        engine = None if model is None else model._engine
-        others = _run(lambda report: explorer.embed(curves, keywords, engine, report), quiet, progress)
+        job = Job(keywords, None if model is None else model._engine, None)
+        asked = (os.fspath(query) if _is_path(query) else _curves(query, "the query"), job)
     elif options or model is not None:
         raise TypeError(f"`{min(options, default='model')}` is an option only when `query` holds light curves")
     elif query is not None:
-        others = _embeddings(query, "query")
-    ids = None if id is None else _id_texts(id)
-    return Columns(_run(lambda report: explorer.similar(ids, others, k, report), quiet, progress))
+        asked = _embeddings(query, "query")
+    return Columns(_run(lambda report: explorer.similar(asked, k, report), quiet, progress))
 
 
 def outliers(
@@ -122,7 +119,7 @@ def map(
     """
     names = [] if colour is None else colour.split(",") if isinstance(colour, str) else list(colour)
     sample, explorer = _count("sample", sample), _open(table, weigh, threads)
-    given, keywords = None if curves is None else _curves(curves), _keywords(options)
+    given, keywords = None if curves is None else _curves(curves, "the curves"), _keywords(options)
     page, places = _run(lambda report: explorer.map(given, keywords, names, sample, report), quiet, progress)
     return Map(page, Columns(places))
 
@@ -136,25 +133,24 @@ def _count(name: str, value: int) -> int:
 def _open(table: Any, weigh: Weights, threads: int | None) -> Explorer:
     if isinstance(weigh, Mapping):
         weigh = ",".join(f"{name}={weight}" for name, weight in weigh.items())
-    return Explorer(_embeddings(table, "table"), weigh or "", threads)
+    return Explorer(os.fspath(table) if _is_path(table) else _embeddings(table, "table"), weigh or "", threads)
 
 
 def _is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def _holds_embeddings(explorer: Explorer, data: Any) -> bool:
+def _holds_embeddings(data: Any) -> bool:
+    """Whether `data` is embeddings in memory. What a file holds is found out when it is opened."""
     if _is_path(data):
-        return explorer.holds_embeddings(os.fspath(data))
+        return False
     if not _sources.is_table(data):
         return not (isinstance(data, list | tuple) and all(_is_path(item) for item in data))
     names = data if isinstance(data, Mapping) else getattr(data, "column_names", getattr(data, "columns", ()))
     return "embedding" in names
 
 
-def _embeddings(data: Any, name: str) -> Table | list[str]:
-    if _is_path(data):
-        return [os.fspath(data)]
+def _embeddings(data: Any, name: str) -> Table:
     if not _sources.is_table(data):
         vectors = np.asarray(data)
         if vectors.ndim not in ((1, 2) if name == "query" else (2,)) or vectors.dtype.kind not in "fiu":
@@ -163,15 +159,15 @@ def _embeddings(data: Any, name: str) -> Table | list[str]:
     return _numbered(_sources.whole(data))
 
 
-def _curves(data: Any) -> Table | list[str]:
+def _curves(data: Any, name: str) -> Source:
     if isinstance(data, Mapping) and "id" not in data and _is_ragged(data):
-        return _numbered(_sources.whole(data))
+        return Source.from_table(_numbered(_sources.whole(data)), name)
     if _sources.is_table(data):
-        return _sources.whole(data)
+        return Source.from_table(_sources.whole(data), name)
     paths = [data] if _is_path(data) else list(data)
     if not paths or not all(_is_path(path) for path in paths):
         raise TypeError('light curves are paths or a table, such as {"time": times, "mag": mags} with an array a curve')
-    return [os.fspath(path) for path in paths]
+    return Source.from_files([os.fspath(path) for path in paths])
 
 
 def _is_ragged(columns: Mapping[str, Any]) -> bool:
@@ -188,9 +184,8 @@ def _id_texts(ids: Any) -> list[str]:
     return [one.decode() if isinstance(one, bytes) else str(one) for one in (ids if several else [ids])]
 
 
-def _keywords(options: Mapping[str, Any]) -> str:
-    renamed = {"id" if name == "id_column" else name: value for name, value in options.items()}
-    return json.dumps(_options.encode(renamed))
+def _keywords(options: Mapping[str, Any]) -> dict[str, Any]:
+    return _options.encode({"id" if name == "id_column" else name: value for name, value in options.items()})
 
 
 def _run(

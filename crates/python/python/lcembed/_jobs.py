@@ -92,14 +92,12 @@ def run(
         # The job may still be finishing its last curves in the background when the interpreter ends.
         atexit.register(_remove_pending_files, os.getpid())
         raise
-    warnings, lines, failures = (found.pop(key) for key in ("warnings", "lines", "failures"))
+    warnings, lines, failure = (found.pop(key) for key in ("warnings", "lines", "failure"))
     summary = Summary(**found, text="\n".join(lines + warnings))
     if not quiet:
         LOGGER.log(logging.WARNING if warnings or _lost_something(summary) else logging.INFO, "%s", summary)
-    if failures:
-        raise ValueError(
-            "\n".join([*failures, f"{len(failures)} part(s) could not be written; a rerun does only those"])
-        )
+    if failure:
+        raise ValueError(failure)
     return result, summary
 
 

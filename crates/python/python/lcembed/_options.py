@@ -71,7 +71,7 @@ class JobOptions(TypedDict, total=False):
     dtype: Literal["float32", "float16"] | None
     """The type of the embeddings."""
     threads: int | None
-    """The most busy threads, reading and writing included."""
+    """The maximum number of threads, reading and writing included."""
     shard: str | None
     """`I/N` does share I of N."""
     memory: Size | None
@@ -143,19 +143,16 @@ def is_set(value: Any) -> bool:
 def encode(options: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords as JobSpec takes them: a switch, a text, or a list of texts."""
     encoded: dict[str, Any] = {}
-    for given, value in options.items():
-        name = given.replace("-", "_")
+    for name, value in options.items():
         if not is_set(value):
             continue
-        if name == "band_group":
-            name, value = "band_groups", _text(value)
         if name in _OF_THE_COMMAND:
             raise ValueError(f"`{name}` is not an option here; it belongs to the command")
         if isinstance(value, bool | np.bool_):
             encoded[name] = True
         elif name in _ITEMISED:
             items = [value] if isinstance(value, str | Mapping) else value
-            encoded[name] = [*encoded.get(name, []), *map(_text, items)]
+            encoded[name] = [*map(_text, items)]
         elif text := _text(value):
             encoded[name] = text
     return encoded

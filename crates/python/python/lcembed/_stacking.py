@@ -1,5 +1,6 @@
 """The stacked classifier and its evaluation, which `lcembed.sklearn` exports."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,11 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 from . import _progress
 from ._arrays import Array
 from ._examples import Examples, column_names, recipe_of
+from ._lcembed import check_training_recipe
+from ._messages import warn
+from ._pickles import Versioned
 
 INNER_FOLDS = 5
 
 
-class StackedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class StackedClassifier(Versioned, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A random forest on a table's scalars and on the class probabilities that its embeddings give.
 
     Joined into one vector, hundreds of embedding values would drown the period. So a logistic regression reads the
@@ -34,6 +38,8 @@ class StackedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         forest: Another classifier in place of the forest. It must take NaN.
         random_state: Seeds the folds and the default forest.
     """
+
+    _pickle_format = 2
 
     def __init__(
         self,
@@ -50,7 +56,7 @@ class StackedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learns from the labelled rows."""
-        self.scalars_, self.recipe_ = self._scalars_of(X, y), recipe_of(X, self.network)
+        self.scalars_, self.recipe_ = self._scalars_of(X, y), recipe_of(X)
         return self._fit(*Examples.read(X, self.scalars_, self.network).labelled(X, y))
 
     def predict_proba(self, X: Any) -> Array:
@@ -84,11 +90,12 @@ class StackedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _check(self, table: Any) -> None:
         check_is_fitted(self)
-        for key, value in recipe_of(table, self.network).items():
-            if value != self.recipe_.get(key, value):
-                raise ValueError(
-                    f"this table's {key} is {value}, but the training table's was {self.recipe_[key]}; embed both alike"
-                )
+        if not (recipe := recipe_of(table)) or not self.recipe_:
+            return
+        trained = self.recipe_ if "lcembed.options" in self.recipe_ else _completed(self.recipe_, recipe)
+        has_features = any(name.startswith("f_") for name in self.scalars_)
+        if warning := check_training_recipe(recipe, trained, self.network, has_features):
+            warn(warning)
 
     def _scalars_of(self, table: Any, labels: Any) -> list[str]:
         if self.scalars is None:
@@ -135,6 +142,17 @@ class StackedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             votes = [self._votes(self.regression_, examples[rows])] if self.network else []
             probabilities[rows] = self.forest_.predict_proba(np.hstack([examples.scalars[rows], *votes]))
         return probabilities
+
+
+def _completed(recorded: dict[str, Any], recipe: dict[str, str]) -> dict[str, str]:
+    """A pickle of format 1 recorded only a few keys of its recipe, and no revision. The others are taken as equal."""
+    options, reading = (json.loads(recipe.get(f"lcembed.{key}", "{}")) for key in ("options", "reading"))
+    if "model" in recorded:
+        options |= {"pooling": recorded["pooling"], "view": recorded["view"] or []}
+    reading |= {key: recorded[key] for key in recorded.keys() & {"brightness"}}
+    named = {f"lcembed.{key}": recorded[key] for key in recorded.keys() & {"model", "weights_sha256"}}
+    stored = {"options": options, "reading": reading, "revisions": {}}
+    return recipe | named | {f"lcembed.{key}": json.dumps(value) for key, value in stored.items()}
 
 
 def _regression(examples: Examples, labels: Array) -> Any:

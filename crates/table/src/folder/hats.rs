@@ -124,5 +124,5 @@ fn write_footer(path: PathBuf, schema: &Schema, row_groups: Vec<RowGroupMetaData
         Ok(file.write_all(&bytes)?)
     };
     write().map_err(|error| Error::write(&path, io_error(error)))?;
-    file.commit().map(|()| path)
+    Ok(file.commit().map(|()| path)?)
 }

@@ -68,7 +68,7 @@ impl Manifest {
     }
 
     pub fn pending(&self, path: &Path) -> Result<PendingFile, Error> {
-        PendingFile::holding(path, format!("{:#}\n", json!(self)).as_bytes())
+        Ok(PendingFile::holding(path, format!("{:#}\n", json!(self)).as_bytes())?)
     }
 
     /// By name, or in a HATS catalogue along the sky.

@@ -24,10 +24,10 @@ pub use names::PartInput;
 pub use status::FolderStatus;
 pub(crate) use types::ColumnTypes;
 
-use crate::pending::{LONGEST_NAME, temporary_files};
 use crate::read::StoredFile;
 use crate::write::metadata_for;
 use crate::{Difference, Error, PendingFile, Reading, Recipe, Writer, keys, remove_abandoned_files};
+use lcembed_common::atomic::{LONGEST_NAME, temporary_files};
 
 /// The state of a part's input when it was read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,7 +98,15 @@ impl Folder {
     /// Makes sure that the folder can be written, before any work is done.
     pub fn prepare(path: &Path) -> Result<(), Error> {
         fs::create_dir_all(path).map_err(|error| Error::write(path, error))?;
-        PendingFile::create(&path.join(MANIFEST)).map(drop)
+        Ok(PendingFile::create(&path.join(MANIFEST)).map(drop)?)
+    }
+
+    /// The recipe of the job that has begun this folder, if any has.
+    pub fn recipe(path: &Path) -> Result<Option<Recipe>, Error> {
+        match Manifest::read(path)? {
+            Some(manifest) if is_in_use(path, &manifest)? => Ok(Some(manifest.recipe)),
+            _ => Ok(None),
+        }
     }
 
     /// Checks that the folder is free or this job's, and gives each input its part. `recipe.reading` holds every
@@ -263,8 +271,8 @@ impl Folder {
         }
         match closed.and_then(|closed| closed.commit()) {
             // The same shard ran on another machine, finished first and tidied up; NFS then refuses our open file.
-            Err(Error::Write { source, .. })
-                if source.kind() == io::ErrorKind::StaleNetworkFileHandle && self.part(index).exists() =>
+            Err(Error::Write(error))
+                if error.source.kind() == io::ErrorKind::StaleNetworkFileHandle && self.part(index).exists() =>
             {
                 Ok(())
             }

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::pending::LONGEST_NAME;
 use crate::{digest, shortened};
+use lcembed_common::atomic::LONGEST_NAME;
 
 const ENDING: &str = ".parquet";
 

@@ -122,5 +122,5 @@ pub(super) fn widen(part: &StoredFile, fields: &Fields) -> Result<(), Error> {
         let batch = batch?;
         file.write(&conform(|name| batch.column_by_name(name), batch.num_rows(), schema.clone())?)?;
     }
-    file.close(part.schema().metadata.clone())?.commit()
+    Ok(file.close(part.schema().metadata.clone())?.commit()?)
 }

@@ -27,7 +27,7 @@ impl NpyFile {
         let header = WriteOptions::new_header_only().dtype(self.shape.dtype.npy());
         let (header, mut file) = (header.shape(&[self.rows as u64, self.shape.width as u64]), self.file.file());
         let written = file.rewind().and_then(|()| header.writer(file).write_header_only());
-        written.map(drop).map_err(|error| self.file.fail(error))
+        written.map(drop).map_err(|error| self.file.fail(error).into())
     }
 
     pub fn append(&mut self, vectors: &Vectors) -> Result<(), Error> {
@@ -36,7 +36,7 @@ impl NpyFile {
             Dtype::Float32 => self.file.write_all(bytemuck::cast_slice(&vectors.values)),
             Dtype::Float16 => self.file.write_all(bytemuck::cast_slice(&Vec::<f16>::from_f32_slice(&vectors.values))),
         };
-        written.map_err(|error| self.file.fail(error))
+        written.map_err(|error| self.file.fail(error).into())
     }
 
     pub fn close(self) -> Result<PendingFile, Error> {

@@ -141,7 +141,7 @@ impl ParquetFile {
     /// Gives the file its final name, with the metadata of its schema.
     pub fn finish(self) -> Result<(), Error> {
         let metadata = self.schema.metadata.clone();
-        self.close(metadata)?.commit()
+        Ok(self.close(metadata)?.commit()?)
     }
 
     pub(crate) fn close(mut self, metadata: Metadata) -> Result<PendingFile, Error> {

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use arrow_array::types::Float64Type;
 use arrow_array::{ArrayRef, Float64Array, Int64Array, LargeListArray, RecordBatch, StringArray};
 use arrow_schema::DataType;
+use lcembed_common::atomic::{PendingFile, remove_abandoned_files};
 use lcembed_curves::Status;
-use lcembed_table::{
-    Columns, Dtype, Error, Form, PendingFile, Rows, Shape, Table, Vectors, Writer, remove_abandoned_files, write_table,
-};
+use lcembed_table::{Columns, Dtype, Error, Form, Rows, Shape, Table, Vectors, Writer, write_table};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::{Compression, Encoding};

@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
-use lcembed_pipeline::describe::counted;
-use lcembed_table::{FolderStatus, printable};
+use lcembed_common::text::printable;
+use lcembed_pipeline::front_end::counted;
+use lcembed_pipeline::{FolderStatus, folder_status};
 
 use crate::terminal;
 
@@ -19,7 +20,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> crate::Outcome {
-    let status = FolderStatus::read(&arguments.folder, arguments.verify)?;
+    let status = folder_status(&arguments.folder, arguments.verify)?;
     if arguments.json {
         terminal::print(&format!("{:#}", serde_json::json!(status)))?;
     } else {

@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
-use lcembed::verification::verify;
-use lcembed::{Device, Embedder, Error, Model};
+use lcembed::{Device, Embedder, Model};
 
 use crate::terminal::print;
 
@@ -15,44 +14,36 @@ pub struct Args {
     /// The devices to try, which must then all work [default: all that are compiled in and present]
     #[arg(long, value_delimiter = ',')]
     device: Vec<Device>,
-    /// The most threads to keep busy
+    /// Maximum number of threads
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
 }
 
 pub fn run(args: Args) -> crate::Outcome {
-    let mut options = Embedder::builder(args.model);
+    let mut options = Embedder::builder(args.model).threads(args.threads.unwrap_or(0));
     if let Some(path) = &args.weights {
         options = options.weights(path);
     }
-    let devices = if args.device.is_empty() { lcembed_backend::Backend::compiled() } else { args.device.clone() };
-    let report = verify(&options, &devices, args.threads)?;
+    let report = options.verify(&args.device)?;
 
     let (model, reference) = (args.model, report.reference);
     print(&format!("{model}: the largest relative L2 error on probe curves, against the {reference} on flex"))?;
     let poolings: String = report.poolings.iter().map(|pooling| format!("{pooling:>10}")).collect();
     print(&format!("{:<18}{:<9}{poolings}{:>10}", "path", "device", "limit"))?;
-    let (mut compared, mut failed) = (0, 0);
     for path in &report.paths {
         let outcome = match &path.errors {
             Ok(errors) => {
-                let within = errors.iter().all(|&error| error <= path.tolerance);
-                (compared, failed) = (compared + 1, failed + usize::from(!within));
                 let errors: String = errors.iter().map(|error| format!("{error:>10.1e}")).collect();
-                format!("{errors}{:>10.0e}  {}", path.tolerance, if within { "ok" } else { "FAILED" })
+                format!("{errors}{:>10.0e}  {}", path.tolerance, if path.failed { "FAILED" } else { "ok" })
             }
-            Err(error @ Error::Device(_)) if args.device.is_empty() => format!("  not available: {error}"),
-            Err(error) => {
-                failed += 1;
-                format!("  FAILED: {error}")
-            }
+            Err(error) => format!("  {}: {error}", if path.failed { "FAILED" } else { "not available" }),
         };
         print(&format!("{:<18}{:<9}{outcome}", path.engine, path.device))?;
     }
-    match (compared, failed) {
-        (0, 0) => Err("there is nothing to compare with the reference; name another --device".into()),
-        (_, 0) => Ok(()),
-        _ => {
+    match report.paths.iter().filter(|path| path.failed).count() {
+        _ if report.passed() => Ok(()),
+        0 => Err("there is nothing to compare with the reference; name another --device".into()),
+        failed => {
             Err(format!("{failed} of {} paths failed; avoid their devices, and report this table", report.paths.len())
                 .into())
         }

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::{ModelArguments, named};
 use crate::files;
-use crate::terminal::spelled;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,7 +31,7 @@ pub fn run(arguments: &Arguments) -> crate::Outcome {
     let planned = match inspection.place(&arguments.dims) {
         Err(error) if arguments.dump_subgraphs.is_some() || !arguments.dims.is_empty() => return Err(error.into()),
         Err(_) if !inspection.missing.is_empty() => Err("the file is unsupported".to_owned()),
-        planned => planned.map_err(|error| spelled(&format!("{error}; --dim sets the sizes to plan for"))),
+        planned => planned.map_err(|error| format!("{error}; --dim sets the sizes to plan for")),
     };
     if let (Some(folder), Ok(placement)) = (&arguments.dump_subgraphs, &planned) {
         files::create_folder(folder)?;

@@ -1,12 +1,37 @@
 //! What the options of every crate share: how a message names one, and how its value is read.
 //!
 //! A library does not know whether its user types `--zero-point 25` or `zero_point=25`. So a message marks an option
-//! as `‹zero_point›`, or with a value as `‹zero_point=25›`, and each front end [`spell`]s it.
+//! as `‹zero_point›`, or with a value as `‹zero_point=25›`. It is [`spelled`] before it leaves a stable crate.
 
 pub mod de;
 pub mod parse;
 
 use std::fmt;
+use std::sync::OnceLock;
+
+/// Writes an option, given its keyword and perhaps a value.
+type Spelling = Box<dyn Fn(&str, Option<&str>) -> String + Send + Sync>;
+
+static SPELLING: OnceLock<Spelling> = OnceLock::new();
+
+/// Changes how this process writes options. Like a logger, it can be set only once. The command sets it to flags.
+pub fn set_spelling(spelling: Spelling) {
+    _ = SPELLING.set(spelling);
+}
+
+/// `text`, with its options written as this process's user gives them: by default as keywords, as in Rust and Python.
+pub fn spelled(text: &str) -> String {
+    SPELLING.get().map_or_else(|| spell(text, as_keyword), |spelling| spell(text, spelling))
+}
+
+fn as_keyword(name: &str, value: Option<&str>) -> String {
+    match value {
+        None => format!("`{name}`"),
+        Some(number) if number.parse::<f64>().is_ok_and(f64::is_finite) => format!("`{name}`={number}"),
+        // A value may come quoted for a shell.
+        Some(text) => format!("`{name}`={:?}", text.trim_matches('"')),
+    }
+}
 
 /// An option's keyword. It displays as a mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! A report of what was read, in words.
 
 use indicatif::HumanCount;
-use lcembed_catalog::{Layout, Report, escaped};
+use lcembed_catalog::{Layout, Report};
+use lcembed_common::text::escaped;
 
 const MOST_SHOWN: usize = 20;
 
@@ -9,6 +10,7 @@ pub fn count(number: u64) -> HumanCount {
     HumanCount(number)
 }
 
+/// `3 curves`, or `1 curve`.
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }

@@ -8,10 +8,34 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::NamedTempFile;
 
-use crate::{Error, shortened};
+use crate::text::shortened;
+
+/// A file could not be written.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}: {source}; {}", path.display(), advice(source))]
+pub struct WriteError {
+    pub path: PathBuf,
+    pub source: io::Error,
+}
+
+impl WriteError {
+    pub fn new(path: &Path, source: io::Error) -> Self {
+        Self { path: path.to_owned(), source }
+    }
+}
+
+fn advice(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+            "free some space or choose another output"
+        }
+        io::ErrorKind::NotFound => "create its folder or choose another output",
+        _ => "choose another output",
+    }
+}
 
 /// The longest file name on common file systems, in bytes.
-pub(crate) const LONGEST_NAME: usize = 255;
+pub const LONGEST_NAME: usize = 255;
 const SUFFIX: &str = ".lcembed-tmp";
 const RANDOM_LETTERS: usize = 8;
 
@@ -37,7 +61,7 @@ pub fn remove_abandoned_files(outputs: impl IntoIterator<Item = impl AsRef<Path>
 }
 
 /// The files in which any process, running or killed, has begun these outputs.
-pub(crate) fn temporary_files(outputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
+pub fn temporary_files(outputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
     let mut by_folder = BTreeMap::<_, BTreeSet<_>>::new();
     for output in outputs {
         by_folder.entry(folder_of(output.as_ref()).to_owned()).or_default().insert(prefix_of(output.as_ref()));
@@ -90,8 +114,8 @@ pub struct PendingFile {
 
 impl PendingFile {
     /// Fails if `target` could not be written.
-    pub fn create(target: &Path) -> Result<Self, Error> {
-        let fail = |error| Error::write(target, error);
+    pub fn create(target: &Path) -> Result<Self, WriteError> {
+        let fail = |error| WriteError::new(target, error);
         // Renaming over a link would leave what it points to as it was.
         let resolved = target.canonicalize().unwrap_or_else(|_| target.to_owned());
         match fs::metadata(&resolved) {
@@ -110,23 +134,23 @@ impl PendingFile {
     }
 
     /// A pending file with all its contents.
-    pub fn holding(target: &Path, contents: &[u8]) -> Result<Self, Error> {
+    pub fn holding(target: &Path, contents: &[u8]) -> Result<Self, WriteError> {
         let mut pending = Self::create(target)?;
         pending.write_all(contents).map_err(|error| pending.fail(error))?;
         Ok(pending)
     }
 
     /// The error for a failure to write this file.
-    pub fn fail(&self, error: io::Error) -> Error {
-        Error::write(&self.target, error)
+    pub fn fail(&self, error: io::Error) -> WriteError {
+        WriteError::new(&self.target, error)
     }
 
-    pub(crate) fn file(&self) -> &File {
+    pub fn file(&self) -> &File {
         self.file.as_file()
     }
 
     /// A network file system may report a full disk only here.
-    pub(crate) fn sync(&self) -> Result<(), Error> {
+    pub fn sync(&self) -> Result<(), WriteError> {
         match self.file().sync_data() {
             Err(error) if !is_unsupported(&error) => Err(self.fail(error)),
             _ => Ok(()),
@@ -134,7 +158,7 @@ impl PendingFile {
     }
 
     /// Gives the file its final name, in place of any older one.
-    pub fn commit(mut self) -> Result<(), Error> {
+    pub fn commit(mut self) -> Result<(), WriteError> {
         loop {
             self.sync()?;
             match self.file.persist(&self.target) {
@@ -143,26 +167,26 @@ impl PendingFile {
                 Err(failure) if failure.error.kind() == io::ErrorKind::NotFound => {
                     self = Self::copy_of(failure.file.as_file(), &self.target)?;
                 }
-                Err(failure) => return Err(Error::write(&self.target, failure.error)),
+                Err(failure) => return Err(WriteError::new(&self.target, failure.error)),
             }
         }
     }
 
-    fn copy_of(mut file: &File, target: &Path) -> Result<Self, Error> {
+    fn copy_of(mut file: &File, target: &Path) -> Result<Self, WriteError> {
         let mut copy = Self::create(target)?;
         file.rewind().and_then(|()| io::copy(&mut file, &mut copy)).map_err(|error| copy.fail(error))?;
         Ok(copy)
     }
 
     /// Gives the file its final name unless that is taken. Of several processes, exactly one does.
-    pub(crate) fn commit_if_new(self) -> Result<(), Error> {
+    pub fn commit_if_new(self) -> Result<(), WriteError> {
         self.sync()?;
         let Err(failure) = self.file.persist_noclobber(&self.target) else { return Ok(()) };
         // Where there are no hard links, an empty file reserves the name.
         match File::create_new(&self.target) {
             Ok(_) => Self { file: failure.file, ..self }.commit(),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            Err(error) => Err(Error::write(&self.target, error)),
+            Err(error) => Err(WriteError::new(&self.target, error)),
         }
     }
 }

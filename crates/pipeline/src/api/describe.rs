@@ -1,0 +1,53 @@
+use lcembed::Curve;
+use lcembed_curves::Cleaning;
+use lcembed_features::Analyser;
+
+use crate::{Error, Options, reading};
+
+/// The period and the features of one object, under the names of a table's columns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Description(Vec<(String, Option<f64>)>);
+
+impl Description {
+    /// The number in a column such as `period` or `f_amplitude`, if the object has it.
+    pub fn get(&self, column: &str) -> Option<f64> {
+        self.iter().find(|(name, _)| *name == column)?.1
+    }
+
+    /// Every column, in a table's order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Option<f64>)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), *value))
+    }
+}
+
+/// Finds what a job with `features` would add for one object. Each of its `curves` comes with its band, and is cleaned
+/// first. The period is searched for unless it is given, in days. `options` may set the range of that search.
+///
+/// ```
+/// use lcembed_pipeline::{Options, describe, lcembed::Curve};
+///
+/// let mjd = Vec::from_iter((0..80).map(f64::from).map(|night| 59000.0 + 3.0 * night + 0.3 * (night * night).sin()));
+/// let mag = Vec::from_iter(mjd.iter().map(|mjd| 17.0 + 0.4 * (mjd * std::f64::consts::TAU / 0.61).sin()));
+/// let star = describe(&[(Some("g"), Curve::new(&mjd, &mag)?)], None, &Options::default())?;
+/// assert!((star.get("period").unwrap() - 0.61).abs() < 1e-4);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn describe(
+    curves: &[(Option<&str>, Curve<'_>)],
+    period: Option<f64>,
+    options: &Options,
+) -> Result<Description, Error> {
+    // Any name but `auto` stands for a column, whose value is the one given here.
+    let spec = options.clone().set("features", true).set("period", period.map_or("auto", |_| "given")).spec()?;
+    let clean = |curve: Curve<'_>| {
+        let cleaning = Cleaning::new(curve.brightness(), curve.brightness(), spec.read.sentinel);
+        cleaning.expect("nothing is converted").clean(curve).0
+    };
+    let points = Vec::from_iter(curves.iter().map(|(_, curve)| clean(*curve)));
+    let cleaned = curves.iter().zip(&points);
+    let cleaned = cleaned.map(|((band, raw), points)| (*band, points.as_curve().with_brightness(raw.brightness())));
+    let bands = reading::blue_to_red(curves.iter().filter_map(|(band, _)| band.map(str::to_owned)).collect());
+    let analyser = Analyser::new(&spec.analysis, &bands);
+    let values = analyser.analyse(&Vec::from_iter(cleaned), period).values;
+    Ok(Description(analyser.columns().iter().cloned().zip(values).collect()))
+}

@@ -1,0 +1,21 @@
+//! The public API. Each item wraps the internal crates, so that those can change freely.
+
+mod catalog;
+mod control;
+mod describe;
+mod error;
+pub(crate) mod explore;
+mod inspect;
+mod job;
+mod options;
+mod table;
+
+pub use catalog::Catalog;
+pub use control::Control;
+pub use describe::{Description, describe};
+pub use error::{Error, ErrorKind};
+pub use explore::{Answer, Map, Notes, Query, Ranking};
+pub use inspect::Inspection;
+pub use job::Job;
+pub use options::Options;
+pub use table::{Table, folder_status};

@@ -1,0 +1,110 @@
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use lcembed_explore::Source;
+use lcembed_table::Recipe;
+
+use crate::{Control, Error, Fault, FolderStatus, Output};
+
+/// A table of embeddings: a Parquet file, a `.npy` pair, a folder of parts, or rows in memory. A clone is cheap.
+#[derive(Clone)]
+pub struct Table {
+    pub(super) name: String,
+    store: Store,
+    pub(super) threads: Option<usize>,
+    pub(super) control: Control,
+}
+
+#[derive(Clone)]
+enum Store {
+    Files(PathBuf, lcembed_table::Table),
+    Memory(SchemaRef, Vec<RecordBatch>),
+}
+
+impl Table {
+    /// Opens what a job wrote. Only the footers are read.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Ok(Self::stored(path.as_ref(), lcembed_table::Table::open(path.as_ref())?))
+    }
+
+    /// Also opens a Parquet file of your own that has the columns `id` and `embedding`.
+    pub fn open_any(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Ok(Self::stored(path.as_ref(), lcembed_table::Table::open_any(path.as_ref())?))
+    }
+
+    /// Rows with the columns `id` and `embedding`, such as [`Summary::batches`](crate::Summary::batches). `name` is what
+    /// messages call them.
+    pub fn from_batches(name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        Self::new(name.to_owned(), Store::Memory(schema, batches))
+    }
+
+    fn stored(path: &Path, table: lcembed_table::Table) -> Self {
+        Self::new(path.display().to_string(), Store::Files(path.to_owned(), table))
+    }
+
+    fn new(name: String, store: Store) -> Self {
+        Self { name, store, threads: None, control: Control::default() }
+    }
+
+    /// The maximum number of threads for a search or a map. With 0, the default, as many as the process may use.
+    #[must_use]
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Searches and maps report progress to `control`, and stop when that is cancelled.
+    #[must_use]
+    pub fn controlled_by(self, control: Control) -> Self {
+        Self { control, ..self }
+    }
+
+    /// The columns, and the metadata that say how the table was made.
+    pub fn schema(&self) -> SchemaRef {
+        match &self.store {
+            Store::Files(_, table) => table.schema().clone(),
+            Store::Memory(schema, _) => schema.clone(),
+        }
+    }
+
+    /// The rows, a few megabytes at a time.
+    pub fn batches(&self) -> Result<Box<dyn Iterator<Item = Result<RecordBatch, Error>> + Send>, Error> {
+        Ok(match &self.store {
+            Store::Files(_, table) => Box::new(table.batches(None)?.map(|batch| Ok(batch?))),
+            Store::Memory(_, batches) => Box::new(batches.clone().into_iter().map(Ok)),
+        })
+    }
+
+    /// Writes the rows and their metadata to `.parquet` or `.npy`, whole or not at all.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let mut batches = vec![RecordBatch::new_empty(self.schema())];
+        batches.extend(self.batches()?.collect::<Result<Vec<_>, _>>()?);
+        Ok(lcembed_table::write_table(path.as_ref(), &batches)?)
+    }
+
+    pub(super) fn recipe(&self) -> Result<Option<Recipe>, Fault> {
+        Ok(Recipe::from_metadata(Path::new(&self.name), self.schema().metadata())?)
+    }
+
+    pub(super) fn source(&self) -> Result<Source, Fault> {
+        Ok(match &self.store {
+            Store::Files(_, table) => Source::stored(&self.name, table.clone())?,
+            Store::Memory(schema, batches) => Source::in_memory(&self.name, schema.clone(), batches.clone())?,
+        })
+    }
+
+    /// Fails if writing `output` would replace this table, or add a stray part to it.
+    pub(super) fn protect(&self, output: &Path) -> Result<(), Fault> {
+        match &self.store {
+            Store::Files(path, _) if Output::from_path(path).is_ok_and(|table| table.may_write(output)) => {
+                Err(Fault::OutputInTable { output: output.to_owned(), table: self.name.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// How far the job in an output folder is. With `verify`, every part is read and compared with its checksum.
+pub fn folder_status(folder: impl AsRef<Path>, verify: bool) -> Result<FolderStatus, Error> {
+    Ok(FolderStatus::read(folder.as_ref(), verify)?)
+}
