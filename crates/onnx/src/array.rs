@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 
+use crate::compute::Engine;
 use crate::error::{Result, ensure};
-use crate::exec::{Data, Engine};
 use crate::format::DType;
-use crate::plan::{Placement, Value};
 use crate::shape;
+use crate::tensor::{Data, Placement, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 enum Values {

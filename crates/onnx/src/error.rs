@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 #[non_exhaustive]
 pub enum Error {
     /// The file may be good ONNX, but it needs something that this executor lacks.
-    #[error("{}: unsupported by this executor:{}", file.display(), Lines(missing))]
+    #[error("{}: unsupported by this executor:{}", file.display(), missing.iter().map(|line| format!("\n  {line}")).collect::<String>())]
     #[non_exhaustive]
     Unsupported { file: PathBuf, missing: Vec<Missing> },
     /// The file or the inputs are wrong, or pass a limit.
@@ -55,14 +55,6 @@ impl fmt::Display for Missing {
             write!(out, " and {} more", self.places.len() - SHOWN)?;
         }
         Ok(())
-    }
-}
-
-struct Lines<'a>(&'a [Missing]);
-
-impl fmt::Display for Lines<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|missing| write!(out, "\n  {missing}"))
     }
 }
 

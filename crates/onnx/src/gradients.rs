@@ -7,10 +7,10 @@ use burn::backend::{AutodiffBackend, Dispatch, DispatchTensor};
 
 use crate::array::Array;
 use crate::error::{Error, Result, ensure, invalid};
-use crate::exec::{self, Data};
+use crate::exec;
 use crate::format::DType;
-use crate::plan::Placement;
 use crate::runtime::{OnnxRuntime, position};
+use crate::tensor::{Data, Placement};
 
 /// A run that remembers how its outputs came about.
 pub struct Tape<'a> {

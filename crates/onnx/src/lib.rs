@@ -10,10 +10,13 @@
 //! # Ok::<(), lcembed_onnx::Error>(())
 //! ```
 //!
-//! A file goes through four stages: `format` decodes and checks it; `graph` compiles each node into one of `ops`;
-//! `plan` lowers those to primitive steps for the input shapes, folding and fusing; and `exec` runs the steps.
+//! `format` decodes and checks a file. `graph` compiles each node into one of `ops`, which asks the `builder` for
+//! primitive steps. `plan` collects and fuses the steps for one set of input shapes, and `exec` runs them. Both fold or
+//! run a step through `compute`, on the values of `tensor`.
 
 mod array;
+mod builder;
+mod compute;
 mod error;
 mod exec;
 mod format;
@@ -32,6 +35,7 @@ mod plan;
 mod runtime;
 mod shape;
 mod signature;
+mod tensor;
 
 pub use array::Array;
 pub use error::{Error, Missing};

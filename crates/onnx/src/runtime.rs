@@ -9,13 +9,15 @@ use lcembed_backend::gpu::Program;
 use lcembed_backend::{Backend, Device, Threads};
 
 use crate::array::Array;
+use crate::compute::Engine;
 use crate::error::{Error, Fault, Result, ensure, invalid};
-use crate::exec::{self, Data, Engine, failure, lock};
+use crate::exec;
 use crate::format::{DType, Model};
 use crate::graph::{Graph, compile};
 use crate::options::Options;
 use crate::plan::{Feed, Plan, PlanCache};
 use crate::signature::{Signature, TensorInfo};
+use crate::tensor::{Data, Placement, Value, failure, lock};
 
 /// An ONNX model, compiled for one device. Any number of threads may run it at once.
 pub struct OnnxRuntime {
@@ -41,7 +43,7 @@ impl OnnxRuntime {
     pub fn compile(model: &Model, options: &Options) -> Result<Self, Error> {
         let (path, mut missing) = (model.path(), Vec::new());
         let signature = Signature::read(model, &mut missing).map_err(|fault| fault.in_file(path))?;
-        let compiled = compile(model, missing).map_err(|fault| fault.in_file(path))?;
+        let compiled = compile(model, crate::ops::find, missing).map_err(|fault| fault.in_file(path))?;
         if !compiled.missing.is_empty() {
             return Err(Error::Unsupported { file: path.to_owned(), missing: compiled.missing });
         }
@@ -178,11 +180,8 @@ impl OnnxRuntime {
     }
 
     /// The floating-point initializers, which a differentiable plan takes after the inputs.
-    pub(crate) fn parameters(&self) -> impl Iterator<Item = &(usize, crate::plan::Value)> {
-        self.graph
-            .initializers
-            .iter()
-            .filter(|(_, value)| value.placement == crate::plan::Placement::Device && value.count() > 0)
+    pub(crate) fn parameters(&self) -> impl Iterator<Item = &(usize, Value)> {
+        self.graph.initializers.iter().filter(|(_, value)| value.placement == Placement::Device && value.count() > 0)
     }
 
     pub(crate) fn plan(&self, shapes: Vec<Vec<usize>>, differentiable: bool, prepared: bool) -> Result<Arc<Plan>> {

@@ -1,144 +1,132 @@
-//! Execution: each primitive on its backend, and a plan from its inputs to its outputs.
+//! One run of a plan.
 
-mod buffers;
-mod data;
-mod floats;
-mod gpu;
-mod integers;
 mod replay;
-mod run;
-mod strided;
-mod tuned;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use burn::backend::{DispatchDevice, TensorMetadata};
-use lcembed_backend::Backend;
-use lcembed_backend::gpu::Gpu;
-use lcembed_kernels::Isa;
+use lcembed_backend::profile::{self, Span};
 
-use buffers::{Buffer, Pool};
-pub use data::{Data, failure, host};
-use floats::Target;
-pub use run::run;
-pub use tuned::tuned_function;
-
+use crate::builder::Builder;
+use crate::compute::{Engine, Machine, Primitive};
 use crate::error::Result;
-use crate::format::DType;
-use crate::options::Limits;
-use crate::plan::{Placement, Primitive, Step, Value};
+use crate::graph::{Graph, Node};
+use crate::plan::Plan;
+use crate::tensor::{Buffer, Constant, Data, Placement, Value, failure, lock};
+use replay::Replay;
 
-/// What these locks guard stays whole if a thread panics.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// An opened device, and what all runs on it share.
-pub struct Engine {
-    pub backend: Backend,
-    pub isa: Option<Isa>,
-    pub limits: Limits,
-    pub profiled: bool,
-    pub device: Target,
-    host: Target,
-    /// One for each run that was ever under way at the same time.
-    pools: Mutex<Vec<Pool>>,
-}
-
-impl Engine {
-    pub fn new(backend: Backend, limits: Limits, profiled: bool) -> Self {
-        let device = Target::new(backend.burn(), backend.gpu().map(Gpu::kernels));
-        let host = Target::new(&burn::tensor::Device::flex(), None);
-        Self { isa: backend.isa(), backend, limits, profiled, device, host, pools: Mutex::default() }
-    }
-
-    /// Where a caller's float32 inputs go. A GPU's wait on the host, since a graph has its own buffers for them.
-    pub fn entrance(&self) -> &DispatchDevice {
-        if self.backend.gpu().is_some() { &self.host.device } else { &self.device.device }
-    }
-
-    /// Float32 data on the device, if it waits on the host for a GPU.
-    pub fn uploaded(&self, data: Data) -> Result<Data> {
-        match &data {
-            Data::Float(tensor) if self.backend.gpu().is_some() && tensor.device() == self.host.device => {
-                Ok(Data::on(&self.device.device, data.into_vec::<f32>()?))
+/// Computes the values with the ids `wanted`, and only what they need, and hands each to `deliver`.
+pub fn run(
+    engine: &Engine,
+    (graph, plan): (&Graph, &Plan),
+    inputs: Vec<Data>,
+    wanted: &[usize],
+    mut deliver: impl FnMut(&Value, &Data) -> Result<()>,
+) -> Result<()> {
+    let (needed, late_nodes) = needs(graph, plan, wanted);
+    let planned = needed.iter().filter_map(|&id| Some((id, plan.values[id].as_ref()?)));
+    let mut machine =
+        Machine { pool: lock(&engine.pools).pop().unwrap_or_default(), ..Machine::new(engine, plan.differentiable) };
+    let roots = planned.clone().map(|(_, value)| value);
+    let results = match plan.program.get() {
+        Some(program) => {
+            let roots = Vec::from_iter(roots.filter_map(Value::step).collect::<BTreeSet<_>>());
+            let replay = Replay { machine: &mut machine, graph, plan, program, results: vec![None; plan.steps.len()] };
+            let mut results = replay.run(&inputs, &roots)?;
+            for &root in
+                roots.iter().filter(|&&root| !late_nodes.is_empty() && plan.steps[root].placement == Placement::Device)
+            {
+                results[root] = results[root].take().map(|data| engine.uploaded(data)).transpose()?;
             }
-            _ => Ok(data),
+            results
         }
+        None => run_steps(&mut machine, graph, plan, inputs, plan.readers(roots))?,
+    };
+
+    let mut values = vec![None; plan.values.len()];
+    for (id, value) in planned {
+        values[id] = Some(match value.step().and_then(|index| results[index].clone()) {
+            Some(data) => Value::new(&value.shape, value.dtype, value.placement, Constant::ready(data, true)),
+            None => value.clone(),
+        });
+    }
+    drop(results);
+    let mut builder = Builder::new(engine, plan.differentiable, plan.iterations);
+    let mut held = 0;
+    for node in late_nodes {
+        let spans = engine.profiled.then(|| spans(node, None));
+        node.lower_and_free(&mut builder, &mut values, &mut held)?;
+        finish(engine, spans)?;
     }
 
-    /// Whether the device has this half-precision type.
-    pub fn supports(&self, half: DType) -> bool {
-        use burn::tensor::DType::{BF16, F16};
-        self.backend.burn().supports_dtype(if half == DType::F16 { F16 } else { BF16 })
+    for value in wanted.iter().filter_map(|&id| values[id].as_ref()) {
+        deliver(value, &value.known().expect("with all inputs known, so is every result").on_host()?)?;
     }
+    if machine.isa.is_some() {
+        for value in values.into_iter().flatten().filter(|value| value.placement == Placement::Device) {
+            let data = value.known().filter(|constant| constant.is_live()).map(Arc::as_ref).map(Constant::on_host);
+            drop(value);
+            data.into_iter().flatten().for_each(|data| machine.pool.give(Buffer::new(data)));
+        }
+    }
+    lock(&engine.pools).push(machine.pool);
+    Ok(())
 }
 
-/// Computes steps, for one run or for constant folding.
-pub struct Machine<'a> {
-    engine: &'a Engine,
-    target: &'a Target,
-    /// Set if steps that have a tuned kernel go to it.
-    isa: Option<Isa>,
-    pool: Pool,
+/// The ids of the values that `wanted` needs at or after the end of the steps, and the deferred nodes that it needs.
+fn needs<'a>(graph: &'a Graph, plan: &Plan, wanted: &[usize]) -> (Vec<usize>, Vec<&'a Node>) {
+    let (mut needed, mut nodes) = (wanted.iter().copied().collect::<std::collections::HashSet<_>>(), Vec::new());
+    for node in plan.deferred.iter().rev().map(|deferred| &graph.nodes[deferred.node]) {
+        if node.outputs.iter().flatten().any(|id| needed.contains(id)) {
+            needed.extend(node.inputs.iter().flatten());
+            nodes.push(node);
+        }
+    }
+    nodes.reverse();
+    (needed.into_iter().collect(), nodes)
 }
 
-impl<'a> Machine<'a> {
-    pub fn new(engine: &'a Engine, differentiable: bool) -> Self {
-        Self { engine, target: &engine.device, isa: engine.isa.filter(|_| !differentiable), pool: Pool::default() }
-    }
-
-    /// Folds on the host with plain arithmetic, so that a constant is the same whatever the device.
-    pub fn folding(engine: &'a Engine) -> Self {
-        Self { engine, target: &engine.host, isa: None, pool: Pool::default() }
-    }
-
-    /// Computes a step whose operands are all known.
-    pub fn compute(&mut self, step: &Step) -> Result<Data> {
-        let operands = step.operands.iter().map(|operand| self.constant(operand)).collect::<Result<_>>()?;
-        self.compute_from(step, operands)
-    }
-
-    fn constant(&self, value: &Value) -> Result<Data> {
-        let constant = value.known().expect("the caller takes results of steps from its own slots");
-        if value.placement == Placement::Device { constant.on_device(&self.target.device) } else { constant.on_host() }
-    }
-
-    fn shaped(&mut self, data: Data, shape: &[usize], placement: Placement) -> Data {
-        match (self.isa, placement) {
-            (Some(_), Placement::Device) => self.pool.reshape(Buffer::new(data), shape).into_data(),
-            _ => data.shaped(shape),
+fn run_steps(
+    machine: &mut Machine,
+    graph: &Graph,
+    plan: &Plan,
+    inputs: Vec<Data>,
+    mut readers: Vec<u32>,
+) -> Result<Vec<Option<Data>>> {
+    let mut inputs: Vec<Option<Data>> = inputs.into_iter().map(Some).collect();
+    let mut results: Vec<Option<Data>> = vec![None; plan.steps.len()];
+    for (index, step) in plan.steps.iter().enumerate() {
+        if readers[index] == 0 {
+            continue;
         }
-    }
-
-    fn compute_from(&mut self, step: &Step, operands: Vec<Data>) -> Result<Data> {
-        let operands = operands.into_iter().zip(&step.operands);
-        let mut operands: Vec<Data> =
-            operands.map(|(data, view)| self.shaped(data, &view.shape, view.placement)).collect();
-        let isa = if matches!(step.primitive, Primitive::Tuned(_)) { self.engine.isa } else { self.isa };
-        if let Some(isa) = isa.filter(|_| tuned::handles(step)) {
-            let indices = operands.pop_if(|last| matches!(last, Data::Integer(_)));
-            let operands = operands.into_iter().map(Buffer::new).collect();
-            let mut kernels = tuned::Kernels { isa, pool: &mut self.pool };
-            return Ok(kernels.compute(step, operands, indices.as_ref().map_or(&[], Data::integers)).into_data());
+        if let Primitive::Input(input) = step.primitive {
+            let at_home =
+                |data| if step.placement == Placement::Device { machine.engine.uploaded(data) } else { Ok(data) };
+            results[index] = inputs[input].take().map(at_home).transpose()?.map(|data| data.shaped(&step.shape));
+            continue;
         }
-        let lanes = &step.operands[0].shape;
-        let mut integers = match (&step.primitive, step.placement) {
-            (Primitive::Convert, Placement::Device) => {
-                return Ok(Data::on(&self.target.device, operands.remove(0).into_vec::<f32>()?));
-            }
-            (Primitive::Convert, Placement::Double) => return Ok(Data::on_host(operands.remove(0).into_doubles()?)),
-            (_, Placement::Device) => return self.target.compute(step, operands).map(Data::Float),
-            (_, Placement::Double) => return self.engine.host.compute(step, operands).map(Data::Float),
-            (Primitive::Convert, Placement::Integer) => operands.remove(0).into_integers()?,
-            (&Primitive::Order { descending }, _) => match operands.remove(0) {
-                Data::Integer(values) => integers::order(&values, lanes, descending),
-                floats => integers::order(&floats.into_doubles()?, lanes, descending),
-            },
-            _ => integers::compute(step, &operands.iter().map(Data::integers).collect::<Vec<_>>())?,
-        };
-        integers.iter_mut().for_each(|value| *value = step.dtype.wrap(*value));
-        step.dtype.check_range(&integers)?;
-        Ok(Data::from_integers(integers))
+        let node = &graph.nodes[step.node];
+        let spans = machine.engine.profiled.then(|| spans(node, step.fused_name()));
+        let operands = step.operands.iter().map(|operand| {
+            let Some(source) = operand.step() else { return machine.constant(operand) };
+            readers[source] -= 1;
+            // The last reader takes the result, and so may write over it or free it.
+            let data = if readers[source] == 0 { results[source].take() } else { results[source].clone() };
+            Ok(data.expect("a step comes after those that it reads"))
+        });
+        let result = operands.collect::<Result<_>>().and_then(|operands| machine.compute_from(step, operands));
+        results[index] = Some(result.map_err(|fault| fault.at(&node.label))?);
+        finish(machine.engine, spans)?;
     }
+    Ok(results)
+}
+
+fn spans(node: &Node, fused: Option<&'static str>) -> [Span; 2] {
+    let name = node.label.clone();
+    [profile::span("node", name), profile::span("operator", fused.unwrap_or(node.operator))]
+}
+
+/// A GPU only queues its work, so a span must wait for it.
+fn finish(engine: &Engine, spans: Option<[Span; 2]>) -> Result<()> {
+    spans.as_ref().map_or(Ok(()), |_| engine.backend.burn().sync().map_err(failure))
 }

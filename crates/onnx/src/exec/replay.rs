@@ -7,10 +7,11 @@ use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Dispatch, DispatchTensor, TensorData};
 use lcembed_backend::gpu::{GpuError, Program};
 
-use super::{Data, Machine, failure};
+use crate::compute::{Machine, Primitive, Step, index_data};
 use crate::error::Result;
 use crate::graph::Graph;
-use crate::plan::{Placement, Plan, Primitive, Step, Value};
+use crate::plan::Plan;
+use crate::tensor::{Data, Placement, Value, failure};
 
 fn on_gpu(step: &Step) -> bool {
     step.placement == Placement::Device && !matches!(step.primitive, Primitive::Input(_) | Primitive::Convert)
@@ -122,7 +123,7 @@ impl Replay<'_, '_> {
         let indices = stage.gpu.iter().map(|&index| &self.plan.steps[index]).filter_map(|step| {
             let Primitive::Take(axis) = step.primitive else { return None };
             let size = step.operands[0].shape[axis];
-            Some(self.host_operand(&step.operands[1]).map(|data| super::floats::index_data(data.integers(), size)))
+            Some(self.host_operand(&step.operands[1]).map(|data| index_data(data.integers(), size)))
         });
         imports.chain(indices).collect()
     }

@@ -1,10 +1,10 @@
 //! Typed reading of a node's attributes. One that no operator reads is reported as unsupported, never ignored.
 
 use super::{Compiler, Graph};
+use crate::builder::Value;
 use crate::error::{Fault, Result, ensure, invalid};
 use crate::format::DType;
 use crate::format::proto::{AttributeProto, NodeProto};
-use crate::plan::Value;
 
 /// Attributes by name, with a function's references already replaced by the caller's values.
 pub type Bound<'m> = Vec<(&'m str, &'m AttributeProto)>;

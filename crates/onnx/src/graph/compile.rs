@@ -7,16 +7,25 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::attributes::Bound;
 use super::{Attributes, Graph, Node, Operator};
+use crate::builder::Value;
 use crate::error::{Fault, Missing, Result, ensure, invalid};
 use crate::format::proto::{FunctionProto, GraphProto, NodeProto, OperatorSetIdProto};
 use crate::format::{MAX_NESTING, Model};
-use crate::ops;
-use crate::plan::Value;
 
+pub const ML_DOMAIN: &str = "ai.onnx.ml";
 /// The opsets whose changes to our operators are known.
-const OPSETS: [(&str, RangeInclusive<i64>); 2] = [("", 7..=29), (ops::ML_DOMAIN, 1..=5)];
+const OPSETS: [(&str, RangeInclusive<i64>); 2] = [("", 7..=29), (ML_DOMAIN, 1..=5)];
 /// Functions that each call the next one twice would otherwise expand without bound.
 const MAX_PARTS: usize = 5_000_000;
+
+pub struct Definition {
+    pub name: &'static str,
+    pub inputs: RangeInclusive<usize>,
+    pub compile: fn(&mut Attributes) -> Result<Operator>,
+}
+
+/// Looks an operator up by its domain and name.
+type Find = fn(&str, &str) -> Option<&'static Definition>;
 
 pub struct Compiled {
     /// It can run only if nothing is missing.
@@ -37,12 +46,13 @@ pub struct Compiler<'m> {
     functions: HashMap<(&'m str, &'m str, &'m str), &'m FunctionProto>,
     missing: IndexMap<String, IndexSet<String>>,
     frame: Frame<'m>,
+    find: Find,
     depth: usize,
     parts: usize,
 }
 
 /// `missing` is what the caller has found unsupported so far.
-pub fn compile(model: &Model, missing: Vec<Missing>) -> Result<Compiled> {
+pub fn compile(model: &Model, find: Find, missing: Vec<Missing>) -> Result<Compiled> {
     let functions = model.functions().iter().map(|own| ((domain(&own.domain), &*own.name, &*own.overload), own));
     let mut compiler = Compiler {
         model,
@@ -50,6 +60,7 @@ pub fn compile(model: &Model, missing: Vec<Missing>) -> Result<Compiled> {
         functions: functions.collect(),
         missing: IndexMap::new(),
         frame: Frame { opsets: model.opsets(), arguments: Vec::new() },
+        find,
         depth: 0,
         parts: 0,
     };
@@ -193,7 +204,7 @@ impl<'m> Compiler<'m> {
             return Ok(("function", self.call(node, function)?, Vec::new()));
         }
         let dot = if own_domain.is_empty() { "" } else { "." };
-        let entry = ops::find(own_domain, &node.op_type)
+        let entry = (self.find)(own_domain, &node.op_type)
             .ok_or_else(|| Fault::unsupported(format!("operator {own_domain}{dot}{}", node.op_type)))?;
         let opset = self.opset(own_domain)?;
         let mut attributes = Attributes { unread: self.bind(node), compiler: self, node, captures: Vec::new(), opset };

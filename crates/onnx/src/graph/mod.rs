@@ -6,10 +6,10 @@ mod compile;
 use std::ops::Deref;
 
 pub use attributes::Attributes;
-pub use compile::{Compiler, compile};
+pub use compile::{Compiler, Definition, ML_DOMAIN, compile};
 
+use crate::builder::{Builder, Value};
 use crate::error::{Result, ensure, invalid};
-use crate::plan::{Builder, Value};
 
 /// Asks the builder for the steps that compute a node's outputs. Attributes and opsets are settled by now.
 pub type Operator = Box<dyn Fn(&mut Builder, &Inputs) -> Result<Vec<Value>> + Send + Sync>;

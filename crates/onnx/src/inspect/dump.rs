@@ -10,7 +10,7 @@ use super::Partition;
 use crate::error::{Error, Fault, Result};
 use crate::format::DType;
 use crate::format::proto::*;
-use crate::plan::Value;
+use crate::tensor::Value;
 
 impl Partition<'_> {
     /// The encoded model for one subgraph, at the planned shapes. The constants that it reads become initializers.

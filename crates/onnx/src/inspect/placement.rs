@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::compute::{Primitive, Step};
 use crate::error::{Result, ensure};
 use crate::format::Model;
-use crate::plan::{Feed, Placement, Plan, Primitive, Step, Value};
+use crate::plan::{Feed, Plan};
+use crate::tensor::{Placement, Value};
 use crate::{Device, OnnxRuntime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,9 +4,9 @@ use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use super::elementwise::unary;
 use super::{Definition, map, op, single};
+use crate::builder::{Binary, Builder, Reduce, Unary, Value};
 use crate::error::Result;
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Binary, Builder, Reduce, Unary, Value};
 use crate::shape::count;
 
 pub const OPERATORS: &[Definition] = &[

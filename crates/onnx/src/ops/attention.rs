@@ -1,10 +1,10 @@
 //! The Attention operator, with grouped heads, caches, causal masks and sliding windows.
 
 use super::{Definition, op, several};
+use crate::builder::{Binary, Builder, Reduce, Unary, Value};
 use crate::error::{Result, ensure, invalid};
 use crate::format::DType;
 use crate::graph::{Attributes, Inputs, Operator};
-use crate::plan::{Binary, Builder, Reduce, Unary, Value};
 use crate::shape;
 
 pub const OPERATORS: &[Definition] = &[op("Attention", 3..=7, attention)];

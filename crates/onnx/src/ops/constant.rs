@@ -1,10 +1,10 @@
 //! Tensors made from attributes and shapes.
 
 use super::{Definition, map, op, single};
+use crate::builder::Value;
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
-use crate::plan::Value;
 use crate::shape;
 
 pub const OPERATORS: &[Definition] = &[

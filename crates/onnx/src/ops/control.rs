@@ -1,10 +1,10 @@
 //! Branches and loops. While their conditions follow from shapes and constants, the plan holds only the steps taken.
 
 use super::{ANY, Definition, op, several};
+use crate::builder::{Builder, Value};
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Graph, Inputs, Operator};
-use crate::plan::{Builder, Value};
 
 pub const OPERATORS: &[Definition] = &[op("If", 1..=1, branch), op("Loop", 0..=ANY, repeat)];
 

@@ -1,9 +1,9 @@
 //! Einstein summation, as a chain of matrix products.
 
 use super::{ANY, Definition, op, single};
+use crate::builder::{Builder, Reduce, Value};
 use crate::error::{Result, ensure, invalid};
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Builder, Reduce, Value};
 use crate::shape::{self, MAX_RANK, count};
 
 pub const OPERATORS: &[Definition] = &[op("Einsum", 1..=ANY, einsum)];

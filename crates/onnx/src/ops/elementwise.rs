@@ -1,10 +1,10 @@
 //! Arithmetic, comparison, logic and casts.
 
 use super::{ANY, Definition, map, op, several, single};
+use crate::builder::{Binary, Builder, Unary, Value};
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Inputs, Operator};
-use crate::plan::{Binary, Builder, Unary, Value};
 use crate::shape;
 
 pub const OPERATORS: &[Definition] = &[

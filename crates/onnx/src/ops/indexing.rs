@@ -1,10 +1,10 @@
 //! Reading and writing by index. Each comes down to taking entries along one axis, with positions from the host.
 
 use super::{Definition, op, single};
+use crate::builder::{Binary, Builder, Value};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Binary, Builder, Value};
 use crate::shape::{self, count};
 
 pub const OPERATORS: &[Definition] = &[

@@ -1,9 +1,9 @@
 //! Reshaping, transposing, joining and repeating.
 
 use super::{ANY, Definition, Integers, map, op, single};
+use crate::builder::{Builder, Value};
 use crate::error::{Result, ensure, invalid};
 use crate::graph::{Attributes, Inputs, Operator};
-use crate::plan::{Builder, Value};
 use crate::shape::{self, count};
 
 pub const OPERATORS: &[Definition] = &[

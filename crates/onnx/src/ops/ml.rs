@@ -5,10 +5,10 @@ use super::product::project;
 use super::reduction::{Reduction, l1, l2};
 use super::search::first_extreme;
 use super::{Definition, map, op, several};
+use crate::builder::{Binary, Builder, Reduce, Unary, Value};
 use crate::error::{Result, ensure, invalid};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Binary, Builder, Reduce, Unary, Value};
 
 pub const OPERATORS: &[Definition] = &[
     op("LinearClassifier", 1..=1, classifier),

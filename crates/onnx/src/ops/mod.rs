@@ -20,18 +20,11 @@ mod window;
 
 use std::ops::RangeInclusive;
 
+use crate::builder::{Builder, Value};
 use crate::error::Result;
-use crate::graph::{Attributes, Inputs, Operator};
-use crate::plan::{Builder, Value};
+use crate::graph::{Attributes, Definition, Inputs, ML_DOMAIN, Operator};
 
-pub const ML_DOMAIN: &str = "ai.onnx.ml";
 const ANY: usize = usize::MAX;
-
-pub struct Definition {
-    pub name: &'static str,
-    pub inputs: RangeInclusive<usize>,
-    pub compile: fn(&mut Attributes) -> Result<Operator>,
-}
 
 const fn op(
     name: &'static str,

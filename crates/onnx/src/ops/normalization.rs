@@ -2,10 +2,10 @@
 
 use super::reduction::{Reduction, l1, l2};
 use super::{Definition, map, op, several, single};
+use crate::builder::{Binary, Builder, Reduce, Unary, Value};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Binary, Builder, Reduce, Unary, Value};
 use crate::shape::{self, count};
 
 pub const OPERATORS: &[Definition] = &[

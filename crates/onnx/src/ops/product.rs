@@ -1,9 +1,9 @@
 //! Matrix products.
 
 use super::{Definition, op, single};
+use crate::builder::{Binary, Builder, Value};
 use crate::error::{Fault, Result, ensure};
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Binary, Builder, Value};
 
 pub const OPERATORS: &[Definition] = &[
     op("MatMul", 2..=2, |_| single(|b, inputs| b.matmul(inputs.required(0)?, inputs.required(1)?))),

@@ -2,9 +2,9 @@
 
 use super::product::project;
 use super::{Definition, op, several};
+use crate::builder::{Binary, Builder, Unary, Value};
 use crate::error::{Result, ensure};
 use crate::graph::{Attributes, Inputs, Operator};
-use crate::plan::{Binary, Builder, Unary, Value};
 
 pub const OPERATORS: &[Definition] = &[
     op("RNN", 3..=6, |node| recurrent(node, Cell::Plain)),

@@ -2,9 +2,9 @@
 
 use super::layout::without;
 use super::{Definition, Integers, map, op, single};
+use crate::builder::{Builder, Reduce, Unary, Value};
 use crate::error::Result;
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Builder, Reduce, Unary, Value};
 use crate::shape;
 
 pub const OPERATORS: &[Definition] = &[

@@ -2,9 +2,9 @@
 
 use super::attention::{join_heads, split_heads};
 use super::{Definition, op, single};
+use crate::builder::Span;
 use crate::error::{Result, ensure};
 use crate::graph::{Attributes, Operator};
-use crate::plan::Span;
 use crate::shape;
 
 pub const OPERATORS: &[Definition] = &[op("RotaryEmbedding", 3..=4, rotary)];

@@ -3,10 +3,10 @@
 use super::indexing::take_along;
 use super::layout::without;
 use super::{Definition, map, op, several};
+use crate::builder::{Builder, Value};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Builder, Value};
 use crate::shape::count;
 
 pub const OPERATORS: &[Definition] = &[

@@ -1,9 +1,9 @@
 //! Cutting and padding.
 
 use super::{Definition, Integers, op, several, single};
+use crate::builder::{Binary, Builder, Span, Value};
 use crate::error::{Result, ensure};
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Binary, Builder, Span, Value};
 use crate::shape;
 
 pub const OPERATORS: &[Definition] =

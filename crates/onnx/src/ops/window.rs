@@ -2,9 +2,9 @@
 
 use super::product::project;
 use super::{Definition, map, op, single};
+use crate::builder::{Builder, Reduce, Value};
 use crate::error::{Fault, Result, ensure};
 use crate::graph::{Attributes, Operator};
-use crate::plan::{Builder, Reduce, Value};
 use crate::shape::{self, count};
 
 pub const OPERATORS: &[Definition] =

@@ -1,14 +1,7 @@
 //! Planning: for one set of input shapes, the graph becomes a list of primitive steps with fixed shapes.
 
-mod arithmetic;
-mod builder;
 mod cache;
-mod constant;
-mod contraction;
 mod fuse;
-mod movement;
-mod step;
-mod value;
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
@@ -17,16 +10,14 @@ use lcembed_backend::Bodies;
 use lcembed_backend::gpu::Program;
 use lcembed_backend::gpu::kernels::allows_tf32;
 
-pub use builder::Builder;
 pub use cache::PlanCache;
-pub use constant::Constant;
-pub use step::{Binary, Primitive, Reduce, Span, Step, Tuned, Unary};
-pub use value::{Origin, Placement, Value};
 
+use crate::builder::Builder;
+use crate::compute::{Engine, Primitive, Step};
 use crate::error::{Fault, Result};
-use crate::exec::Engine;
 use crate::format::DType;
 use crate::graph::Graph;
+use crate::tensor::{Constant, Origin, Placement, Value};
 
 /// A value of the main graph that each run supplies.
 pub struct Feed {
@@ -38,7 +29,7 @@ pub struct Feed {
 /// A node whose shapes or control flow depend on data, or that follows such a node. It runs after the steps.
 pub struct Deferred {
     pub node: usize,
-    /// What it waits for, if it is the first of its line.
+    /// The data that it needs; `None` if it only reads another deferred node.
     pub cause: Option<String>,
 }
 
@@ -72,10 +63,10 @@ impl Plan {
                 continue;
             }
             let iterations = builder.iterations;
-            builder.begin_node(index);
+            builder.node = (index, builder.steps.len());
             match node.lower(&mut builder, &mut values) {
                 Err(Fault::NeedsData(what)) => {
-                    builder.discard_node();
+                    builder.steps.truncate(builder.node.1);
                     builder.iterations = iterations;
                     deferred.push(Deferred { node: index, cause: Some(what) });
                 }

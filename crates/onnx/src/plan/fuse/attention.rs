@@ -1,7 +1,8 @@
 //! `softmax(scale · Q Kᵀ + biases) V`.
 
 use super::{Match, Steps, either_order, scaled};
-use crate::plan::{Binary, Primitive, Step, Tuned, Value};
+use crate::compute::{Binary, Primitive, Step, Tuned};
+use crate::tensor::Value;
 
 const MAX_BIASES: usize = 3;
 

@@ -5,7 +5,8 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use lcembed_kernels::Function;
 
 use super::{Match, Steps, either_order, in_order, same, scaled};
-use crate::plan::{Binary, Step, Tuned, Unary, Value};
+use crate::compute::{Binary, Step, Tuned, Unary};
+use crate::tensor::Value;
 
 /// Constants in files are rounded to float32.
 fn near(found: f64, exact: f64) -> bool {

@@ -4,9 +4,10 @@ use lcembed_backend::gpu::kernels::Activation;
 use lcembed_kernels::{Function, Isa, Order};
 
 use super::{either_order, per_column, replace};
+use crate::compute::{Binary, Primitive, Step, Tuned, Unary, tuned_function};
 use crate::error::Result;
-use crate::exec::tuned_function;
-use crate::plan::{Binary, Placement, Plan, Primitive, Step, Tuned, Unary};
+use crate::plan::Plan;
+use crate::tensor::Placement;
 
 pub fn fuse(plan: &mut Plan, isa: Option<Isa>) -> Result<()> {
     plan.drop_unused_steps();

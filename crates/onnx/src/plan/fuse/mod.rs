@@ -11,8 +11,10 @@ use std::sync::Arc;
 use lcembed_backend::gpu::kernels::WIDEST_HEAD;
 use lcembed_kernels::Isa;
 
-use super::{Binary, Placement, Plan, Primitive, Step, Tuned, Unary, Value};
+use super::Plan;
+use crate::compute::{Binary, Primitive, Step, Tuned, Unary};
 use crate::error::Result;
+use crate::tensor::{Placement, Value};
 
 /// A kernel and its operands.
 type Match = (Tuned, Vec<Value>);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use lcembed_kernels::NormKind;
 
 use super::{Match, Steps, either_order, in_order, per_column, per_row, same};
-use crate::plan::{Binary, Primitive, Reduce, Step, Tuned, Unary, Value};
+use crate::compute::{Binary, Primitive, Reduce, Step, Tuned, Unary};
+use crate::tensor::Value;
 
 /// `sqrt(mean(of²) + epsilon)` over rows of `width`.
 struct Spread<'a> {

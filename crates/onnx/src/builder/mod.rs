@@ -1,23 +1,29 @@
 //! Collects the steps that operators ask for. A step whose operands are all known is computed at once, which folds
 //! constants and shape arithmetic while planning, and is plain execution when everything is known.
 
-use super::{Constant, Origin, Placement, Primitive, Step, Value};
+mod arithmetic;
+mod contraction;
+mod movement;
+
+pub use crate::compute::{Binary, Reduce, Span, Unary};
+use crate::compute::{Engine, Machine, Primitive, Step};
 use crate::error::{Fault, Result, ensure};
-use crate::exec::{Data, Engine, Machine};
 use crate::format::DType;
 use crate::shape;
+pub use crate::tensor::Value;
+use crate::tensor::{Constant, Data, Origin, Placement};
 
 /// A node that would unroll to more steps than this runs without a plan.
 const MAX_UNROLLED_STEPS: usize = 50_000;
 
 pub struct Builder<'a> {
-    pub(super) engine: &'a Engine,
-    pub(super) steps: Vec<Step>,
-    pub(super) iterations: u64,
+    engine: &'a Engine,
+    pub steps: Vec<Step>,
+    pub iterations: u64,
     /// Gradients must be able to flow through what is built.
-    pub(super) differentiable: bool,
+    differentiable: bool,
     /// The node of the main graph being lowered, and its first step.
-    node: (usize, usize),
+    pub node: (usize, usize),
     machine: Machine<'a>,
 }
 
@@ -25,14 +31,6 @@ impl<'a> Builder<'a> {
     pub fn new(engine: &'a Engine, differentiable: bool, iterations: u64) -> Self {
         let machine = Machine::new(engine, differentiable);
         Self { engine, steps: Vec::new(), iterations, differentiable, node: (0, 0), machine }
-    }
-
-    pub(super) fn begin_node(&mut self, node: usize) {
-        self.node = (node, self.steps.len());
-    }
-
-    pub(super) fn discard_node(&mut self) {
-        self.steps.truncate(self.node.1);
     }
 
     /// Counts one turn of a loop. All loops of a run share the limit.
@@ -61,7 +59,7 @@ impl<'a> Builder<'a> {
     }
 
     /// A result of the type and placement of `like`.
-    pub(super) fn emit(
+    pub fn emit(
         &mut self,
         primitive: Primitive,
         operands: Vec<Value>,

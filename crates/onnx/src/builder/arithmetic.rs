@@ -1,19 +1,21 @@
 //! Elementwise steps and conversions.
 
-use super::{Binary, Builder, Placement, Primitive, Unary, Value};
+use super::Builder;
+use crate::compute::{Binary, Primitive, Unary};
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;
 use crate::shape;
+use crate::tensor::{Placement, Value};
 
 pub(super) fn same_type(left: &Value, right: &Value) -> Result<()> {
     ensure!(left.dtype == right.dtype, "its operands must have one type, but are {} and {}", left.dtype, right.dtype);
     Ok(())
 }
 
-/// Booleans may differ in placement. Constants move for free, and the device is not left without need.
-pub(super) fn shared_home<'a>(values: impl Iterator<Item = &'a Value>) -> Placement {
-    let keenest = values.max_by_key(|value| (value.fixed().is_none(), value.placement == Placement::Device));
-    keenest.map_or(Placement::Integer, |value| value.placement)
+/// Where to combine booleans of different placements: that of a run-time value if any, and the device by preference.
+pub(super) fn common_placement<'a>(values: impl Iterator<Item = &'a Value>) -> Placement {
+    let best = values.max_by_key(|value| (value.fixed().is_none(), value.placement == Placement::Device));
+    best.map_or(Placement::Integer, |value| value.placement)
 }
 
 impl Builder<'_> {
@@ -38,14 +40,10 @@ impl Builder<'_> {
         if matches!(function, Binary::Mul | Binary::Div) && right.number() == Some(1.0) {
             return left.reshape(&shape);
         }
-        let placement = shared_home([left, right].into_iter());
+        let placement = common_placement([left, right].into_iter());
         let operands = self.aligned(&[left, right], shape.len(), placement)?;
-        self.emit(
-            Primitive::Binary(function),
-            operands,
-            shape,
-            (if compares { DType::Bool } else { left.dtype }, placement),
-        )
+        let dtype = if compares { DType::Bool } else { left.dtype };
+        self.emit(Primitive::Binary(function), operands, shape, (dtype, placement))
     }
 
     pub(super) fn aligned(&mut self, values: &[&Value], rank: usize, placement: Placement) -> Result<Vec<Value>> {
@@ -81,7 +79,7 @@ impl Builder<'_> {
         same_type(yes, no)?;
         let shape = shape::broadcast(&condition.shape, &shape::broadcast(&yes.shape, &no.shape)?)?;
         let all = [condition, yes, no];
-        let placement = if yes.dtype == DType::Bool { shared_home(all.into_iter()) } else { yes.placement };
+        let placement = if yes.dtype == DType::Bool { common_placement(all.into_iter()) } else { yes.placement };
         let operands = self.aligned(&all, shape.len(), placement)?;
         self.emit(Primitive::Select, operands, shape, (yes.dtype, placement))
     }

@@ -5,10 +5,9 @@ use lcembed_kernels::{
 };
 use rayon::prelude::*;
 
-use super::buffers::{Buffer, Pool};
-use super::strided;
-use crate::plan::{Binary, Placement, Primitive, Reduce, Step, Tuned, Unary};
+use super::{Binary, Primitive, Reduce, Step, Tuned, Unary};
 use crate::shape::{self, count};
+use crate::tensor::{Buffer, Placement, Pool, strided};
 
 /// With fewer multiply-adds, waking other threads costs more than it saves.
 const LEAST_SHARED_PRODUCT: usize = 1 << 20;

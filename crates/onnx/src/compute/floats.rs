@@ -6,11 +6,11 @@ use burn::backend::{
 };
 use lcembed_backend::gpu::kernels::Kernels;
 
-use super::data::{Data, burn_shape};
-use super::strided::{self, View};
+use super::{Binary, Primitive, Reduce, Span, Step, Unary};
 use crate::error::{Fault, Result};
 use crate::format::DType;
-use crate::plan::{Binary, Primitive, Reduce, Span, Step, Unary};
+use crate::tensor::strided::{self, View};
+use crate::tensor::{Data, burn_shape};
 
 type Tensor = DispatchTensor;
 

@@ -2,32 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Constant;
+use super::{Constant, Data, Placement};
 use crate::error::{Result, ensure};
-use crate::exec::Data;
 use crate::format::{DType, Stored};
 use crate::shape;
-
-/// Where and how a tensor is held. Booleans are 0 and 1, in the placement of what they were computed from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placement {
-    /// Float32 on the device.
-    Device,
-    /// Int64 on the host: exact on every backend, and checked before use as an index.
-    Integer,
-    /// Float64 on the host.
-    Double,
-}
-
-impl Placement {
-    pub fn of(dtype: DType) -> Self {
-        match dtype {
-            DType::F64 => Self::Double,
-            _ if dtype.is_float() => Self::Device,
-            _ => Self::Integer,
-        }
-    }
-}
 
 #[derive(Clone)]
 pub enum Origin {

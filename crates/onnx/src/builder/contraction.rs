@@ -2,11 +2,13 @@
 
 use lcembed_kernels::Order;
 
+use super::Builder;
 use super::arithmetic::same_type;
-use super::{Builder, Placement, Primitive, Reduce, Tuned, Value};
+use crate::compute::{Primitive, Reduce, Tuned};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::shape::{self, count};
+use crate::tensor::{Placement, Value};
 
 /// `x` as `[outer, size, inner]`, with `axes` in the middle.
 fn around(x: &Value, axes: std::ops::Range<usize>) -> Result<Value> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use lcembed_backend::gpu::kernels::Activation;
 use lcembed_kernels::{Function, NormKind, PackedMatrix};
 
-use super::{Placement, Value};
 use crate::format::DType;
+use crate::tensor::{Origin, Placement, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unary {
@@ -157,12 +157,7 @@ impl Step {
 
     /// The result of this step, which stands at `index`.
     pub fn result(&self, index: usize) -> Value {
-        Value {
-            shape: self.shape.clone(),
-            dtype: self.dtype,
-            placement: self.placement,
-            source: super::Origin::Step(index),
-        }
+        Value { shape: self.shape.clone(), dtype: self.dtype, placement: self.placement, source: Origin::Step(index) }
     }
 
     /// The name under which a profile counts a step that stands for several nodes.

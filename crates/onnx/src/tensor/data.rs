@@ -9,7 +9,28 @@ use burn::backend::{
 
 use super::{Buffer, strided};
 use crate::error::{Fault, Result};
-use crate::plan::Placement;
+use crate::format::DType;
+
+/// Where and how a tensor is held. Booleans are 0 and 1, in the placement of what they were computed from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// Float32 on the device.
+    Device,
+    /// Int64 on the host: exact on every backend, and checked before use as an index.
+    Integer,
+    /// Float64 on the host.
+    Double,
+}
+
+impl Placement {
+    pub fn of(dtype: DType) -> Self {
+        match dtype {
+            DType::F64 => Self::Double,
+            _ if dtype.is_float() => Self::Device,
+            _ => Self::Integer,
+        }
+    }
+}
 
 /// The device of constants and of float64.
 pub fn host() -> DispatchDevice {

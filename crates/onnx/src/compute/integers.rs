@@ -2,10 +2,10 @@
 
 use std::cmp::Ordering;
 
-use super::strided::{self, View};
+use super::{Binary, Primitive, Reduce, Step, Unary};
 use crate::error::{Fault, Result, ensure};
-use crate::plan::{Binary, Primitive, Reduce, Step, Unary};
 use crate::shape::{self, count};
+use crate::tensor::strided::{self, View};
 
 pub fn compute(step: &Step, operands: &[&[i64]]) -> Result<Vec<i64>> {
     let (x, x_shape) = (operands[0], &step.operands[0].shape[..]);

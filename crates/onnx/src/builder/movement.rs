@@ -1,10 +1,12 @@
 //! Steps that move elements.
 
-use super::arithmetic::{same_type, shared_home};
-use super::{Builder, Constant, Placement, Primitive, Span, Value};
+use super::Builder;
+use super::arithmetic::{common_placement, same_type};
+use crate::compute::{Primitive, Span};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::shape;
+use crate::tensor::{Constant, Placement, Value};
 
 impl Builder<'_> {
     fn rearrange(&mut self, primitive: Primitive, x: &Value, shape: Vec<usize>) -> Result<Value> {
@@ -83,7 +85,7 @@ impl Builder<'_> {
         if let [only] = filled[..] {
             return Ok(only.clone());
         }
-        let placement = shared_home(parts.iter());
+        let placement = common_placement(parts.iter());
         let operands = self.aligned(&filled, shape.len(), placement)?;
         self.emit(Primitive::Concat(axis), operands, shape, (first.dtype, placement))
     }
@@ -98,12 +100,8 @@ impl Builder<'_> {
     /// Checked, non-negative int64 indices into an axis of this size.
     pub fn index(&mut self, indices: &Value, size: usize) -> Result<Value> {
         ensure!(indices.dtype.is_integer(), "indices must be integers, not {}", indices.dtype);
-        self.emit(
-            Primitive::Index(size),
-            vec![indices.clone()],
-            indices.shape.clone(),
-            (DType::I64, Placement::Integer),
-        )
+        let like = (DType::I64, Placement::Integer);
+        self.emit(Primitive::Index(size), vec![indices.clone()], indices.shape.clone(), like)
     }
 
     /// Replaces `axis` by the dimensions of `indices`.

@@ -1,13 +1,13 @@
 //! Contents that the planner knows. A weight is read when first needed, and kept only in the form that was needed.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Dispatch, DispatchDevice};
 use lcembed_kernels::{Isa, Matrix, Order, PackedMatrix};
 
+use super::{Data, host};
 use crate::error::Result;
-use crate::exec::{Data, host, lock};
 use crate::format::{DType, Stored};
 
 /// Packings kept for one weight. It takes one, unless it is shared by layers with different biases.
@@ -123,6 +123,11 @@ impl Constant {
         kept.push((packing, packed.clone()));
         Ok(packed)
     }
+}
+
+/// Ignores poisoning: no lock in this crate is held while its data is inconsistent.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn cached(cell: &OnceLock<Data>, make: impl FnOnce() -> Result<Data>) -> Result<Data> {

@@ -1,12 +1,11 @@
 //! Fused steps on a GPU, by our own kernels.
 
+use super::{Step, Tuned};
+use crate::tensor::Data;
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{Tensor, activation};
 use lcembed_backend::gpu::kernels::{Attention, Kernels, Product};
 use lcembed_kernels::Function;
-
-use super::data::Data;
-use crate::plan::{Step, Tuned};
 
 pub fn compute(kernels: &dyn Kernels, kernel: &Tuned, step: &Step, operands: Vec<Data>) -> DispatchTensor {
     let mut operands = operands.into_iter();

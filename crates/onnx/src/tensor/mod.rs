@@ -1,0 +1,12 @@
+//! Tensors: their contents at run time, and what the planner knows of them.
+
+mod buffers;
+mod constant;
+mod data;
+pub mod strided;
+mod value;
+
+pub use buffers::{Buffer, Pool};
+pub use constant::{Constant, lock};
+pub use data::{Data, Placement, burn_shape, failure, host};
+pub use value::{Origin, Value};
