@@ -28,6 +28,7 @@ pub mod inspect;
 #[doc(hidden)]
 pub mod loader;
 #[doc(hidden)]
+#[cfg(feature = "npy")]
 pub mod npy;
 mod ops;
 mod options;
