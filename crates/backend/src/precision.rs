@@ -14,8 +14,8 @@ pub enum Precision {
     Float32,
     /// Weights and activations rounded to 8 bits, row by row. It needs the `cpu` device and AVX-512 VNNI.
     Int8,
-    /// Weights and activations rounded to 16 bits, which moves an embedding by about 1e-4 of its length. It needs the
-    /// `cpu` device and AVX2.
+    /// Weights and activations rounded to 16 bits, which typically moves an embedding by under 5e-4 of its length. It
+    /// needs the `cpu` device and AVX2.
     Int16,
 }
 

@@ -8,6 +8,7 @@ mod folders;
 mod layouts;
 mod library;
 mod machine;
+mod manual;
 mod meaning;
 mod options;
 mod precision;
