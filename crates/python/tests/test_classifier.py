@@ -119,8 +119,8 @@ def test_what_cannot_be_learnt_or_classed_is_refused():
 
 
 def test_a_table_of_another_recipe_is_refused(bolt, stars):
-    options = {"data": stars, "features": True, "bands": ["g", "r"], "wide": True, "reduction": "end"}
-    table = bolt.embed_batch(**options)
+    options = {"features": True, "bands": ["g", "r"], "wide": True, "reduction": "end"}
+    table = bolt.embed_batch(stars, **options)
     classifier, plain = (small(network=network).fit(table, table["id"] % 2) for network in (True, False))
     fluxes = stars.rename(columns={"mag": "flux", "magerr": "fluxerr"})
     for other, words in [
@@ -129,7 +129,7 @@ def test_a_table_of_another_recipe_is_refused(bolt, stars):
         ({"bands": ["r", "g"]}, "`bands`"),
         ({"reduction": "middle"}, 'embed it with `reduction`="end"'),
     ]:
-        unlike = bolt.embed_batch(**options | other)
+        unlike = bolt.embed_batch(other.pop("data", stars), **options | other)
         for held in (unlike, unlike.to_arrow()):
             with pytest.raises(ValueError, match=words):
                 classifier.classify(held)
