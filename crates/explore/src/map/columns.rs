@@ -6,6 +6,10 @@ use serde::Serialize;
 
 /// Whole numbers with no more values than this are classes.
 const MOST_NUMBERED_CLASSES: usize = 20;
+/// Enough for a right ascension to a millionth of a degree.
+const DIGITS: usize = 9;
+/// JavaScript would round whole numbers from here on, so a column of them is kept as text.
+const INEXACT_INTEGERS: u128 = 1 << 53;
 
 /// A value for each object on the map.
 #[derive(Serialize)]
@@ -26,7 +30,7 @@ pub enum Column {
 impl Column {
     /// Keeps the digits that the page shows.
     pub fn numbers(name: &str, values: impl Iterator<Item = Option<f64>>) -> Self {
-        let short = |value: f64| if value.fract() == 0.0 { value } else { rounded(value, 7) };
+        let short = |value: f64| if value.fract() == 0.0 { value } else { rounded(value, DIGITS) };
         Self::Numbers { name: name.to_owned(), values: values.map(|value| value.map(short)).collect() }
     }
 
@@ -36,6 +40,9 @@ impl Column {
         cells.iter().flatten().for_each(|cell| *counts.entry(cell).or_default() += 1);
         let number = |cell: &str| cell.parse::<f64>().ok();
         let is_whole = |cell: &&str| number(cell).is_some_and(|value| value.fract() == 0.0);
+        let is_too_long =
+            |cell: &&str| cell.parse::<i128>().is_ok_and(|value| value.unsigned_abs() >= INEXACT_INTEGERS);
+        let is_numeric = is_numeric && !counts.keys().any(is_too_long);
         if is_numeric && (counts.len() > MOST_NUMBERED_CLASSES || !counts.keys().all(is_whole)) {
             return Self::numbers(name, cells.iter().map(|cell| number(cell.as_deref()?)));
         }

@@ -1,73 +1,78 @@
-//! Light curves as the page stores them: rounded to what a plot can show, and thinned to fit.
-//!
-//! An object is base64 text of little-endian numbers. First come its first time (f64), the span of its times (f32) and
-//! its number of points before thinning (u32). Each band follows with its index (u16), whether it holds magnitudes
-//! (u8), its least and greatest value (f32 each), its number of points (u16), and the points. A point is its time
-//! (u16), phase (u8) and value (u8), each as a share of its range.
+//! Gathers the light curves of the objects on the map, folds them, and encodes them into the page.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use lcembed_curves::{Brightness, Curve};
-use lcembed_features::Fold;
+use lcembed_curves::Curve;
+use lcembed_features::{Fold, PeriodRange, find_period};
+use rayon::prelude::*;
 
-const OBJECT_BYTES: usize = 16;
-const BAND_BYTES: usize = 13;
-const POINT_BYTES: usize = 4;
-/// More would only blacken a plot.
-const MOST_POINTS: usize = 4000;
-const LEAST_POINTS: usize = 10;
+use super::columns::rounded;
+use super::encoding::{Band, encode};
+use super::page::Page;
 
-/// One band of an object, with its own copy of the points, of which there is at least one.
-pub struct Band {
-    pub index: u16,
-    time: Vec<f64>,
-    value: Vec<f64>,
-    brightness: Brightness,
+/// A larger map would spend most of its time searching for the periods that its table lacks.
+const MAX_PERIOD_SEARCHES: usize = 5000;
+/// Objects wait until they have this many points in all, and are then encoded in parallel.
+const WAITING_POINTS: usize = 1 << 16;
+const BLUE_TO_RED: &str = "U u B g BP c V G r R o i RP I z Z y Y J H K Ks";
+
+#[derive(Default)]
+pub struct Curves {
+    /// The length of text that each object's curves may take.
+    max_letters: usize,
+    pub searches_periods: bool,
+    waiting: Vec<(usize, Vec<Band>)>,
+    waiting_points: usize,
+    /// The number of objects encoded so far.
+    pub done: usize,
 }
 
-impl Band {
-    pub fn new(index: u16, curve: Curve<'_>) -> Self {
-        Self { index, time: curve.time().to_vec(), value: curve.value().to_vec(), brightness: curve.brightness() }
+impl Curves {
+    pub fn new(page: &Page, table_has_periods: bool, max_letters: usize) -> Self {
+        let searches_periods = !table_has_periods && page.ids.len() <= MAX_PERIOD_SEARCHES;
+        Self { max_letters, searches_periods, ..Self::default() }
     }
 
-    pub fn curve(&self) -> Curve<'_> {
-        Curve::new(&self.time, &self.value).expect("they came from a curve").with_brightness(self.brightness)
-    }
-}
-
-fn extent<'a>(values: impl Iterator<Item = &'a f64>) -> (f64, f64) {
-    values.fold((f64::INFINITY, f64::NEG_INFINITY), |(least, most), &value| (least.min(value), most.max(value)))
-}
-
-/// Where `value` lies in a range, from 0 to `steps`.
-fn step(value: f64, (least, most): (f64, f64), steps: f64) -> f64 {
-    if most > least { ((value - least) / (most - least) * steps).round() } else { 0.0 }
-}
-
-/// The text of an object, in about `letters` at most.
-pub fn encode(bands: &[Band], fold: Option<Fold>, letters: usize) -> String {
-    let total: usize = bands.iter().map(|band| band.time.len()).sum();
-    let room = (letters / 4 * 3).saturating_sub(OBJECT_BYTES + bands.len() * BAND_BYTES) / POINT_BYTES;
-    let kept = room.clamp(LEAST_POINTS, MOST_POINTS).min(total);
-    let times = extent(bands.iter().flat_map(|band| &band.time));
-
-    let mut bytes = Vec::from(times.0.to_le_bytes());
-    bytes.extend(((times.1 - times.0) as f32).to_le_bytes());
-    bytes.extend(u32::try_from(total).unwrap_or(u32::MAX).to_le_bytes());
-    for band in bands {
-        let count = (band.time.len() * kept / total).max(1);
-        let points = || (0..count).map(|point| point * band.time.len() / count);
-        let values = extent(points().map(|point| &band.value[point]));
-        bytes.extend(band.index.to_le_bytes());
-        bytes.push(u8::from(band.brightness == Brightness::Magnitude));
-        bytes.extend([values.0, values.1].iter().flat_map(|&end| (end as f32).to_le_bytes()));
-        bytes.extend((count as u16).to_le_bytes());
-        for point in points() {
-            let (time, value) = (band.time[point], band.value[point]);
-            bytes.extend((step(time, times, u16::MAX.into()) as u16).to_le_bytes());
-            bytes.push(fold.map_or(0, |fold| (fold.phase(time) * 256.0) as u8));
-            bytes.push(step(value, values, u8::MAX.into()) as u8);
+    /// Takes one band of an object. An object's bands must follow one another.
+    pub fn add(&mut self, page: &mut Page, object: usize, band: &str, curve: Curve<'_>) {
+        let index = page.bands.iter().position(|known| known == band).unwrap_or_else(|| {
+            page.bands.push(band.to_owned());
+            page.bands.len() - 1
+        });
+        let band = Band::new(u16::try_from(index).unwrap_or(u16::MAX), curve);
+        match self.waiting.last_mut() {
+            Some((last, bands)) if *last == object => bands.push(band),
+            _ => {
+                if self.waiting_points >= WAITING_POINTS {
+                    self.encode_waiting(page);
+                }
+                self.waiting.push((object, vec![band]));
+            }
         }
+        self.waiting_points += curve.len();
     }
-    BASE64_STANDARD.encode(bytes)
+
+    /// Encodes the last objects, and puts the bands in order. Those of unknown wavelength come last.
+    pub fn finish(&mut self, page: &mut Page) {
+        self.encode_waiting(page);
+        page.periods.iter_mut().flatten().for_each(|period| *period = rounded(*period, 7));
+        page.has_own_periods = self.searches_periods && page.periods.iter().any(Option::is_some);
+        let rank = |band: &str| BLUE_TO_RED.split(' ').position(|known| known == band).unwrap_or(usize::MAX);
+        page.band_order = Vec::from_iter(0..page.bands.len());
+        page.band_order.sort_by_key(|&index| (rank(&page.bands[index]), &page.bands[index]));
+    }
+
+    fn encode_waiting(&mut self, page: &mut Page) {
+        let encode = |(object, bands): &(usize, Vec<Band>)| {
+            let curves = Vec::from_iter(bands.iter().map(Band::curve));
+            let search = || find_period(&curves, PeriodRange::default()).ok();
+            let period = if self.searches_periods { search() } else { page.periods[*object] };
+            let fold = period.and_then(|period| Fold::new(&curves, period));
+            (fold.and(period), encode(bands, fold, self.max_letters))
+        };
+        let encoded: Vec<_> = self.waiting.par_iter().map(encode).collect();
+        self.done += encoded.len();
+        for ((object, _), (period, text)) in self.waiting.drain(..).zip(encoded) {
+            (page.periods[object], page.curves[object]) = (period, text);
+        }
+        self.waiting_points = 0;
+    }
 }

@@ -2,19 +2,22 @@
 
 mod columns;
 mod curves;
+mod encoding;
 mod layout;
+mod left_out;
 mod page;
+mod thinning;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use columns::{Column, rounded};
-use curves::Band;
+use curves::Curves;
 use lcembed_curves::Curve;
-use lcembed_features::{AMPLITUDE, Fold, PERIOD, PeriodRange, find_period};
+use lcembed_features::{AMPLITUDE, PERIOD};
+use left_out::LeftOut;
 use page::Page;
-use rayon::prelude::*;
 
 use crate::census::{Census, report_unused};
 use crate::objects::Objects;
@@ -29,10 +32,6 @@ const PAGE_BYTES: usize = 28_000_000;
 /// The most text that an object's place, period, strangeness and neighbours take.
 const OBJECT_BYTES: usize = 40 + 16 * SHOWN_NEIGHBOURS;
 const SHOWN_NEIGHBOURS: usize = 6;
-/// A larger map would spend most of its time searching for the periods that its table lacks.
-const MOST_PERIOD_SEARCHES: usize = 5000;
-/// The points that wait to be folded and encoded side by side.
-const WAITING_POINTS: usize = 1 << 16;
 
 /// The options of a map.
 #[derive(Clone, Debug)]
@@ -69,11 +68,7 @@ pub struct Draft<'a> {
     objects: Objects,
     index_of: HashMap<Arc<str>, usize>,
     page: Page,
-    /// The text that each object's curves may take.
-    curve_letters: usize,
-    searches_periods: bool,
-    waiting: Vec<(usize, Vec<Band>)>,
-    waiting_points: usize,
+    curves: Curves,
     report: Report,
 }
 
@@ -92,33 +87,24 @@ impl<'a> Draft<'a> {
         report_unused(table, reader.used_rows, &mut report);
         drop(reader);
 
-        let (count, index_of) = (objects.len(), objects.ids.iter().cloned().zip(0..).collect());
+        let count = objects.len();
+        let index_of: HashMap<_, _> = objects.ids.iter().cloned().zip(0..).collect();
+        let is_sample = census.objects > options.sample as u64;
+        let is_outside_sample = |id: &str| is_sample && !is_sampled(id);
         let page = Page {
-            is_sample: census.objects > options.sample as u64,
+            is_sample,
+            has_integer_ids: table.id_type().is_integer(),
             ids: objects.ids.iter().map(ToString::to_string).collect(),
             periods: vec![None; count],
             curves: vec![String::new(); count],
+            left_out: LeftOut::find(table, &|id| index_of.contains_key(id), &is_outside_sample, control)?,
             ..Page::default()
         };
-        let searches_periods = table.check_numbers(PERIOD).is_err() && count <= MOST_PERIOD_SEARCHES;
-        let (curve_letters, waiting, waiting_points) = (0, Vec::new(), 0);
-        let mut draft = Self {
-            table,
-            options,
-            control,
-            census,
-            space,
-            objects,
-            index_of,
-            page,
-            curve_letters,
-            searches_periods,
-            waiting,
-            waiting_points,
-            report,
-        };
+        let curves = Curves::default();
+        let mut draft = Self { table, options, control, census, space, objects, index_of, page, curves, report };
         draft.read_columns()?;
-        draft.curve_letters = (PAGE_BYTES.saturating_sub(draft.page.html().len()) / count).saturating_sub(OBJECT_BYTES);
+        let curve_letters = (PAGE_BYTES.saturating_sub(draft.page.html().len()) / count).saturating_sub(OBJECT_BYTES);
+        draft.curves = Curves::new(&draft.page, table.check_numbers(PERIOD).is_ok(), curve_letters);
         Ok(draft)
     }
 
@@ -156,44 +142,16 @@ impl<'a> Draft<'a> {
     pub fn add_curve(&mut self, id: &str, band: Option<&str>, curve: Curve<'_>) {
         self.page.has_curves = true;
         let Some(&object) = self.index_of.get(id).filter(|_| !curve.is_empty()) else { return };
-        let (bands, band) = (&mut self.page.bands, band.unwrap_or_default());
-        let index = bands.iter().position(|known| known == band).unwrap_or_else(|| {
-            bands.push(band.to_owned());
-            bands.len() - 1
-        });
-        let band = Band::new(u16::try_from(index).unwrap_or(u16::MAX), curve);
-        match self.waiting.last_mut() {
-            Some((last, bands)) if *last == object => bands.push(band),
-            _ => {
-                if self.waiting_points >= WAITING_POINTS {
-                    self.encode_waiting();
-                }
-                self.waiting.push((object, vec![band]));
-            }
+        let done_before = self.curves.done;
+        self.curves.add(&mut self.page, object, band.unwrap_or_default(), curve);
+        if self.curves.done > done_before {
+            (self.control.progress)(self.curves.done as f64 / self.objects.len() as f64, "reading curves");
         }
-        self.waiting_points += curve.len();
-    }
-
-    fn encode_waiting(&mut self) {
-        let encode = |(object, bands): &(usize, Vec<Band>)| {
-            let curves = Vec::from_iter(bands.iter().map(Band::curve));
-            let search = || find_period(&curves, PeriodRange::default()).ok();
-            let period = if self.searches_periods { search() } else { self.page.periods[*object] };
-            let fold = period.and_then(|period| Fold::new(&curves, period));
-            (fold.and(period), curves::encode(bands, fold, self.curve_letters))
-        };
-        let encoded: Vec<_> = self.waiting.par_iter().map(encode).collect();
-        for ((object, _), (period, text)) in self.waiting.drain(..).zip(encoded) {
-            (self.page.periods[object], self.page.curves[object]) = (period, text);
-        }
-        self.waiting_points = 0;
-        let done = self.page.curves.iter().filter(|text| !text.is_empty()).count();
-        (self.control.progress)(done as f64 / self.objects.len() as f64, "reading curves");
     }
 
     /// Finds the neighbours and the strangest, lays out the map and writes the page.
     pub fn finish(mut self) -> Result<Map, Error> {
-        self.encode_waiting();
+        self.curves.finish(&mut self.page);
         self.check_curves()?;
         let (objects, control) = (&self.objects, self.control);
         let neighbours =
@@ -208,7 +166,6 @@ impl<'a> Draft<'a> {
         self.page.neighbours =
             neighbours.iter().map(|row| row.iter().take(SHOWN_NEIGHBOURS).map(shown).collect()).collect();
         self.page.places = places.iter().map(|place| place.map(|share| (share * f32::from(u16::MAX)) as u16)).collect();
-        self.page.periods.iter_mut().flatten().for_each(|period| *period = rounded(*period, 7));
         self.page.title = self.table.short_name();
         self.page.about = self.about(ids.len());
         self.report.lines.push(self.page.about.clone());
@@ -228,7 +185,7 @@ impl<'a> Draft<'a> {
         if page.has_curves && missing > 0 {
             self.report.warnings.push(format!("{missing} of the {count} objects on the map are not in ‹curves›"));
         }
-        if page.has_curves && !self.searches_periods && page.periods.iter().all(Option::is_none) {
+        if page.has_curves && !self.curves.searches_periods && page.periods.iter().all(Option::is_none) {
             self.report
                 .warnings
                 .push("the table has no periods, so no curve is folded; embed with ‹period=auto›".to_owned());
@@ -245,16 +202,17 @@ impl<'a> Draft<'a> {
             (self.census.sample(OutlierOptions::default().sample), Objects::new(objects.shape));
         reference.extend_from(&objects, (0..objects.len()).filter(|&object| sample.holds(&objects.ids[object])));
         let k = usable_k(OutlierOptions::default().k, &reference);
+        self.page.strangeness_rank = k;
         let distances = in_blocks(&objects, "measuring", control, &|block| strangeness(block, &reference, k))?;
         Ok(distances.iter().map(|distance| distance.map(|distance| rounded(distance.into(), 6))).collect())
     }
 
     fn about(&self, count: usize) -> String {
+        let total = count as u64 + self.page.left_out.count;
         let objects = if self.page.is_sample {
-            format!(
-                "a sample of {count} of {} objects, with the neighbours and the strangest among these",
-                self.census.objects
-            )
+            format!("a sample of {count} of {total} objects, with the neighbours and the strangest among these")
+        } else if self.page.left_out.count > 0 {
+            format!("{count} of {total} objects")
         } else {
             format!("all {count} objects")
         };

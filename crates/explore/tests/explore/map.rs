@@ -2,7 +2,7 @@
 
 use lcembed_curves::Curve;
 use lcembed_explore::{Draft, Error, Map, MapOptions, OutlierOptions, Queries, Weights, outliers};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -61,6 +61,32 @@ fn a_large_table_is_sampled_and_the_page_says_so() {
     let page = data(&drawn(&rows, 40, &rows, 30).unwrap());
     assert!(page["about"].as_str().unwrap().contains("a sample of 40 of 500 objects"));
     assert!(list(&page["curves"]).len() == 40 && list(&page["curves"]).iter().all(|text| text != ""));
+}
+
+#[test]
+fn objects_that_are_left_out_are_listed_with_the_reason() {
+    let mut rows = random_rows(60, &["g", "r"], 3, 8);
+    rows.iter_mut().filter(|row| row.id == "7").for_each(|row| row.vector.clear());
+    let page = data(&drawn(&rows, 1000, &[], 0).unwrap());
+    assert!(page["about"].as_str().unwrap().contains("59 of 60 objects"));
+    assert_eq!(page["leftOut"]["idsByReason"], json!({"It has nothing to compare: its status is empty.": ["7"]}));
+
+    let page = data(&drawn(&rows, 20, &[], 0).unwrap());
+    let left_out = page["leftOut"]["idsByReason"].as_object().unwrap().values().flat_map(list);
+    let mut ids =
+        Vec::from_iter(left_out.chain(list(&page["ids"])).map(|id| id.as_str().unwrap().parse::<u32>().unwrap()));
+    ids.sort_unstable();
+    assert_eq!(ids, Vec::from_iter(0..60));
+}
+
+#[test]
+fn the_ids_that_are_left_out_take_a_limited_part_of_the_page() {
+    let mut rows = random_rows(600, &[""], 3, 9);
+    rows.iter_mut().for_each(|row| row.id = format!("{}{}", "x".repeat(10_000), row.id));
+    let map = drawn(&rows, 10, &[], 0).unwrap();
+    let left_out = &data(&map)["leftOut"];
+    assert_eq!(list(&left_out["idsByReason"]["It is outside the sample that the map shows."]).len(), 399);
+    assert!(left_out["count"] == 590 && map.html.len() < 4_300_000);
 }
 
 #[test]
