@@ -23,8 +23,6 @@ use crate::{Error, Recipe, Shape, keys};
 
 /// About the most that is read at once. lcembed's own row groups are smaller.
 const SLICE_BYTES: usize = 32 << 20;
-/// How much of a footer's end is searched for lcembed's keys.
-const FOOTER_END_BYTES: u64 = 4 << 20;
 /// More than any encoding packs rows with ids into.
 const MOST_ROWS_IN_A_BYTE: u64 = 256;
 /// The least that a row takes in memory, for its id, band, status and counts.
@@ -114,33 +112,18 @@ fn decode<T, E: Into<Box<dyn std::error::Error>>>(
     })
 }
 
-/// Whether a Parquet file's footer has one of these words, which tells other files from ours without decoding it.
-pub(crate) fn footer_mentions(path: &Path, file: &SharedFile, words: &[&str]) -> Result<bool, Error> {
-    let read = |start, length| {
-        let mut bytes = vec![0; length];
-        file.at(start).read_exact(&mut bytes).map(|()| bytes).map_err(|error| Error::damaged(path, error))
-    };
-    if !read(0, 4).is_ok_and(|start| start == b"PAR1") {
-        return Ok(false);
-    }
-    let end = file.length.saturating_sub(8);
-    let [a, b, c, d, b'P', b'A', b'R', b'1'] = read(end, 8)?[..] else {
-        return Err(Error::damaged(path, "it has no footer"));
-    };
-    // The metadata come last, and the columns' names are in every row group's entry.
-    let length = u64::from(u32::from_le_bytes([a, b, c, d])).min(end).min(FOOTER_END_BYTES);
-    let footer = read(end - length, length as usize)?;
-    Ok(words.iter().any(|word| memchr::memmem::find(&footer, word.as_bytes()).is_some()))
-}
-
 impl StoredFile {
+    /// Fails unless the file is Parquet, and has lcembed's metadata or a column of embeddings.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let file = SharedFile::open(path)?;
-        if !footer_mentions(path, &file, &[keys::FORMAT_VERSION, EMBEDDING])? {
+        let (file, mut magic) = (SharedFile::open(path)?, [0; 4]);
+        if file.at(0).read_exact(&mut magic).is_err() || magic != *b"PAR1" {
             return Err(Error::NotATable { path: path.to_owned() });
         }
         let parquet = decode(path, || checked::File::open(file.clone()))?;
         let stored = Self { path: path.to_owned(), file, parquet };
+        if stored.metadata(keys::FORMAT_VERSION).is_none() && stored.schema().index_of(EMBEDDING).is_err() {
+            return Err(Error::NotATable { path: stored.path });
+        }
         let possible = 0..=(stored.bytes() * MOST_ROWS_IN_A_BYTE).min(i32::MAX as u64) as i64;
         let counts = || stored.row_groups().iter().map(RowGroupMetaData::num_rows);
         if !counts().all(|rows| possible.contains(&rows))

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use arrow_schema::Schema;
 
-use super::file::{SharedFile, footer_mentions};
 use super::vectors::first_width;
 use super::{Contents, Form, Group, Numbers, StoredFile, Table, no_column};
 use crate::columns::{EMBEDDING, EMBEDDING_INDEX, ID, STATUS};
@@ -55,10 +54,7 @@ impl Table {
         if path.is_dir() {
             return Manifest::is_in(path);
         }
-        let parquet = pair(path).0;
-        let found =
-            SharedFile::open(&parquet).and_then(|file| footer_mentions(&parquet, &file, &[keys::FORMAT_VERSION]));
-        found.unwrap_or(false)
+        StoredFile::open(&pair(path).0).is_ok_and(|file| file.metadata(keys::FORMAT_VERSION).is_some())
     }
 
     /// Reads the footers of a Parquet file, a `.npy` pair or a finished folder.

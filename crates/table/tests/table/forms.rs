@@ -194,9 +194,11 @@ fn deeply_nested(name: &str) -> tempfile::NamedTempFile {
 }
 
 #[test]
-fn a_foreign_file_is_refused_before_it_is_decoded() {
-    let file = deeply_nested("a");
-    assert!(!Table::is_at(file.path()));
+fn a_foreign_file_is_no_table() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mags: ArrayRef = Arc::new(Float64Array::from(vec![17.0]));
+    save(file.path(), &RecordBatch::try_from_iter([("mag_of_embedding", mags)]).unwrap());
+    assert!(!Table::is_at(file.path()) && !Table::is_at(deeply_nested("a").path()));
     assert!(matches!(Table::open_any(file.path()), Err(Error::NotATable { .. })));
 }
 
