@@ -24,7 +24,7 @@ pub(crate) const EMBEDDING: &str = "embedding";
 /// Where `embedding` stands among the columns.
 pub(crate) const EMBEDDING_INDEX: usize = 5;
 
-/// A wider vector is taken for damage: no model comes near.
+/// No model's vectors are nearly this wide, so a file that declares wider ones is damaged.
 const WIDEST: i32 = 1 << 22;
 
 /// The type of an embedding's stored numbers.
@@ -132,7 +132,7 @@ impl Shape {
     }
 }
 
-/// What a model made of one curve.
+/// The result for one curve.
 #[derive(Clone, Copy, Debug)]
 pub struct Embedded<'a> {
     pub status: Status,
@@ -184,7 +184,7 @@ impl Columns {
         for band in shape.wide_bands.iter().flatten() {
             columns.push((field(&format!("{STATUS}_{band}"), DataType::Utf8), "that band's status under ‹wide›"));
         }
-        for (added, meaning) in [(extra, "which ‹period› or ‹features› adds"), (kept, "kept once before")] {
+        for (added, meaning) in [(extra, "which ‹period› or ‹features› adds"), (kept, "which ‹keep› names twice")] {
             for (name, data_type) in added {
                 if let Some((_, meaning)) = columns.iter().find(|(field, _)| field.name() == name) {
                     return Err(Error::ColumnTaken { column: name.clone(), meaning });
@@ -201,7 +201,7 @@ impl Columns {
         self.schema.clone()
     }
 
-    /// A curve whose numbers are too large for float16 gets the status for that, in `rows.curves` too.
+    /// Builds a batch. A curve that overflows float16 gets the status `non_finite_output`, also in `rows.curves`.
     pub fn batch(&self, rows: Rows<'_, '_>) -> Result<RecordBatch, Error> {
         if self.shape.dtype == Dtype::Float16 {
             let overflows = |values: &[f32]| values.iter().any(|&value| f16::from_f32(value).is_infinite());

@@ -30,7 +30,7 @@ pub enum Error {
         path.display()
     )]
     NotATable { path: PathBuf },
-    /// A file that is no part has a part's name.
+    /// Some other file has the name that a part needs.
     #[error("{}: it is damaged, or lcembed did not write it for this folder; move it away", path.display())]
     InTheWay { path: PathBuf },
     /// A folder has no manifest.
@@ -50,7 +50,7 @@ pub enum Error {
     /// Parts of a folder are missing.
     #[error("{} lacks {missing} of its {parts} parts; run the same `lcembed embed` again", folder.display())]
     Unfinished { folder: PathBuf, missing: usize, parts: usize },
-    /// A kept column has the name of one that the table has anyway.
+    /// A kept column has the same name as one of lcembed's own.
     #[error(
         "the output already has a column `{name}`, {meaning}, so the input's `{name}` cannot be kept; leave it out of \
          ‹keep›, or rename it",
@@ -63,10 +63,10 @@ pub enum Error {
     /// Values do not fit their column's type.
     #[error("the id or a ‹keep› column does not fit the output ({0}); store it as text or leave it out")]
     Unfit(#[from] ArrowError),
-    /// Sequences were to go to `.npy`.
+    /// The output is `.npy`, but the embeddings are sequences.
     #[error("sequences differ in length, so they do not fit .npy; write .parquet")]
     SequenceInNpy,
-    /// One vector for each row was asked of sequences.
+    /// The caller needs one vector for each row, but the table holds sequences.
     #[error("the table holds sequences, not one vector for each row; embed with another ‹pooling›")]
     NotVectors,
 }

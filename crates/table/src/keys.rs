@@ -15,5 +15,5 @@ pub const INPUT_STAMP: &str = "lcembed.input";
 pub const INPUT_NAME: &str = "lcembed.input_name";
 pub const INPUT_FINGERPRINT: &str = "lcembed.input_fingerprint";
 
-/// The keys that hold for one part alone, not for its folder.
+/// The keys that describe a single part rather than its whole folder.
 pub const OF_ONE_PART: [&str; 4] = [CHECKSUM, INPUT_STAMP, INPUT_NAME, INPUT_FINGERPRINT];

@@ -30,7 +30,7 @@ pub(super) fn position((order, index): (u8, u64)) -> u128 {
     u128::from(index) << (2 * DEEPEST_ORDER.saturating_sub(order))
 }
 
-/// Whether the folder's index is that of so many rows. It falls behind while a catalogue grows.
+/// Whether the folder's index counts exactly `rows` rows. The index is out of date while a catalogue grows.
 pub(super) fn is_indexed(folder: &Path, rows: u64) -> bool {
     let properties = std::fs::read_to_string(folder.join(PROPERTIES)).unwrap_or_default();
     properties.lines().any(|line| line == format!("hats_nrows={rows}"))
@@ -50,7 +50,8 @@ pub struct HatsIndex {
 }
 
 impl HatsIndex {
-    /// `parts` are all finished, and have one schema. The properties come last: without them it does not open.
+    /// `parts` are all finished, and have one schema. The properties are written last, since
+    /// readers cannot open the catalogue without them.
     pub(super) fn write(&self, folder: &Path, parts: &[&str]) -> Result<(), Error> {
         let (mut row_groups, mut bytes, mut most_rows, mut schema) = (Vec::new(), 0, 0, None);
         for name in parts {

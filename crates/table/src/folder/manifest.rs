@@ -12,7 +12,7 @@ use crate::{Error, PendingFile, Recipe};
 
 /// The file that marks a folder as the output of a job.
 pub const MANIFEST: &str = "_lcembed.json";
-/// The manifest of a job that has no part yet. It binds no other job, and only tells `status` what is to come.
+/// The manifest of a job that has no part yet. It does not claim the folder; it only tells `status` what is planned.
 pub(super) const PLANNED: &str = "_lcembed.planned.json";
 const FORMAT_VERSION: u64 = 1;
 
@@ -40,7 +40,7 @@ impl Manifest {
     }
 
     pub fn read_or_planned(folder: &Path) -> Result<Self, Error> {
-        // A running job writes the one before it deletes the other.
+        // A running job writes the manifest and then deletes the plan, so look for the manifest once more at the end.
         for name in [MANIFEST, PLANNED, MANIFEST] {
             if let Some(manifest) = Self::read_file(&folder.join(name))? {
                 return Ok(manifest);
@@ -71,7 +71,7 @@ impl Manifest {
         Ok(PendingFile::holding(path, format!("{:#}\n", json!(self)).as_bytes())?)
     }
 
-    /// By name, or in a HATS catalogue along the sky.
+    /// The parts in order of name or, in a HATS catalogue, of HEALPix position.
     pub fn ordered_parts(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.parts.keys().map(String::as_str).collect();
         if self.is_hats {

@@ -1,8 +1,9 @@
 //! An output folder: one part for each input, and a manifest that says which job they belong to.
 //!
-//! A part exists only when whole, and its footer names its recipe and its input. So the folder is its own state, and
-//! shards need no locks. A job claims the folder just before its first part appears, by creating the manifest, which
-//! only one process can do. Every other file that several shards write gets the same contents from each.
+//! A part gets its name only when it is complete, and its footer records its recipe and its input. So the files
+//! themselves say how far the job is, and shards need no locks. Just before its first part appears, a job claims the
+//! folder by creating the manifest, which only one process can do. When several shards write any other file, they
+//! all write the same contents.
 
 mod hats;
 mod manifest;
@@ -39,7 +40,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// `None` for a file that is no part of a folder.
+    /// `None` if the file was not written as a part of a folder.
     fn of(part: &StoredFile) -> Option<Self> {
         let fingerprint = part.metadata(keys::INPUT_FINGERPRINT).map(str::to_owned);
         Some(Self { stamp: part.metadata(keys::INPUT_STAMP)?.to_owned(), fingerprint })
@@ -74,8 +75,8 @@ fn remove(path: &Path) -> Result<(), Error> {
 
 /// Whether a job has written a part, or has claimed the folder and is about to.
 fn is_in_use(folder: &Path, manifest: &Manifest) -> Result<bool, Error> {
-    // In this order, since a temporary file may become a part meanwhile. Before recipes had a version, the manifest
-    // came first of all, so temporary files say nothing there.
+    // Look for temporary files first, since one may become a part meanwhile. Jobs with recipe version 0 wrote the
+    // manifest before anything else, so their temporary files do not show that a part is about to appear.
     let is_begun = !manifest.recipe.predates_presets()
         && !temporary_files(manifest.parts.keys().map(|part| folder.join(part))).is_empty();
     Ok(is_begun || parquet_files(folder)?.iter().any(|file| manifest.parts.contains_key(file)))
@@ -120,7 +121,7 @@ impl Folder {
             if is_in_use(path, manifest)? {
                 found = parquet_files(path)?;
             } else {
-                // A job that has no part leaves nothing to mix with.
+                // The earlier job wrote no part, so this job can take the folder over.
                 remove(&path.join(MANIFEST))?;
                 earlier = None;
             }
@@ -157,21 +158,21 @@ impl Folder {
         Ok(folder)
     }
 
-    /// Gives the manifest's parts to their inputs. Fails if the job now lacks one of those.
+    /// Matches the manifest's parts with their inputs. Fails if this job lacks one of those inputs.
     fn keep_listed(&mut self, earlier: &Manifest, naming: &mut Naming) -> Result<(), Error> {
-        // A name that no file can have was never written.
+        // Skip names that are too long for a file: those parts cannot exist.
         let listed = earlier.parts.iter().filter(|(part, _)| part.len() <= LONGEST_NAME);
         for (part, input) in naming.keep(listed.map(|(part, input)| (part.as_str(), input.as_str())).collect()) {
             if self.found.contains(part) || Path::new(input).exists() {
                 return Err(self.other_job(None, Difference::Input { input: input.to_owned() }));
             }
             self.warnings
-                .push(format!("{input} is no input any more, and was never embedded; the job goes without it"));
+                .push(format!("{input} is no longer an input and was never embedded, so it is left out"));
         }
         Ok(())
     }
 
-    /// Gives parts that no manifest lists to their inputs, so that those are not embedded a second time.
+    /// Matches parts that the manifest does not list with their inputs, so that those inputs are not embedded twice.
     fn adopt_strays(&mut self, earlier: Option<&Manifest>, naming: &mut Naming) -> Result<(), Error> {
         let mut strays = Vec::new();
         for name in self.found.iter().filter(|name| earlier.is_none_or(|earlier| !earlier.parts.contains_key(*name))) {
@@ -187,7 +188,7 @@ impl Folder {
                 return Err(self.other_job(Some(part), Difference::Stray));
             }
             let part = self.path.join(part);
-            self.warnings.push(format!("{} is no part of this job, and may repeat rows; move it away", part.display()));
+            self.warnings.push(format!("{} does not belong to this job, and may repeat rows; move it away", part.display()));
         }
         Ok(())
     }
@@ -200,7 +201,7 @@ impl Folder {
         Manifest::new(recipe, self.manifest.is_hats, self.manifest.parts.clone())
     }
 
-    /// Makes the folder this job's, unless another job was quicker. `recipe` is that of a part.
+    /// Claims the folder for this job, and fails if another job claimed it first. `recipe` is a finished part's.
     fn claim(&self, recipe: Recipe) -> Result<(), Error> {
         if self.is_claimed.load(Ordering::Acquire) {
             return Ok(());
@@ -212,7 +213,7 @@ impl Folder {
         remove(&self.path.join(PLANNED))?;
         let first = Manifest::read(&self.path)?.ok_or_else(|| Error::NoManifest { folder: self.path.clone() })?;
         first.recipe.check_resumable(&self.manifest.recipe).map_err(|difference| self.other_job(None, difference))?;
-        // Inputs may arrive between the starts of two shards, so either may know more of them.
+        // Inputs may arrive between the starts of two shards, so one shard may know of more inputs than the other.
         if !self.parts.iter().all(|part| first.parts.contains_key(part)) {
             if let Some((_, input)) = first.parts.iter().find(|(part, _)| !self.manifest.parts.contains_key(*part)) {
                 return Err(self.other_job(None, Difference::Input { input: input.clone() }));
@@ -223,7 +224,7 @@ impl Folder {
         Ok(())
     }
 
-    /// What is odd about the folder, but does not stop the job.
+    /// Problems with the folder that do not stop the job.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

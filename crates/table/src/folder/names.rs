@@ -52,7 +52,7 @@ impl<'a> Naming<'a> {
         naming
     }
 
-    /// The path below the folder that all inputs share, in one word.
+    /// The input's path below the folder that all inputs share, with hyphens for slashes.
     fn joined(&self, input: &PartInput, with_ending: bool) -> String {
         let mut segments: Vec<_> = input.segments[self.shared..].iter().collect();
         if let Some(last) = segments.last_mut().filter(|_| !with_ending) {
@@ -66,7 +66,8 @@ impl<'a> Naming<'a> {
         input.pixel.clone().unwrap_or_else(|| part_name(&self.joined(input, self.keeps_endings)))
     }
 
-    /// Gives earlier parts, each with its input as then named, to their inputs. Returns those that have none now.
+    /// Matches existing parts with today's inputs. `earlier` pairs each part with the name that its input had then.
+    /// Returns the pairs that match no input.
     pub fn keep<'b>(&mut self, mut earlier: Vec<(&'b str, &'b str)>) -> Vec<(&'b str, &'b str)> {
         let inputs = self.inputs;
         let files = || inputs.iter().enumerate().filter(|(_, input)| input.pixel.is_none());
@@ -74,7 +75,7 @@ impl<'a> Naming<'a> {
             let by_name: HashMap<_, _> = files().map(|(index, input)| (pieces(&input.name), index)).collect();
             earlier.retain(|(part, input)| !self.give(by_name.get(&pieces(input)).copied(), part));
         }
-        // The inputs have moved, or are named from another folder. `None` is an ending that several paths have.
+        // If the inputs have moved, match the ends of their paths. `None` marks an ending that is ambiguous.
         if !earlier.is_empty() {
             let mut by_ending = HashMap::<Vec<&str>, Option<usize>>::new();
             for (index, input) in files() {
@@ -96,7 +97,7 @@ impl<'a> Naming<'a> {
         earlier
     }
 
-    /// Returns whether there is such an input, and it had no part yet.
+    /// Assigns the part to the input. Returns false if there is no such input, or if it already has a part.
     fn give(&mut self, input: Option<usize>, part: &str) -> bool {
         let free = input.filter(|&index| self.parts[index].is_none());
         free.map(|index| self.parts[index] = Some(part.to_owned())).is_some()

@@ -23,7 +23,7 @@ pub struct FolderStatus {
     pub damaged: BTreeMap<String, String>,
     /// Parts that the manifest does not list. Other programs would read their rows with the rest.
     pub strays: Vec<String>,
-    /// Parquet files that are no parts at all.
+    /// Parquet files that lcembed did not write as parts.
     pub other_files: Vec<String>,
     /// The columns whose types still differ between parts.
     pub mixed_columns: Vec<String>,

@@ -1,7 +1,7 @@
 //! One type for each column of a folder.
 //!
-//! Text files declare no types, so each part gets those that its own values spell. Shards cannot agree beforehand
-//! without each reading every input; instead the parts that turn out too narrow are widened at the end.
+//! Text files declare no types, so each part's types are inferred from its own values. Shards could agree beforehand
+//! only by reading every input. Instead, parts whose types turn out too narrow are rewritten at the end.
 
 use std::sync::Arc;
 
@@ -112,9 +112,9 @@ impl ColumnTypes {
     }
 }
 
-/// Writes a part again with these columns. Shards that do so at once write the same.
+/// Rewrites a part with these columns. Two shards that do so at the same time write the same bytes.
 pub(super) fn widen(part: &StoredFile, fields: &Fields) -> Result<(), Error> {
-    // A new checksum must not vouch for damaged numbers.
+    // Verify first, or damaged numbers would get a new, valid checksum.
     part.verify()?;
     let schema = Arc::new(Schema::new(fields.clone()));
     let mut file = ParquetFile::create(&part.path, schema.clone())?;

@@ -12,7 +12,7 @@ use super::{Form, Table};
 use crate::columns::{BAND, EMBEDDING, STATUS, cast};
 use crate::{Error, Options, Recipe, Shape, keys};
 
-/// The most bands that the text lists.
+/// The maximum number of bands that the text lists.
 const LISTED: usize = 20;
 
 /// A table's form, contents and recipe.
@@ -94,7 +94,7 @@ impl Description {
         }
     }
 
-    /// Those that are not at their defaults.
+    /// The options that differ from their defaults.
     fn options_line(&self) -> String {
         let (options, defaults) = (json!(self.recipe.options), json!(Options::default()));
         let chosen = options.as_object().into_iter().flatten().filter(|(key, value)| defaults[key] != **value);

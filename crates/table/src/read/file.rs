@@ -21,16 +21,16 @@ use crate::columns::EMBEDDING;
 use crate::write::checksum_text;
 use crate::{Error, Recipe, Shape, keys};
 
-/// About the most that is read at once. lcembed's own row groups are smaller.
+/// The approximate maximum size of one read. lcembed's own row groups are smaller.
 const SLICE_BYTES: usize = 32 << 20;
-/// More than any encoding packs rows with ids into.
+/// No encoding fits this many rows with ids into one byte, so a footer that claims more is damaged.
 const MOST_ROWS_IN_A_BYTE: u64 = 256;
-/// The least that a row takes in memory, for its id, band, status and counts.
+/// The minimum size of a row in memory: its id, band, status and counts.
 const LEAST_ROW_BYTES: usize = 32;
 /// What one value of a list takes while it is decoded and converted, with its levels.
 const BYTES_PER_VALUE: usize = 48;
 
-/// An open file that several threads can read at once. It stays the same file if its name is given to another.
+/// An open file that several threads can read at once. Replacing the file at its path does not affect it.
 #[derive(Clone)]
 pub(crate) struct SharedFile {
     file: Arc<File>,
@@ -95,7 +95,7 @@ pub(crate) struct StoredFile {
     parquet: checked::File,
 }
 
-/// The decoder of the last slice. It goes on with the next, as a new one would decode its row group from the start.
+/// Keeps the decoder of the last slice for the next one. A new decoder would start again at the top of the row group.
 #[derive(Default)]
 pub(crate) struct Bookmark(Option<(Place, checked::Batches)>);
 
@@ -129,7 +129,7 @@ impl StoredFile {
         if !counts().all(|rows| possible.contains(&rows))
             || counts().sum::<i64>() != stored.parquet.footer().metadata().file_metadata().num_rows()
         {
-            return Err(Error::damaged(path, "its counts of rows contradict each other"));
+            return Err(Error::damaged(path, "the row counts in its footer do not add up"));
         }
         Ok(stored)
     }
@@ -169,7 +169,7 @@ impl StoredFile {
         self.file.length
     }
 
-    /// Covers the file in order. A row takes `vector_bytes` in memory at least, however it is stored.
+    /// Splits the file into slices, in order. A decoded row takes at least `vector_bytes`, however it is compressed.
     pub fn slices(&self, vector_bytes: usize) -> Vec<Slice> {
         let mut slices = Vec::new();
         for (row_group, group) in self.row_groups().iter().enumerate().filter(|(_, group)| group.num_rows() > 0) {
@@ -182,12 +182,12 @@ impl StoredFile {
         slices
     }
 
-    /// Those of `columns` that the file has.
+    /// Reads one slice. Columns that the file lacks are skipped.
     pub fn read(&self, slice: &Slice, columns: &[&str]) -> Result<RecordBatch, Error> {
         self.read_on(slice, columns, &mut Bookmark::default())
     }
 
-    /// The same, for one slice after another with the same columns.
+    /// Like [`read`](Self::read), but faster for consecutive slices with the same columns.
     pub fn read_on(&self, slice: &Slice, columns: &[&str], bookmark: &mut Bookmark) -> Result<RecordBatch, Error> {
         let place = |row: usize| (self.path.clone(), slice.row_group, row);
         let mut batches = match bookmark.0.take().filter(|(at, _)| *at == place(slice.rows.start)) {
@@ -206,7 +206,7 @@ impl StoredFile {
         let mask = ProjectionMask::roots(leaves, columns.iter().filter_map(|name| self.schema().index_of(name).ok()));
         for (leaf, chunk) in group.columns().iter().enumerate() {
             let is_list = mask.leaf_included(leaf) && chunk.column_descr().max_rep_level() > 0;
-            // A few bytes of levels can stand for any number of values, and one row may have them all.
+            // Run-length encoded levels can declare a huge list in a few bytes, so check that it fits in memory.
             if is_list && ensure_room(values_in(chunk).saturating_mul(BYTES_PER_VALUE)).is_err() {
                 let longest = self.parquet.pages(group, chunk)?.longest_row()?;
                 let values = longest.saturating_mul(slice.rows.len()).min(values_in(chunk));
@@ -245,7 +245,7 @@ impl StoredFile {
         self.slices(0).into_iter().map(move |slice| self.read_on(&slice, &columns, &mut bookmark))
     }
 
-    /// Reads the whole file, and returns whether it has a checksum. One without can only be decoded.
+    /// Reads the whole file, and returns whether it has a checksum. A file without one is only decoded.
     pub fn verify(&self) -> Result<bool, Error> {
         let Some(recorded) = self.metadata(keys::CHECKSUM) else {
             return self.batches().try_for_each(|batch| batch.map(drop)).map(|()| false);

@@ -52,13 +52,13 @@ struct Contents {
     missing_parts: usize,
     groups: Vec<Group>,
     numbers: Option<Numbers>,
-    /// The file that was read last, by its index. A folder has too many to keep all open.
+    /// The file that was read last, by its index. A folder has too many files to keep them all open.
     current: Mutex<(usize, Arc<StoredFile>)>,
 }
 
 struct Group {
     file: usize,
-    /// Tells whether the file is still the one that was opened.
+    /// The file's size when the table was opened, to notice if it has been replaced.
     file_bytes: u64,
     slice: Slice,
     /// Counted over the whole table.
@@ -70,7 +70,7 @@ fn no_column(schema: &Schema, column: &str) -> Error {
     Error::NoColumn { column: column.to_owned(), columns }
 }
 
-/// A batch with the columns of `schema`, in their types. One that `column` does not give is null.
+/// Builds a batch with the columns and types of `schema`. A column that `column` does not find is filled with nulls.
 pub(crate) fn conform<'a>(
     column: impl Fn(&str) -> Option<&'a ArrayRef>,
     rows: usize,
@@ -148,7 +148,7 @@ impl Table {
         if current.0 != group.file {
             let file = StoredFile::open(&self.0.files[group.file])?;
             if file.bytes() != group.file_bytes {
-                return Err(Error::read(&file.path, std::io::Error::other("it was replaced meanwhile; run again")));
+                return Err(Error::read(&file.path, std::io::Error::other("it was replaced while being read; run again")));
             }
             *current = (group.file, Arc::new(file));
         }
@@ -166,7 +166,7 @@ impl Table {
         conform(column, group.slice.rows.len(), schema).map_err(|error| Error::damaged(&file.path, error))
     }
 
-    /// The group's embeddings, if they lie in the file as plain numbers.
+    /// The group's embeddings, if they are stored with the plain encoding.
     fn plain_vectors(&self, group: &Group, file: &StoredFile) -> Result<Option<ArrayRef>, Error> {
         let chunk = file.plain_chunk(&group.slice, self.shape());
         if chunk.is_none() && self.0.numbers.is_none() {

@@ -13,19 +13,19 @@ use crate::{Dtype, Error, Shape};
 
 pub(super) struct Numbers {
     path: PathBuf,
-    /// At the first number.
+    /// Positioned at the first number.
     file: SharedFile,
     pub shape: Shape,
 }
 
 impl Numbers {
-    /// `rows` are those of the table of ids.
+    /// `rows` is the number of rows in the table of ids.
     pub fn open(path: &Path, rows: u64) -> Result<Self, Error> {
         let mut file = SharedFile::open(path)?;
-        // Later versions serve for long headers, which would be allocated at whatever length they declare.
+        // Accept only version 1. Later versions can declare a header of 4 GiB, which the parser would allocate.
         let mut start = [0; 7];
         if file.at(0).read_exact(&mut start).is_err() || start != *b"\x93NUMPY\x01" {
-            return Err(Error::damaged(path, "it does not start as a .npy file of version 1 does"));
+            return Err(Error::damaged(path, "it is not a .npy file of version 1"));
         }
         let header = NpyHeader::from_reader(&mut file).map_err(|error| Error::damaged(path, error))?;
         let dtype = [Dtype::Float32, Dtype::Float16].into_iter().find(|dtype| dtype.npy() == header.dtype());

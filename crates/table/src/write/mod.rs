@@ -49,7 +49,7 @@ pub struct Writer {
     sink: Sink,
 }
 
-/// A whole table, safe on the disk, whose files do not have their names yet.
+/// A completely written table whose files do not have their final names yet.
 #[derive(Default)]
 pub(crate) struct Closed {
     files: Vec<PendingFile>,

@@ -123,7 +123,7 @@ fn an_input_that_never_had_a_part_can_be_removed() {
     let out = tempfile::tempdir().unwrap();
     let folder = open(out.path(), &["a.csv", "bad.csv"]).unwrap();
     commit(&folder, 0, begin(&folder, 0, None)).unwrap();
-    assert!(open(out.path(), &["a.csv"]).unwrap().warnings()[0].starts_with("bad.csv is no input any more"));
+    assert!(open(out.path(), &["a.csv"]).unwrap().warnings()[0].starts_with("bad.csv is no longer an input"));
     assert!(FolderStatus::read(out.path(), false).unwrap().complete);
 }
 
