@@ -54,7 +54,7 @@ impl EmbedderBuilder {
     }
 
     /// How long curves are cut down. Several reductions give one embedding each, stacked in this order;
-    /// [`Reduction::NonOverlappingWindows`] must stand alone.
+    /// one that [averages windows](Reduction::averages_windows) must stand alone.
     pub fn reductions(self, reductions: impl IntoIterator<Item = Reduction>) -> Self {
         Self { reductions: reductions.into_iter().collect(), ..self }
     }
@@ -134,8 +134,10 @@ impl EmbedderBuilder {
             format!("{model} has no pooling `{pooling}`; use one of {}", listed(model.poolings()))
         } else if self.reductions.is_empty() {
             "the list of reductions is empty; name at least one".to_owned()
-        } else if self.reductions.len() > 1 && self.reductions.contains(&Reduction::NonOverlappingWindows) {
-            "non-overlapping-windows cannot be in a list of reductions; use it alone".to_owned()
+        } else if self.reductions.len() > 1
+            && let Some(averaging) = self.reductions.iter().find(|reduction| reduction.averages_windows())
+        {
+            format!("{averaging} cannot be in a list of reductions; use it alone")
         } else if self.sentinel.is_nan() || self.sentinel <= 0.0 {
             format!("the sentinel threshold is {}; it must be positive", self.sentinel)
         } else {

@@ -193,7 +193,7 @@ impl Embedder {
             &all,
             self.windows_per_round(all.len()),
             |&(curve, window)| curves[curve].inputs(model, window),
-            |&(curve, _), inputs, embedding| accumulators[curve].add(inputs, embedding),
+            |&(curve, window), inputs, embedding| accumulators[curve].add(inputs, embedding, curves[curve].weight(window)),
             || true,
         )?;
         Ok(accumulators)

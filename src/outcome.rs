@@ -56,7 +56,8 @@ impl Outcome {
         self.was_cut
     }
 
-    /// Whether the last of several windows is under a tenth full. It still weighs as much as a full one.
+    /// Whether the last of several windows is under a tenth full, and yet weighs as much as a full one. Only
+    /// [`NonOverlappingWindows`](crate::Reduction::NonOverlappingWindows) does that.
     pub fn has_thin_window(&self) -> bool {
         self.has_thin_window
     }

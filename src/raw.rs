@@ -62,7 +62,7 @@ pub fn run(
     let (model, pooling) = (embedder.model(), embedder.pooling());
     check_windows(model, windows, pooling == Pooling::Sequence && !averaged)?;
     let mut accumulator = Accumulator::new(model, pooling, averaged);
-    let take = |_: &Inputs, inputs: &Inputs, embedding| accumulator.add(inputs, embedding);
+    let take = |_: &Inputs, inputs: &Inputs, embedding| accumulator.add(inputs, embedding, 1);
     embedder.run_windows(windows, WINDOWS_PER_ROUND, Clone::clone, take, go_on)?;
     Ok(accumulator.finish())
 }

@@ -11,8 +11,8 @@ pub(crate) struct Windows {
     parts: Vec<CurveBuf>,
     /// For each window, a selection from each part.
     selections: Vec<Vec<Window>>,
-    /// Whether the windows are averaged into one embedding, rather than stacked.
-    averaged: bool,
+    /// The reduction, if it averages the windows into one embedding. Otherwise their embeddings are stacked.
+    averaging: Option<Reduction>,
 }
 
 fn select(curve: &CurveBuf, window: &Window) -> CurveBuf {
@@ -44,7 +44,7 @@ impl Windows {
                 selections[place][index] = window;
             }
         }
-        Self { parts, selections, averaged: reductions == [Reduction::NonOverlappingWindows] }
+        Self { parts, selections, averaging: reductions.iter().copied().find(|reduction| reduction.averages_windows()) }
     }
 
     pub fn len(&self) -> usize {
@@ -63,7 +63,12 @@ impl Windows {
         self.selections[index].iter().map(Window::count).sum()
     }
 
-    /// Whether some embedding would rest on one value alone, at the precision that the network sees.
+    /// The window's weight in the average.
+    pub fn weight(&self, index: usize) -> usize {
+        if self.averaging == Some(Reduction::WeightedWindows) { self.observations(index) } else { 1 }
+    }
+
+    /// Whether all the values behind one of the embeddings are equal in float32.
     pub fn is_constant(&self) -> bool {
         fn all_equal(parts: &[CurveBuf]) -> bool {
             let mut values = parts.iter().flat_map(|part| &part.value).map(|&value| value as f32);
@@ -74,17 +79,19 @@ impl Windows {
 
     /// Whether some observations are in no window.
     pub fn cuts(&self) -> bool {
-        !self.averaged && self.observations(0) < self.parts.iter().map(|part| part.time.len()).sum()
+        self.averaging.is_none() && self.observations(0) < self.parts.iter().map(|part| part.time.len()).sum()
     }
 
-    /// Whether the last of several averaged windows is under a tenth full.
+    /// Whether the last of several windows is under a tenth full, and yet has the weight of a full one.
     pub fn last_is_thin(&self, facts: &Facts) -> bool {
         let slots: usize = facts.windows.iter().sum();
-        self.averaged && self.len() > 1 && self.observations(self.len() - 1) < slots.div_ceil(10)
+        self.averaging == Some(Reduction::NonOverlappingWindows) && self.len() > 1 && self.observations(self.len() - 1) < slots.div_ceil(10)
     }
 
     pub fn accumulator(&self, model: Model, pooling: Pooling) -> Accumulator {
-        Accumulator::new(model, pooling, self.averaged)
+        // A single vector is its own mean. A sequence still needs its padded rows set to zero.
+        let needs_mean = self.len() > 1 || pooling == Pooling::Sequence;
+        Accumulator::new(model, pooling, self.averaging.is_some() && needs_mean)
     }
 }
 
@@ -96,19 +103,19 @@ pub(crate) struct Accumulator {
     windows: usize,
     stacked: Vec<f32>,
     sums: Vec<f64>,
-    /// For each row, the windows in which it was no padding.
-    counts: Vec<usize>,
+    /// For each row, the total weight of the windows in which it was not padding.
+    weights: Vec<usize>,
 }
 
 impl Accumulator {
     pub fn new(model: Model, pooling: Pooling, averaged: bool) -> Self {
-        Self { model, pooling, averaged, windows: 0, stacked: Vec::new(), sums: Vec::new(), counts: Vec::new() }
+        Self { model, pooling, averaged, windows: 0, stacked: Vec::new(), sums: Vec::new(), weights: Vec::new() }
     }
 
-    pub fn add(&mut self, inputs: &Inputs, mut embedding: Vec<f32>) {
+    pub fn add(&mut self, inputs: &Inputs, mut embedding: Vec<f32>, weight: usize) {
         self.windows += 1;
         if self.averaged {
-            self.add_to_sums(inputs, &embedding);
+            self.add_to_sums(inputs, &embedding, weight);
         } else if self.stacked.is_empty() {
             self.stacked = embedding;
         } else {
@@ -116,14 +123,16 @@ impl Accumulator {
         }
     }
 
-    fn add_to_sums(&mut self, inputs: &Inputs, embedding: &[f32]) {
+    fn add_to_sums(&mut self, inputs: &Inputs, embedding: &[f32], weight: usize) {
         let dimension = self.model.dimension();
         let real = if self.pooling == Pooling::Sequence { self.model.family().real_rows(inputs) } else { vec![true] };
-        self.counts.resize(self.counts.len().max(real.len()), 0);
-        self.sums.resize(self.counts.len() * dimension, 0.0);
+        self.weights.resize(self.weights.len().max(real.len()), 0);
+        self.sums.resize(self.weights.len() * dimension, 0.0);
         for (row, values) in embedding.chunks(dimension).enumerate().filter(|&(row, _)| real[row]) {
-            self.counts[row] += 1;
-            self.sums[row * dimension..].iter_mut().zip(values).for_each(|(sum, &value)| *sum += f64::from(value));
+            self.weights[row] += weight;
+            for (sum, &value) in self.sums[row * dimension..].iter_mut().zip(values) {
+                *sum += weight as f64 * f64::from(value);
+            }
         }
     }
 
@@ -131,8 +140,8 @@ impl Accumulator {
     pub fn finish(self) -> Embedding {
         let dimension = self.model.dimension();
         let mut values = self.stacked;
-        for (row, count) in self.sums.chunks(dimension).zip(self.counts) {
-            values.extend(row.iter().map(|sum| (sum / count.max(1) as f64) as f32));
+        for (row, weight) in self.sums.chunks(dimension).zip(self.weights) {
+            values.extend(row.iter().map(|sum| (sum / weight.max(1) as f64) as f32));
         }
         let embeddings = if self.averaged { 1 } else { self.windows };
         Embedding { shape: [embeddings, values.len() / (embeddings * dimension), dimension], values }

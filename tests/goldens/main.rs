@@ -11,4 +11,5 @@ mod networks;
 mod precision;
 mod preprocessing;
 mod released;
+mod weighted;
 mod weights;

@@ -68,6 +68,7 @@ def main(names: list[str]) -> None:
         _save(f"{model.name}.seeded", _embeddings(oracle, cases.seeded(model)))
         if model.name in cases.SMALLEST:
             _save(f"{model.name}.inputs", _inputs(oracle))
+            _save(f"{model.name}.weighted", _embeddings(oracle, cases.weighted(model.family)))
         if model.sha256:
             oracle = _oracle(model, runnable(model, published_weights(model)))
             _save(f"{model.name}.real", _embeddings(oracle, cases.real(model.family)))

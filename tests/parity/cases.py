@@ -3,7 +3,7 @@
 from itertools import product
 from typing import NamedTuple
 
-from .models import WINDOWS, Family, Model
+from .models import WEIGHTED, WINDOWS, Family, Model
 
 REDUCTIONS = ("beginning", "end", "middle", "random-subsample", WINDOWS)
 SMALLEST = {"chronos-bolt-tiny", "chronos2", "moment1-small", "astromer1", "astromer2", "atat", "atcat", "astra-clr"}
@@ -40,6 +40,14 @@ def real(family: Family) -> list[Case]:
 
 def fixture(family: Family) -> list[Case]:
     return _with_defaults(family, [everywhere(family, 17), around_window(family, 1, 1)])
+
+
+def weighted(family: Family) -> list[Case]:
+    """A last window of one point, a partly full one, and bands that fill different numbers of windows."""
+    lengths = [around_window(family, 1, 1), around_window(family, 1 if max(family.windows) > 2048 else 2, 37)]
+    if len(family.windows) > 1:
+        lengths.append((3, 70, 0, 5, 131, 8) if family.bands == 6 else (12, 30, 101))
+    return [Case(pooling, WEIGHTED, counts) for pooling, counts in product(family.poolings, lengths)]
 
 
 def seeded(model: Model) -> list[Case]:

@@ -22,6 +22,7 @@ class Family:
 
 
 WINDOWS = "non-overlapping-windows"
+WEIGHTED = "weighted-windows"
 ASTROMER = (("time", "value"), (200,), ("mean", "max", "sequence"), WINDOWS)
 ALL_ARRAYS = ("time", "value", "error", "band")
 FAMILIES = {

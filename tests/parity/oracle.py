@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from .models import WINDOWS, Model
+from .models import WEIGHTED, WINDOWS, Model
 from .seeded import SplitMix64
 from .simulation import Curve
 
@@ -59,8 +59,8 @@ class Oracle:
             random = SplitMix64(0)
             picks = [rows[random.subsample(len(rows), limit)] for rows, limit in self._parts(curve)]
             return self.peer(_select(curve, picks), pooling, "beginning")
-        if reduction == WINDOWS and self._peer_mishandles_windows(curve, pooling):
-            return self._average_windows(curve, pooling)
+        if reduction == WEIGHTED or (reduction == WINDOWS and self._peer_mishandles_windows(curve, pooling)):
+            return self._average_windows(curve, pooling, by_points=reduction == WEIGHTED)
         names = reduction.split(",")
         if pooling == "sequence" and self.family.arguments == ("value",):
             # For Chronos and MOMENT the peer refuses to stack sequences.
@@ -76,7 +76,8 @@ class Oracle:
         uneven = len({-(-len(rows) // limit) for rows, limit in self._parts(curve)}) > 1
         return uneven or (pooling == "sequence" and self.family.peer in ("ATAT", "ChronosBolt", "Chronos2", "Moment1"))
 
-    def _average_windows(self, curve: Curve, pooling: str) -> NDArray[Any]:
+    def _average_windows(self, curve: Curve, pooling: str, *, by_points: bool) -> NDArray[Any]:
+        """The mean of the peer's answers for each window alone."""
         parts = self._parts(curve)
         count = max(-(-len(rows) // limit) for rows, limit in parts)
         windows = [_select(curve, [rows[w * limit :][:limit] for rows, limit in parts]) for w in range(count)]
@@ -87,8 +88,9 @@ class Oracle:
             real = rows < used
             if pooling == "sequence" and self.family.peer == "Moment1":
                 real = rows >= len(result) - used // 8
-            sums[rows[real]] += result[real]
-            counts[rows[real]] += 1
+            weight = used if by_points else 1
+            sums[rows[real]] += weight * result[real].astype(np.float64)
+            counts[rows[real]] += weight
         return np.asarray(sums / np.maximum(counts, 1))[np.newaxis]
 
 

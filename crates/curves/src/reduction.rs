@@ -18,11 +18,13 @@ pub enum Reduction {
     RandomSubsample,
     /// Consecutive windows that cover the curve. Their embeddings are averaged with equal weights.
     NonOverlappingWindows,
+    /// The same windows, each weighted by its number of observations, so that every observation counts equally.
+    WeightedWindows,
 }
 
 /// A name that is no [`Reduction`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("unknown reduction `{0}`; use beginning, end, middle, random-subsample or non-overlapping-windows")]
+#[error("unknown reduction `{0}`; use weighted-windows, non-overlapping-windows, beginning, end, middle or random-subsample")]
 pub struct UnknownReduction(String);
 
 /// The observations of one window.
@@ -46,7 +48,7 @@ impl Window {
             Reduction::End => vec![from(count - limit)],
             Reduction::Middle => vec![from((count / 2 - limit / 2).min(count - limit))],
             Reduction::RandomSubsample => vec![Self::Picks(draw(count, limit, random))],
-            Reduction::NonOverlappingWindows => (0..count).step_by(limit).map(from).collect(),
+            Reduction::NonOverlappingWindows | Reduction::WeightedWindows => (0..count).step_by(limit).map(from).collect(),
         }
     }
 
@@ -68,8 +70,13 @@ impl Window {
 }
 
 impl Reduction {
-    const ALL: [Self; 5] =
-        [Self::Beginning, Self::End, Self::Middle, Self::RandomSubsample, Self::NonOverlappingWindows];
+    const ALL: [Self; 6] =
+        [Self::Beginning, Self::End, Self::Middle, Self::RandomSubsample, Self::NonOverlappingWindows, Self::WeightedWindows];
+
+    /// Whether it covers the whole curve with windows and averages their embeddings.
+    pub fn averages_windows(self) -> bool {
+        matches!(self, Self::NonOverlappingWindows | Self::WeightedWindows)
+    }
 
     /// The name used on the command line.
     pub fn name(self) -> &'static str {
@@ -79,6 +86,7 @@ impl Reduction {
             Self::Middle => "middle",
             Self::RandomSubsample => "random-subsample",
             Self::NonOverlappingWindows => "non-overlapping-windows",
+            Self::WeightedWindows => "weighted-windows",
         }
     }
 }
