@@ -131,11 +131,11 @@ def test_a_mirror_may_answer_at_once(download, hub, storage):
     assert is_stored_whole(download()) and storage.requests == []
 
 
-@pytest.mark.parametrize("source", ["HF_TOKEN", "HF_TOKEN_PATH", "HF_HOME"])
+@pytest.mark.parametrize("source", ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HOME"])
 def test_the_token_goes_to_the_hub_alone(download, hub, storage, tmp_path, source):
     hub.repositories[ASTROMER[0]].token = "hf_secret"
     (tmp_path / "token").write_text("hf_secret\n")
-    value = {"HF_TOKEN": "hf_secret", "HF_TOKEN_PATH": tmp_path / "token", "HF_HOME": tmp_path}[source]
+    value = {"HF_TOKEN_PATH": tmp_path / "token", "HF_HOME": tmp_path}.get(source, "hf_secret")
     assert is_stored_whole(download(**{source: value}))
     assert storage.requests and not any("hf_secret" in str(request) for request in storage.requests)
 
@@ -286,7 +286,12 @@ def test_a_log_gets_one_line_and_no_bar(said):
 
 @pytest.mark.parametrize(
     "settings, folder",
-    [({"HF_HOME": "~/hf"}, "home/hf/hub"), ({"XDG_CACHE_HOME": "~"}, "home/huggingface/hub"), ({}, "home/.cache")],
+    [
+        ({"HF_HOME": "~/hf"}, "home/hf/hub"),
+        ({"HF_HOME": "$HOME/${GROUP}s/$UNSET", "GROUP": "star"}, "home/stars/$UNSET/hub"),
+        ({"XDG_CACHE_HOME": "~"}, "home/huggingface/hub"),
+        ({}, "home/.cache"),
+    ],
     ids=str,
 )
 def test_the_cache_is_where_python_has_it(fetch, python_fetch, tmp_path, settings, folder):
@@ -299,6 +304,12 @@ def test_a_filled_cache_needs_no_network_and_is_not_written(fetch, hub, tmp_path
     path, before, requests = fetch(), files(tmp_path), len(hub.requests)
     assert fetch() == fetch(HF_HUB_OFFLINE="1") == path
     assert (files(tmp_path), len(hub.requests)) == (before, requests)
+
+
+def test_transformers_offline_counts_unless_the_hubs_own_variable_is_set(download, hub):
+    download(succeeds=False, TRANSFORMERS_OFFLINE="1")
+    assert hub.requests == []
+    assert download(TRANSFORMERS_OFFLINE="1", HF_HUB_OFFLINE="0").read_bytes() == CONTENTS
 
 
 def test_offline_with_an_empty_cache_says_how_to_fetch(fetch, hub, tmp_path):

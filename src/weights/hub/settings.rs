@@ -15,9 +15,13 @@ fn is_on(name: &str) -> bool {
     text(name).is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_ascii_lowercase().as_str()))
 }
 
-/// With a leading `~` expanded, which a shell leaves alone inside quotes.
+/// Expands `$NAME`, `${NAME}` and a leading `~`, which a shell leaves alone in quotes and in files of settings.
 fn path(name: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(env::var_os(name).filter(|value| !value.is_empty())?);
+    let value = env::var_os(name).filter(|value| !value.is_empty())?;
+    let path = match value.to_str() {
+        Some(text) => PathBuf::from(&*shellexpand::env_with_context_no_errors(text, |name| env::var(name).ok())),
+        None => PathBuf::from(value),
+    };
     match (path.strip_prefix("~"), env::home_dir()) {
         (Ok(rest), Some(home)) => Some(home.join(rest)),
         _ => Some(path),
@@ -38,8 +42,9 @@ pub(super) fn cache_root() -> PathBuf {
     path("HF_HUB_CACHE").or_else(|| path("HUGGINGFACE_HUB_CACHE")).unwrap_or_else(|| home_cache().path().clone())
 }
 
+/// The first of the two variables that is set decides, so `HF_HUB_OFFLINE=0` overrides the other.
 pub(super) fn is_offline() -> bool {
-    is_on("HF_HUB_OFFLINE")
+    ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| text(name).is_some()).is_some_and(is_on)
 }
 
 pub(super) fn endpoint() -> String {
@@ -49,14 +54,14 @@ pub(super) fn endpoint() -> String {
 /// How long a server may stay silent.
 pub(super) fn timeout() -> Duration {
     let seconds = text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse().ok());
-    seconds.map_or(DEFAULT_TIMEOUT, Duration::from_secs)
+    seconds.filter(|&seconds| seconds > 0).map_or(DEFAULT_TIMEOUT, Duration::from_secs)
 }
 
 pub(super) fn token() -> Option<String> {
     if is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
         return None;
     }
-    text("HF_TOKEN").or_else(|| match path("HF_TOKEN_PATH") {
+    text("HF_TOKEN").or_else(|| text("HUGGING_FACE_HUB_TOKEN")).or_else(|| match path("HF_TOKEN_PATH") {
         Some(file) => Some(std::fs::read_to_string(file).ok()?.trim().to_owned()).filter(|token| !token.is_empty()),
         None => home_cache().token(),
     })
