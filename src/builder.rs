@@ -18,6 +18,8 @@ pub struct EmbedderBuilder {
     pub(crate) model: Model,
     pub(crate) pooling: Pooling,
     pub(crate) reductions: Vec<Reduction>,
+    /// Whether the reductions were asked for. If not, they follow the pooling.
+    has_own_reductions: bool,
     pub(crate) sentinel: f64,
     pub(crate) run_options: RunOptions,
     pub(crate) precision: Precision,
@@ -36,6 +38,7 @@ impl EmbedderBuilder {
             model,
             pooling: model.poolings()[0],
             reductions: vec![model.default_reduction()],
+            has_own_reductions: false,
             sentinel: Cleaning::DEFAULT_SENTINEL,
             run_options: RunOptions::default(),
             precision: Precision::Float32,
@@ -49,14 +52,17 @@ impl EmbedderBuilder {
     }
 
     /// One of the model's [`poolings`](Model::poolings).
-    pub fn pooling(self, pooling: Pooling) -> Self {
+    pub fn pooling(mut self, pooling: Pooling) -> Self {
+        if !self.has_own_reductions {
+            self.reductions = vec![self.model.default_reduction_for(pooling)];
+        }
         Self { pooling, ..self }
     }
 
     /// How long curves are cut down. Several reductions give one embedding each, stacked in this order;
     /// one that [averages windows](Reduction::averages_windows) must stand alone.
     pub fn reductions(self, reductions: impl IntoIterator<Item = Reduction>) -> Self {
-        Self { reductions: reductions.into_iter().collect(), ..self }
+        Self { reductions: reductions.into_iter().collect(), has_own_reductions: true, ..self }
     }
 
     /// A safetensors or ONNX file, or a folder that holds one, to use instead of the published weights.

@@ -193,7 +193,9 @@ impl Embedder {
             &all,
             self.windows_per_round(all.len()),
             |&(curve, window)| curves[curve].inputs(model, window),
-            |&(curve, window), inputs, embedding| accumulators[curve].add(inputs, embedding, curves[curve].weight(window)),
+            |&(curve, window), inputs, embedding| {
+                accumulators[curve].add(inputs, embedding, curves[curve].weight(window))
+            },
             || true,
         )?;
         Ok(accumulators)

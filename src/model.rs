@@ -111,9 +111,19 @@ impl Model {
         self.facts().poolings
     }
 
-    /// The reduction used unless another is asked for.
+    /// The reduction used unless another is asked for, with any pooling that gives one vector.
     pub fn default_reduction(self) -> Reduction {
-        self.facts().reduction
+        self.default_reduction_for(self.poolings()[0])
+    }
+
+    /// The reduction used with `pooling` unless another is asked for.
+    pub fn default_reduction_for(self, pooling: Pooling) -> Reduction {
+        match self.facts().reduction {
+            Reduction::End | Reduction::NonOverlappingWindows if pooling != Pooling::Sequence => {
+                Reduction::WeightedWindows
+            }
+            published => published,
+        }
     }
 
     /// The path of the verified weights in the Hugging Face cache. They are downloaded if they are not there.

@@ -52,17 +52,19 @@ fn flux_scale(model: Model, zero_point: Option<f64>) -> Result<f64, Error> {
 /// Few, so that a long curve hears Ctrl-C soon.
 const WINDOWS_PER_ROUND: usize = 64;
 
-/// Embeds the windows of one curve, and averages or else stacks the results. Now and then it asks whether to `go_on`.
+/// Embeds the windows of one curve. With `weights`, one for each window, the results are averaged; otherwise they are
+/// stacked. Between rounds of windows it asks whether to `go_on`.
 pub fn run(
     embedder: &Embedder,
     windows: &[Inputs],
-    averaged: bool,
+    weights: Option<&[usize]>,
     go_on: impl FnMut() -> bool,
 ) -> Result<Embedding, Error> {
-    let (model, pooling) = (embedder.model(), embedder.pooling());
+    let (model, pooling, averaged) = (embedder.model(), embedder.pooling(), weights.is_some());
     check_windows(model, windows, pooling == Pooling::Sequence && !averaged)?;
     let mut accumulator = Accumulator::new(model, pooling, averaged);
-    let take = |_: &Inputs, inputs: &Inputs, embedding| accumulator.add(inputs, embedding, 1);
+    let mut weights = weights.unwrap_or_default().iter().copied();
+    let take = |_: &Inputs, inputs: &Inputs, embedding| accumulator.add(inputs, embedding, weights.next().unwrap_or(1));
     embedder.run_windows(windows, WINDOWS_PER_ROUND, Clone::clone, take, go_on)?;
     Ok(accumulator.finish())
 }

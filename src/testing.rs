@@ -54,6 +54,11 @@ pub fn with_options(embedder: &Embedder, pooling: Pooling, reductions: &[Reducti
     Ok(Embedder { options, ..embedder.clone() })
 }
 
+/// The default reduction of `light_curve.embed`, which most goldens use.
+pub fn peer_reduction(model: Model) -> Reduction {
+    model.facts().reduction
+}
+
 /// Whether the generated module runs, rather than the executor.
 pub fn is_generated(embedder: &Embedder) -> bool {
     matches!(*embedder.engine, Engine::Generated(_))

@@ -85,7 +85,9 @@ impl Windows {
     /// Whether the last of several windows is under a tenth full, and yet has the weight of a full one.
     pub fn last_is_thin(&self, facts: &Facts) -> bool {
         let slots: usize = facts.windows.iter().sum();
-        self.averaging == Some(Reduction::NonOverlappingWindows) && self.len() > 1 && self.observations(self.len() - 1) < slots.div_ceil(10)
+        self.averaging == Some(Reduction::NonOverlappingWindows)
+            && self.len() > 1
+            && self.observations(self.len() - 1) < slots.div_ceil(10)
     }
 
     pub fn accumulator(&self, model: Model, pooling: Pooling) -> Accumulator {

@@ -52,6 +52,7 @@ pub(crate) struct Facts {
     pub bands: &'static [&'static str],
     /// The default comes first.
     pub poolings: &'static [Pooling],
+    /// The default of `light_curve.embed`.
     pub reduction: Reduction,
     /// `None` if any scale will do.
     pub brightness: Option<Brightness>,

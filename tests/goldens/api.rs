@@ -36,21 +36,23 @@ fn an_embedder_is_shared_between_threads() {
 #[test]
 fn curves_without_information_get_a_status_and_no_embedding() {
     let bolt = seeded("chronos-bolt-tiny", Device::Cpu);
-    let flat_end = [&[18.0; 5][..], &[19.23; 2048]].concat();
-    let cases: [(&[f64], Status); 7] = [
+    let cases: [(&[f64], Status); 6] = [
         (&[], Status::Empty),
         (&[f64::NAN, 99.99], Status::Empty),
         (&[17.0], Status::TooFewPoints),
         (&[17.0, f64::INFINITY], Status::TooFewPoints),
         (&[19.23; 40], Status::Constant),
         (&[17.0, 17.0 + 1e-9], Status::Constant),
-        (&flat_end, Status::Constant),
     ];
     for (values, status) in cases {
         let outcome = embed(&bolt, values);
         assert_eq!((outcome.status(), outcome.embedding()), (status, None));
         assert_eq!(outcome.used() + outcome.dropped().total(), values.len());
     }
+    let flat_end = [&[18.0; 5][..], &[19.23; 2048]].concat();
+    assert_eq!(embed(&bolt, &flat_end).status(), Status::Ok);
+    let at_the_end = with_options(&bolt, Pooling::Mean, &[Reduction::End]).unwrap();
+    assert_eq!(embed(&at_the_end, &flat_end).status(), Status::Constant);
     let seven = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
     assert_eq!(embed(&seeded("moment1-small", Device::Cpu), &seven).status(), Status::TooFewPoints);
 
@@ -85,6 +87,9 @@ fn cut_curves_and_thin_windows_are_flagged() {
         (outcome.was_cut(), outcome.has_thin_window())
     };
     let (bolt, astromer) = (seeded("chronos-bolt-tiny", Device::Cpu), seeded("astromer1", Device::Cpu));
+    assert_eq!([flags(&bolt, 2049), flags(&astromer, 201)], [(false, false); 2]);
+    let bolt = with_options(&bolt, Pooling::Mean, &[Reduction::End]).unwrap();
+    let astromer = with_options(&astromer, Pooling::Mean, &[Reduction::NonOverlappingWindows]).unwrap();
     assert_eq!([2048, 2049, 1_000_000].map(|length| flags(&bolt, length).0), [false, true, true]);
     assert_eq!([10, 200, 201, 219, 220].map(|length| flags(&astromer, length).1), [false, false, true, true, false]);
     assert!(!flags(&astromer, 201).0);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lcembed::testing::{Simulated, build_seeded, relative_error, with_options};
+use lcembed::testing::{Simulated, build_seeded, peer_reduction, relative_error, with_options};
 use lcembed::{Device, Embedder, Model, Reduction};
 use safetensors::SafeTensors;
 
@@ -91,7 +91,7 @@ pub fn errors(embedder: &Embedder, name: &str, only_short: bool) -> Vec<(String,
     let model = embedder.model();
     // A slow device adds nothing to the testing of reductions, and a large model only its own graph.
     let longest = if model.parameters().is_some_and(|count| count > 10_000_000) { 51 } else { SHORT };
-    let suits = |golden: &Golden| golden.reductions == [model.default_reduction()] && golden.observations() <= longest;
+    let suits = |golden: &Golden| golden.reductions == [peer_reduction(model)] && golden.observations() <= longest;
     let goldens = read(name).into_iter().filter(|golden| !only_short || suits(golden));
     goldens.map(|golden| (golden.key.clone(), golden.error(embedder))).collect()
 }

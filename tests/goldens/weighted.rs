@@ -1,10 +1,10 @@
 //! `weighted-windows` against the weighted mean of ONNX Runtime's answers for single windows.
 
-use lcembed::testing::{Simulated, families, generated_families, with_cache, with_options};
-use lcembed::{Device, Embedder, Reduction};
+use lcembed::testing::{Simulated, build_seeded, families, generated_families, with_cache, with_options};
+use lcembed::{Device, Embedder, Pooling, Reduction};
 
 use crate::fixture::fixture;
-use crate::golden::{check, seeded};
+use crate::golden::{check, model, seeded};
 
 #[test]
 fn every_family_gives_the_weighted_mean_of_its_windows() {
@@ -33,4 +33,17 @@ fn a_curve_that_fits_one_window_keeps_its_bits() {
             assert_eq!(bits(Reduction::WeightedWindows), bits(other), "{name}");
         }
     }
+}
+
+#[test]
+fn it_is_the_default_for_one_vector_unless_the_model_takes_the_beginning() {
+    let reductions = |builder| build_seeded(builder).unwrap().reductions().to_vec();
+    let (bolt, astromer) = (Embedder::builder(model("chronos-bolt-tiny")), Embedder::builder(model("astromer1")));
+    assert_eq!(reductions(bolt.clone()), [Reduction::WeightedWindows]);
+    assert_eq!(reductions(astromer.clone().pooling(Pooling::Max)), [Reduction::WeightedWindows]);
+    assert_eq!(reductions(bolt.clone().pooling(Pooling::Sequence)), [Reduction::End]);
+    assert_eq!(reductions(astromer.pooling(Pooling::Sequence)), [Reduction::NonOverlappingWindows]);
+    assert_eq!(reductions(bolt.reductions([Reduction::End]).pooling(Pooling::Mean)), [Reduction::End]);
+    let others = families().into_iter().filter(|model| model.default_reduction() != Reduction::WeightedWindows);
+    assert_eq!(Vec::from_iter(others), [model("astra-clr")]);
 }

@@ -21,7 +21,8 @@ def by_curve(path):
 @pytest.mark.parametrize("curves, count", [("rrlyrae.parquet", 2415), ("reported.csv", None)])
 def test_embeddings_match_the_reference(tmp_path, weights, curves, count):
     # The references were cleaned by magnitude alone, so they keep five points whose error is 99.999.
-    options = [*OPTIONS[weights], "--error", "none"]
+    reduction = "end" if weights.startswith("chronos") else "non-overlapping-windows"
+    options = [*OPTIONS[weights], "--error", "none", "--reduction", reduction]
     log = run("embed", DATA / "curves" / curves, "-o", tmp_path / "out.parquet", "-v", *options).stderr
     assert "executor" not in log
     ours, reference = (

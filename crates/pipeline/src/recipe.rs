@@ -71,8 +71,9 @@ impl JobSpec {
         let [ours, named] = [self, named].map(|spec| {
             let mut options = spec.stored_options();
             // A recipe spells out the model's own defaults.
+            let pooling = spec.model.pooling.unwrap_or(spec.model.model.poolings()[0]);
             options.pooling.clear();
-            options.reductions.retain(|_| spec.model.reduction != [spec.model.model.default_reduction()]);
+            options.reductions.retain(|_| spec.model.reduction != [spec.model.model.default_reduction_for(pooling)]);
             let mut options = json!(options);
             options["model"] = json!(spec.model.model.name());
             options

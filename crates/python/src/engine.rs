@@ -99,7 +99,7 @@ impl Engine {
         &self,
         py: Python<'py>,
         windows: Vec<Vec<Array<'py>>>,
-        averaged: bool,
+        weights: Option<Vec<usize>>,
     ) -> PyResult<(Array<'py>, [usize; 3])> {
         let windows = windows.iter().map(|window| window.iter().map(buffers::read).collect());
         let windows: Vec<raw::Inputs> = windows.collect::<PyResult<_>>()?;
@@ -108,7 +108,7 @@ impl Engine {
             signalled = Python::attach(|py| py.check_signals());
             signalled.is_ok()
         };
-        let embedding = py.detach(|| raw::run(&self.0, &windows, averaged, go_on));
+        let embedding = py.detach(|| raw::run(&self.0, &windows, weights.as_deref(), go_on));
         let embedding = signalled.and_then(|()| embedding.map_err(errors::model))?;
         Ok((buffers::write(py, embedding.values()), embedding.shape()))
     }

@@ -86,7 +86,8 @@ def test_lists_and_flat_arrays_give_the_commands_rows(bolt, stars, expected):
     ],
 )
 def test_a_batch_gives_what_single_calls_give(file_of, name, counts, keys):
-    model, curves = our_model(name, file_of(name)), [arguments(name, counts, seed) for seed in (1, 2, 3)]
+    model = our_model(name, file_of(name), reduction="weighted-windows")
+    curves = [arguments(name, counts, seed) for seed in (1, 2, 3)]
     table = model.embed_batch(**dict(zip(keys, zip(*curves, strict=True), strict=True)))
     np.testing.assert_array_equal(table.to_numpy(), [model(*curve)[0, 0, 0] for curve in curves], strict=True)
     assert table["id"].tolist() == [0, 1, 2]
@@ -156,8 +157,8 @@ def test_coarse_times_and_long_curves_are_reported(bolt, astromer):
     coarse = astromer.embed_batch(time=[(TIME + 2400000.5).astype(np.float32)], mag=[MAG])
     assert "float32" in str(coarse.summary)
     time, mag = arguments("astromer1", (201,))
-    assert astromer.embed_batch(time=[time], mag=[mag]).summary.thin_windows == 1
-    assert bolt.embed_batch(mag=[np.resize(MAG, 10**6)]).summary.cut == 1
+    assert astromer.embed_batch(time=[time], mag=[mag], reduction="non-overlapping-windows").summary.thin_windows == 1
+    assert bolt.embed_batch(mag=[np.resize(MAG, 10**6)], reduction="end").summary.cut == 1
 
 
 @pytest.mark.parametrize("ids", [[2**53 + 1, -3], [2**64 - 1, 7], ["007", "7"], ["a", "a "], np.array(["a", "b"])])

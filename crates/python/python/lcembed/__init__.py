@@ -24,6 +24,7 @@ from ._reductions import (
     NonOverlappingWindows,
     RandomSubsample,
     SingleSubsampleReduction,
+    WeightedWindows,
 )
 from ._runtime import OnnxRuntime
 from ._single_band import Astromer1, Astromer1ZTF, Astromer2, Chronos2, ChronosBolt, Moment1
@@ -52,6 +53,7 @@ __all__ = [
     "RandomSubsample",
     "SingleBandModel",
     "SingleSubsampleReduction",
+    "WeightedWindows",
     "Summary",
     "embed_files",
     "outliers",

@@ -18,7 +18,7 @@ from ._facts import Facts, facts
 from ._options import BatchOptions, Precision
 from ._pickles import Versioned
 from ._progress import Progress
-from ._reductions import NonOverlappingWindows, Reduction
+from ._reductions import NonOverlappingWindows, Reduction, WeightedWindows
 from ._table import Embeddings
 
 
@@ -48,7 +48,8 @@ class EmbeddingSession(Versioned, ABC):
     Args:
         session: A weights file or folder, an `OnnxRuntime`, an ONNX Runtime session opened from a file, or None for
             the published weights, which are then loaded when first needed: `preprocess_lc` needs none.
-        reduction: How long curves are cut: a name, a list of names, or a reduction.
+        reduction: How long curves are cut: a name, a list of names, or a reduction. By default a single call cuts them
+            as `light_curve.embed` does, and a batch as the command does, mostly with `weighted-windows`.
         reduction_kwargs: `{"rng": seed}` for `random-subsample`.
         device: `auto`, `cpu`, `flex`, `ndarray`, `wgpu` or `cuda[:N]`.
         threads: The most threads to keep busy; by default all cores that the process may use.
@@ -61,8 +62,10 @@ class EmbeddingSession(Versioned, ABC):
     _arguments: ClassVar[dict[str, str]]
     """The name of each of the call's arrays, by its role."""
     _default_reduction: ClassVar[str]
-    # 1.1 added the precision, which a reader of 1 would silently ignore.
-    _pickle_format = 1.1
+    _unnamed_reduction: Reduction | None = None
+    """The single call's default reduction, if the user named none. Older pickles keep theirs for batches too."""
+    # 1.1 added the precision, and 1.2 the unnamed reduction. Older readers would silently ignore them.
+    _pickle_format = 1.2
 
     def __init__(self, session: Any, model: str, output: str, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
@@ -72,6 +75,7 @@ class EmbeddingSession(Versioned, ABC):
         self.check = options.get("check", True)
         reduction, reduction_kwargs = options.get("reduction", self._default_reduction), options.get("reduction_kwargs")
         self.reduction = _reductions.parse(reduction, reduction_kwargs or {})
+        self._unnamed_reduction = None if "reduction" in options else self.reduction
         self.session = _weights.describe(
             model,
             output,
@@ -128,7 +132,11 @@ class EmbeddingSession(Versioned, ABC):
     def predict_tensors(self, tensors: Any) -> Array:
         """The second half of a call: the (subsamples, rows, D) embedding of what `preprocess_lc` gave."""
         averaged = isinstance(self.reduction, NonOverlappingWindows)
-        values, shape = self._engine.run(self._windows(tensors), averaged)
+        windows = self._windows(tensors)
+        weights = [1] * len(windows) if averaged else None
+        if isinstance(self.reduction, WeightedWindows):
+            weights = np.asarray(tensors.bool_mask).reshape(len(windows), -1).sum(axis=1).tolist()
+        values, shape = self._engine.run(windows, weights)
         embedding = np.frombuffer(values, np.float32).reshape(shape)
         return embedding.astype(np.float64) if averaged and self.output == "sequence" else embedding
 
@@ -183,7 +191,8 @@ class EmbeddingSession(Versioned, ABC):
 
     def _batch_options(self, *, from_arrays: bool) -> dict[str, Any]:
         """The model's own options, as the job's."""
-        return {"threads": self.session.threads or None, **_reductions.batch_options(self.reduction)}
+        named = {} if self.reduction is self._unnamed_reduction else _reductions.batch_options(self.reduction)
+        return {"threads": self.session.threads or None, **named}
 
     def _checks(self, check: bool | None) -> bool:
         return self.check if check is None else check

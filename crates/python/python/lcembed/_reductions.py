@@ -93,6 +93,10 @@ class NonOverlappingWindows(Reduction):
         return [_run(arrays, start, seq_size) for start in range(0, max(len(arrays[0]), 1), seq_size)]
 
 
+class WeightedWindows(NonOverlappingWindows):
+    """The same windows, each weighted by its number of observations, so that every observation counts equally."""
+
+
 class MultipleReductions(Reduction):
     """One window from each reduction. Their embeddings are stacked on the subsample axis."""
 
@@ -125,6 +129,7 @@ _NAMES: dict[type[Reduction], str] = {
     Middle: "middle",
     RandomSubsample: "random-subsample",
     NonOverlappingWindows: "non-overlapping-windows",
+    WeightedWindows: "weighted-windows",
 }
 
 
