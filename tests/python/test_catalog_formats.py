@@ -369,8 +369,8 @@ def test_alerts_join_history_and_drop_repeats(tmp_path):
 @pytest.mark.parametrize("options", [[], ["--dtype", "float16"], ["--pooling", "sequence"]])
 def test_pandas_and_polars_open_the_output_with_its_failed_rows(tmp_path, expected, options):
     table = embed(parquet(tmp_path, LONG), *options)
-    vector = pa.list_(pa.float16() if "float16" in options else pa.float32(), 256)
-    assert table["embedding"].type == (pa.list_(vector) if "sequence" in options else vector)
+    number = pa.float16() if "float16" in options else pa.float32()
+    assert table["embedding"].type == pa.list_(pa.list_(number, 256) if "sequence" in options else number)
     frame, polar = pd.read_parquet(tmp_path / "out.parquet"), pl.read_parquet(tmp_path / "out.parquet")
     assert frame["embedding"].isna().tolist() == polar["embedding"].is_null().to_list() == [False] * 4 + [True]
     for first in [frame["embedding"][0], polar["embedding"][0].to_numpy()]:

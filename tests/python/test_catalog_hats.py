@@ -63,17 +63,27 @@ def test_lsdb_samples_sizes_and_sums_up_the_output(tmp_path, capsys):
     with pytest.warns(UserWarning, match="approximations"):
         ours.estimate_size()
     said = capsys.readouterr().out
-    vector_kib = len(rows["embedding"].drop_null()) * rows["embedding"].type.list_size * 4 / 1024
+    vector_kib = len(rows["embedding"].drop_null()) * 256 * 4 / 1024
     assert "131 results" in said and vector_kib < float(re.search(r"([\d.]+) KiB", said)[1]) < file_kib, said
 
 
-def test_a_source_catalogue_gets_a_warning_in_a_folder_only(tmp_path):
+def test_an_object_in_two_pixels_fails_a_folder_of_a_source_catalogue(tmp_path):
     sky = copy_sky(tmp_path / "sky")
+    first, second = sorted(sky.rglob("Npix=*.parquet"))[:2]
+    pq.write_table(pyarrow.concat_tables([pq.read_table(second), pq.read_table(first)[:1]]), second)
+    run("embed", sky, "-o", tmp_path / "objects", "--bands", "r")
+    run("status", tmp_path / "objects")
     properties = sky / "hats.properties"
-    assert "source catalogue" not in run("embed", sky, "-o", tmp_path / "objects", "--bands", "r").stderr
     properties.write_text(properties.read_text().replace("dataproduct_type=object", "dataproduct_type=source"))
-    assert "several pixels" in run("embed", sky, "-o", tmp_path / "out", "--bands", "r").stderr
-    assert "several pixels" not in run("embed", sky, "-o", tmp_path / "one.parquet", "--bands", "r").stderr
+    assert "is in both" in run("embed", sky, "-o", tmp_path / "out", "--bands", "r", fails=True).stderr
+    assert "is in both" in run("status", tmp_path / "out", fails=True).stderr
+    run("embed", sky, "-o", tmp_path / "one.parquet", "--bands", "r")
+
+
+def test_another_catalogue_is_not_written_over(tmp_path):
+    (tmp_path / "hats.properties").write_text("dataproduct_type=object\n")
+    assert "did not write" in run("embed", SKY, "-o", tmp_path, "--bands", "r", fails=True).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["hats.properties"]
 
 
 def test_collections_pixel_folders_and_missing_partition_lists(tmp_path):

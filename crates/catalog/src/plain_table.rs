@@ -11,9 +11,14 @@ use crate::extract::typed;
 use crate::formats::{InputTable, Selection, UNTYPED};
 use crate::{Error, Input, ReadOptions, memory};
 
-/// All of a table. A column of a text file gets the type that holds its cells exactly, as a kept column does.
-pub fn read_columns(input: &Input, options: &ReadOptions) -> Result<RecordBatch, Error> {
-    read(input, options).map_err(|fault| input.fail(fault))
+/// The wanted columns of a table, and the names of all its columns. A column of a text file gets the type that holds its
+/// cells exactly, as a kept column does.
+pub fn read_columns(
+    input: &Input,
+    options: &ReadOptions,
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> Result<(RecordBatch, Vec<String>), Error> {
+    read(input, options, is_wanted).map_err(|fault| input.fail(fault))
 }
 
 fn count_leaves(data_type: &DataType) -> usize {
@@ -27,11 +32,23 @@ fn count_leaves(data_type: &DataType) -> usize {
     }
 }
 
-fn read(input: &Input, options: &ReadOptions) -> Parsed<RecordBatch> {
+fn read(input: &Input, options: &ReadOptions, is_wanted: &dyn Fn(&str) -> bool) -> Parsed<(RecordBatch, Vec<String>)> {
     let table = InputTable::open(input, options)?;
-    let (fields, allows_decimal_comma) = (table.schema.fields().clone(), table.allows_decimal_comma);
-    let leaves = (0..count_leaves(&DataType::Struct(fields.clone()))).collect();
-    let selection = Selection { roots: (0..fields.len()).collect(), leaves, ..Selection::default() };
+    let (all_fields, allows_decimal_comma) = (table.schema.fields().clone(), table.allows_decimal_comma);
+    let (mut selection, mut fields, mut first_leaf) = (Selection::default(), Vec::new(), 0);
+    for (root, field) in all_fields.iter().enumerate() {
+        let leaves = first_leaf..first_leaf + count_leaves(field.data_type());
+        first_leaf = leaves.end;
+        if is_wanted(field.name()) {
+            selection.roots.push(root);
+            selection.leaves.extend(leaves);
+            fields.push(field);
+        }
+    }
+    let names = all_fields.iter().map(|field| field.name().clone()).collect();
+    if fields.is_empty() {
+        return Ok((RecordBatch::new_empty(Arc::new(Schema::empty())), names));
+    }
     let (mut batches, mut bytes) = (Vec::new(), 0);
     for row_range in table.read(&selection)? {
         for batch in row_range?.batches {
@@ -44,7 +61,10 @@ fn read(input: &Input, options: &ReadOptions) -> Parsed<RecordBatch> {
     }
     let (mut typed_fields, mut columns) = (Vec::new(), Vec::<ArrayRef>::new());
     for (index, field) in fields.iter().enumerate() {
-        let pieces: Vec<_> = batches.iter().map(|batch| batch.column(index).as_ref()).collect();
+        // Some formats give every column, whatever the selection.
+        let position =
+            |batch: &RecordBatch| if batch.num_columns() == fields.len() { index } else { selection.roots[index] };
+        let pieces: Vec<_> = batches.iter().map(|batch| batch.column(position(batch)).as_ref()).collect();
         let mut cells = if pieces.is_empty() { new_empty_array(field.data_type()) } else { concat(&pieces)? };
         if field.metadata().contains_key(UNTYPED) && cells.data_type().is_string() {
             let place = format!("column {}", quoted(field.name()));
@@ -54,5 +74,5 @@ fn read(input: &Input, options: &ReadOptions) -> Parsed<RecordBatch> {
         columns.push(cells);
     }
     let rows = RecordBatchOptions::new().with_row_count(Some(batches.iter().map(RecordBatch::num_rows).sum()));
-    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(typed_fields)), columns, &rows)?)
+    Ok((RecordBatch::try_new_with_options(Arc::new(Schema::new(typed_fields)), columns, &rows)?, names))
 }

@@ -24,7 +24,9 @@ pub enum Reduction {
 
 /// A name that is no [`Reduction`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("unknown reduction `{0}`; use weighted-windows, non-overlapping-windows, beginning, end, middle or random-subsample")]
+#[error(
+    "unknown reduction `{0}`; use weighted-windows, non-overlapping-windows, beginning, end, middle or random-subsample"
+)]
 pub struct UnknownReduction(String);
 
 /// The observations of one window.
@@ -48,7 +50,9 @@ impl Window {
             Reduction::End => vec![from(count - limit)],
             Reduction::Middle => vec![from((count / 2 - limit / 2).min(count - limit))],
             Reduction::RandomSubsample => vec![Self::Picks(draw(count, limit, random))],
-            Reduction::NonOverlappingWindows | Reduction::WeightedWindows => (0..count).step_by(limit).map(from).collect(),
+            Reduction::NonOverlappingWindows | Reduction::WeightedWindows => {
+                (0..count).step_by(limit).map(from).collect()
+            }
         }
     }
 
@@ -70,8 +74,14 @@ impl Window {
 }
 
 impl Reduction {
-    const ALL: [Self; 6] =
-        [Self::Beginning, Self::End, Self::Middle, Self::RandomSubsample, Self::NonOverlappingWindows, Self::WeightedWindows];
+    const ALL: [Self; 6] = [
+        Self::Beginning,
+        Self::End,
+        Self::Middle,
+        Self::RandomSubsample,
+        Self::NonOverlappingWindows,
+        Self::WeightedWindows,
+    ];
 
     /// Whether it covers the whole curve with windows and averages their embeddings.
     pub fn averages_windows(self) -> bool {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use lcembed_table::RepeatFinder;
 use twox_hash::XxHash64;
 
 use crate::{Control, Error, Report, Source};
 
 /// An object's bands are the bits of a `u64`.
 const MAX_BANDS: u32 = u64::BITS;
-/// The least number of ids that are checked for rows that lie apart.
-const CHECKED_IDS: usize = 1 << 16;
 const SAMPLE_SEED: u64 = 0x6c63_656d_6265_6421;
 
 fn lot(id: &str) -> u64 {
@@ -44,7 +43,7 @@ impl Census {
         let name = || table.name().to_owned();
         let (mut bands, mut lots) = (BTreeSet::new(), BTreeSet::new());
         let (mut objects, mut first_id, mut last_lot) = (0, None, None);
-        let room = largest_sample.max(CHECKED_IDS);
+        let (room, mut repeats) = (largest_sample.max(1), RepeatFinder::default());
         table.for_each_row(false, &[], "counting", control, &mut |row| {
             if !bands.contains(row.band) {
                 bands.insert(row.band.to_owned());
@@ -57,18 +56,26 @@ impl Census {
                 return Ok(());
             }
             objects += 1;
+            repeats.add(RepeatFinder::hash(row.id.as_bytes()))?;
             first_id.get_or_insert_with(|| row.id.to_owned());
             if lots.len() == room && lots.last().is_some_and(|&last| lot > last) {
                 return Ok(());
             }
-            if !lots.insert(lot) {
-                return Err(Error::Scattered { table: name(), id: row.id.to_owned() });
-            }
+            lots.insert(lot);
             if lots.len() > room {
                 lots.pop_last();
             }
             Ok(())
         })?;
+        if let Some(mut suspects) = repeats.finish()? {
+            let (mut object, mut last_id) = (0, String::new());
+            table.for_each_row(false, &[], "counting", control, &mut |row| {
+                object += usize::from(row.id != last_id);
+                row.id.clone_into(&mut last_id);
+                let earlier = suspects.earlier_place(row.id.as_bytes(), object);
+                earlier.map_or(Ok(()), |_| Err(Error::Scattered { table: name(), id: row.id.to_owned() }))
+            })?;
+        }
         let first_id = first_id.ok_or_else(|| Error::Empty { table: name() })?;
         Ok(Self { bands: Vec::from_iter(bands), objects, first_id, lots: Vec::from_iter(lots) })
     }

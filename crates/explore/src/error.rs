@@ -30,6 +30,11 @@ pub enum Error {
         "{query} has none of the bands of {table}: {query_bands:?} against {bands:?}; only like bands are compared"
     )]
     OtherBands { table: String, query: String, bands: Vec<String>, query_bands: Vec<String> },
+    #[error(
+        "{table} has periods, but its recipe is lost, so it is not known which views its embeddings hold; use the table \
+         that lcembed wrote, or weigh the whole embedding as one view with ‹weigh=time=1›"
+    )]
+    UnknownViews { table: String },
     #[error("{table} has no {view} view to weigh; embed with ‹view=time,phase›")]
     NoView { table: String, view: String },
     #[error("‹weigh› leaves nothing to compare; give some view or column a weight above 0")]

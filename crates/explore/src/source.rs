@@ -63,6 +63,11 @@ impl Source {
     }
 
     fn find_width(&self) -> Result<usize, Error> {
+        if let Store::Files(table) = &self.store
+            && !table.shape().is_sequence
+        {
+            return Ok(table.shape().row_width());
+        }
         for batch in self.record_batches(&[EMBEDDING])? {
             if let Some(width) = width_of(&Vectors::of(&batch?)?) {
                 return Ok(width);
@@ -78,6 +83,10 @@ impl Source {
     /// Without the folders, which a page that is passed on should not give away.
     pub(crate) fn short_name(&self) -> String {
         Path::new(&self.name).file_name().map_or(self.name.clone(), |name| name.to_string_lossy().into_owned())
+    }
+
+    pub(crate) fn has_recipe(&self) -> bool {
+        self.recipe.is_some()
     }
 
     pub fn rows(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use lcembed_features::{AMPLITUDE, PERIOD};
+use lcembed_features::{AMPLITUDE, PERIOD, PERIOD_POWER};
 
 use crate::{Error, Source};
 
@@ -68,6 +68,11 @@ impl Weights {
             Kind::View => Ok(()),
             Kind::Scalar { column, .. } => table.check_numbers(&column),
         };
+        // If lcembed added periods, the embeddings may hold a phase view, which takes other weights. Only the recipe tells.
+        let names_a_view = self.0.iter().any(|(name, _)| name == TIME);
+        if !table.has_recipe() && table.column_type(PERIOD_POWER).is_ok() && !names_a_view {
+            return Err(Error::UnknownViews { table: table.name().to_owned() });
+        }
         let mut weights = Vec::from(defaults(check(PHASE).is_ok()));
         weights.retain(|(name, _)| check(name).is_ok());
         for (name, weight) in &self.0 {

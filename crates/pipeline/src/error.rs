@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use lcembed_common::atomic::WriteError;
 use lcembed_table::Difference;
 
+use crate::bands::MAX_BANDS;
 use crate::words::counted;
 use crate::{ErrorKind, JoinFault, Summary};
 
@@ -82,6 +83,21 @@ pub enum Fault {
     /// The bands would have to be found by reading the input twice.
     #[error("a stream is read only once, so ‹wide› needs the list of ‹bands›")]
     BandsOfStream,
+    /// Few objects have all the bands that were found.
+    #[error(
+        "a ‹wide› row needs all of the input's bands, but only {complete} of the {objects} objects have enough points \
+         in them all ({found}); list the bands to join, as with ‹bands={common}›"
+    )]
+    FewWideRows { complete: u64, objects: u64, found: String, common: String },
+    /// There are too many bands to give each its columns.
+    #[error(
+        "there are over {MAX_BANDS} bands, the limit for ‹wide› and ‹features›; list fewer with ‹bands›, or name the \
+         right column with ‹band›"
+    )]
+    TooManyBands,
+    /// An option for folders was given with another output.
+    #[error("‹separate_files› keeps each input in a part of its own, so the output must be a folder")]
+    SeparateFilesNeedFolder,
     /// The task's place in its SLURM array gives no shard.
     #[error(
         "the SLURM_ARRAY_TASK variables describe no evenly spaced array, so they cannot split the work; pass \
@@ -100,6 +116,11 @@ impl Fault {
             lcembed_table::Error::Read { source, .. } | lcembed_table::Error::Write(WriteError { source, .. }) => {
                 ErrorKind::Io(source.kind())
             }
+            lcembed_table::Error::Spill(cause) => ErrorKind::Io(cause.kind()),
+            lcembed_table::Error::WouldReplace { .. } | lcembed_table::Error::OtherCatalogue { .. } => {
+                ErrorKind::Options
+            }
+            lcembed_table::Error::SplitCurve { .. } => ErrorKind::Input,
             lcembed_table::Error::OtherJob { .. } => ErrorKind::OtherRecipe,
             lcembed_table::Error::ColumnTaken { .. } | lcembed_table::Error::SequenceInNpy => ErrorKind::Options,
             _ => ErrorKind::Table,

@@ -4,13 +4,18 @@ use std::path::Path;
 
 use arrow_schema::Metadata;
 pub use lcembed_catalog::is_decoding;
-pub use lcembed_table::Compared;
 use lcembed_table::Recipe;
+pub use lcembed_table::{Compared, OutputKind};
 
 pub use crate::api::explore::tab_separated;
 pub use crate::spec::JobSpec;
 pub use crate::words::counted;
 use crate::{Error, Fault};
+
+/// Fails if writing `path` would replace a file that is not an earlier output of this kind.
+pub fn check_replaceable(path: &Path, kind: OutputKind<'_>) -> Result<(), Error> {
+    Ok(kind.check_replaceable(path)?)
+}
 
 /// The check of recipes, for a classifier: fails unless the table with the metadata `its` can be compared with the one
 /// that it was trained on. Returns any warning. Metadata that are not lcembed's pass.

@@ -8,14 +8,15 @@ use lcembed_backend::profile;
 use lcembed_catalog::{Catalog, Input, ReadOptions, Reader};
 use lcembed_common::atomic::{PendingFile, remove_abandoned_files};
 use lcembed_features::Analyser;
-use lcembed_table::{Recipe, Shape};
+use lcembed_table::{OutputKind, Recipe, Shape};
 
-use crate::folder::{self, Folder};
+use crate::bands::{self, FoundBands, MAX_BANDS};
+use crate::folder::{self, Folder, Share};
 use crate::join::{Join, Wanted};
 use crate::rows::RowMaker;
 use crate::stages::{self, Target};
 use crate::views::Views;
-use crate::{Control, Fault, JobSpec, Output, Shard, Summary, model, reading};
+use crate::{Control, Fault, JobSpec, Output, Summary, keep, model, reading};
 
 /// A job whose options are final.
 pub(crate) struct Run {
@@ -37,8 +38,11 @@ impl Run {
         let preparing = profile::span("stage", "prepare");
         let (inputs, is_folder) = (catalog.inputs(), matches!(output, Output::Folder(_)));
         self.check_output(catalog, output)?;
-        // A folder's shard is a share of its parts, which are the same whoever writes them. A file's is one of objects.
-        let shard_of_parts = if is_folder { Shard::or_from_slurm(self.spec.run.shard.take())? } else { None };
+        // In a folder, a shard is a share of the parts and does not change them. In a file it is a share of the objects.
+        let share = match output {
+            Output::Folder(path) => Some(Share::new(path, self.spec.run.shard.take())?),
+            _ => None,
+        };
         let positions = if is_folder { self.keep_positions(catalog, &inputs)? } else { Vec::new() };
         let (mut read, join) = self.reading(&inputs)?;
         read.keep.extend(positions.iter().cloned());
@@ -46,10 +50,15 @@ impl Run {
 
         // A bad input fails only its own part of a folder.
         let mut bands_of_rows = Reader::check(if is_folder { &[] } else { &inputs }, &read)?;
-        let mut summary = Summary::default();
-        let bands = self.bands(catalog, &inputs, &read, &mut summary)?;
+        let mut summary = Summary { is_wide: self.spec.output.wide, ..Summary::default() };
+        let mut bands = self.bands(catalog, &inputs, &read, &mut summary)?;
         if self.spec.output.wide && bands_of_rows.is_empty() {
             (read.input.bands, self.spec.read.bands, bands_of_rows) = (bands.clone(), bands.clone(), bands.clone());
+        }
+        if let Output::Folder(path) = output
+            && let Some(stored) = lcembed_table::Folder::recipe(path)?
+        {
+            bands = bands::extended(&stored.options.colours, &bands);
         }
         read.shard = self.spec.run.shard.map(|shard| shard.0);
         let read = Arc::new(read);
@@ -69,21 +78,16 @@ impl Run {
             analyser: analysis.is_active().then(|| Analyser::new(analysis, &bands)),
             folds: self.spec.model.fold.is_some(),
             join: join.as_ref(),
+            keep: &self.spec.read.keep,
             shape: self.shape(&embedder, bands_of_rows),
             read: &read,
         };
         let recipe = self.recipe(&embedder, bands, join.as_ref());
-        if let Output::Folder(path) = output {
+        if let (Output::Folder(path), Some(share)) = (output, share) {
             let opening = profile::span("stage", "open the folder");
-            let (folder, todo) = Folder::open(path, catalog, &recipe, &read, shard_of_parts)?;
+            let folder = Folder::open(path, catalog, &recipe, &read, join.as_ref(), self.spec.output.separate_files)?;
             drop(opening);
-            summary.parts_skipped = todo.finished;
-            summary.failures.extend(todo.failures);
-            summary.warnings.extend(todo.warnings);
-            let target = Target::Folder { folder: &folder, catalog, partitions: &todo.partitions };
-            stages::run(&rows, &target, &mut summary, &self.control)?;
-            let _span = profile::span("stage", "complete the folder");
-            folder.finish()?;
+            share.write(&folder, &rows, &mut summary, &self.control)?;
         } else {
             let files = output.files();
             let target = Target::Table { inputs: &inputs, path: files.first(), recipe: &recipe };
@@ -95,8 +99,10 @@ impl Run {
 
     /// Makes sure that the output can be written and replaces no input, before any work is done.
     fn check_output(&self, catalog: &Catalog, output: &Output) -> Result<(), Fault> {
-        if let Output::Folder(path) = output {
-            folder::prepare(catalog, path)?;
+        match output {
+            Output::Folder(path) => folder::prepare(catalog, path)?,
+            _ if self.spec.output.separate_files => return Err(Fault::SeparateFilesNeedFolder),
+            _ => {}
         }
         for path in output.files() {
             catalog.protect(&path)?;
@@ -104,6 +110,9 @@ impl Run {
                 Catalog::from(table.clone()).protect(&path)?;
             }
             PendingFile::create(&path)?;
+        }
+        if let (Output::File(path), false) = (output, self.spec.output.force) {
+            OutputKind::Embeddings.check_replaceable(path)?;
         }
         Ok(())
     }
@@ -120,6 +129,7 @@ impl Run {
     fn reading(&self, inputs: &[Input]) -> Result<(ReadOptions, Option<Join>), Fault> {
         let mut read = reading::for_model(&self.spec, &self.control);
         read.model.optional_errors = self.spec.analysis.is_active();
+        read.input.keep = read.keep.iter().map(|entry| keep::column(entry).to_owned()).collect();
         let Some(table) = &self.joined else { return Ok((read, None)) };
 
         let period = read.period_column.as_ref().map(|(column, _)| column.as_str());
@@ -142,11 +152,17 @@ impl Run {
     ) -> Result<Vec<String>, Fault> {
         let known = if read.bands.is_empty() { &read.model.bands } else { &read.bands };
         let JobSpec { output, analysis, .. } = &self.spec;
-        if !known.is_empty() || !(output.wide || analysis.features) {
-            return Ok(reading::blue_to_red(known.clone()));
+        if !(output.wide || analysis.features) {
+            return Ok(bands::blue_to_red(known.clone()));
+        }
+        let within_limit = |bands: Vec<_>| if bands.len() > MAX_BANDS { Err(Fault::TooManyBands) } else { Ok(bands) };
+        if !known.is_empty() {
+            return within_limit(bands::blue_to_red(known.clone()));
         }
         if !inputs.iter().any(Input::is_stream) {
-            return reading::all_bands(catalog, read);
+            let found = FoundBands::read(catalog, read, self.spec.model.model.min_points())?;
+            let bands = within_limit(found.names())?;
+            return if output.wide { found.check_wide_rows().map(|()| bands) } else { Ok(bands) };
         }
         if output.wide {
             return Err(Fault::BandsOfStream);
@@ -171,7 +187,7 @@ impl Run {
         (spec.model.pooling, spec.model.reduction) = (Some(embedder.pooling()), embedder.reductions().to_vec());
         let mut options = spec.stored_options();
         options.colours = if options.features { bands } else { Vec::new() };
-        options.join = join.map(|join| join.fingerprint.clone());
+        options.join = join.map(Join::fingerprint);
         Recipe::new(embedder.model().name(), embedder.weights_sha256(), options)
     }
 }

@@ -50,14 +50,14 @@ pub(crate) struct Column {
 }
 
 pub(crate) struct Join {
-    /// The row of each id, as the reader spells it.
+    /// The row of each id, by the id's text.
     rows: HashMap<String, u64>,
     /// For each name in `keep`, its column if this table has it.
     pub kept: Vec<Option<Column>>,
     /// By row, if this table has the column of periods.
     periods: Option<Vec<Option<f64>>>,
-    /// Changes when an id or a used value does.
-    pub fingerprint: String,
+    /// For each row, a hash of its id and of the values in use.
+    hashes: Vec<u64>,
 }
 
 /// The columns that a job asks for.
@@ -70,12 +70,16 @@ pub(crate) struct Wanted<'a> {
 
 impl Join {
     pub fn load(input: &Input, read: &ReadOptions, wanted: &Wanted<'_>) -> Result<Self, crate::Fault> {
-        let table = lcembed_catalog::read_columns(input, read)?;
-        Self::new(&table, wanted).map_err(|fault| crate::Fault::Join { table: input.name().to_owned(), fault })
+        let names = || wanted.id.iter().chain(wanted.keep).map(String::as_str).chain(wanted.period);
+        let is_wanted = |column: &str| names().any(|name| column.trim().eq_ignore_ascii_case(name));
+        let (table, all_columns) = lcembed_catalog::read_columns(input, read, &is_wanted)?;
+        Self::new(&table, &all_columns, wanted)
+            .map_err(|fault| crate::Fault::Join { table: input.name().to_owned(), fault })
     }
 
-    fn new(table: &RecordBatch, wanted: &Wanted<'_>) -> Result<Self, JoinFault> {
-        let columns = || table.schema().fields().iter().map(|field| field.name().clone()).collect();
+    /// `table` has only the wanted columns. `all_columns` are for messages.
+    fn new(table: &RecordBatch, all_columns: &[String], wanted: &Wanted<'_>) -> Result<Self, JoinFault> {
+        let columns = || all_columns.to_vec();
         let id = wanted.id.iter().find_map(|name| find(table, name).transpose());
         let id = id.ok_or_else(|| JoinFault::NoId { wanted: wanted.id.clone(), columns: columns() })??;
         let kept: Vec<_> = wanted.keep.iter().map(|name| find(table, name)).collect::<Result<_, _>>()?;
@@ -85,13 +89,23 @@ impl Join {
             return Err(JoinFault::Unused { columns: columns() });
         }
         let ids = id_texts(&id)?;
-        let (rows, fingerprint) = (rows_by_id(&ids)?, fingerprint(&ids, &used)?);
-        Ok(Self { rows, kept, periods: period.as_ref().map(periods).transpose()?, fingerprint })
+        let (rows, hashes) = (rows_by_id(&ids)?, hashes(&ids, &used)?);
+        Ok(Self { rows, kept, periods: period.as_ref().map(periods).transpose()?, hashes })
     }
 
     /// The row of the object with this id.
     pub fn row(&self, id: &str) -> Option<u64> {
         self.rows.get(id).copied()
+    }
+
+    /// Changes when an id or a used value does, but not with the order of the rows or the format of the file.
+    pub fn fingerprint(&self) -> String {
+        fingerprint_text(self.fingerprint_of((0..self.hashes.len() as u64).map(Some)))
+    }
+
+    /// The sum of these rows' hashes. An object with no row adds nothing.
+    pub fn fingerprint_of(&self, rows: impl Iterator<Item = Option<u64>>) -> u64 {
+        rows.flatten().map(|row| self.hashes[row as usize]).fold(0, u64::wrapping_add)
     }
 
     pub fn has_periods(&self) -> bool {
@@ -182,15 +196,19 @@ fn periods(column: &Column) -> Result<Vec<Option<f64>>, JoinFault> {
     Ok(column.cast(&DataType::Float64, EXPECTED)?.as_primitive::<Float64Type>().iter().collect())
 }
 
-/// The same for any order of the rows, and any format of the file.
-fn fingerprint(ids: &StringArray, columns: &[&Column]) -> Result<String, JoinFault> {
+/// A fingerprint as it is stored.
+pub(crate) fn fingerprint_text(sum: u64) -> String {
+    format!("xxh64:{sum:016x}")
+}
+
+fn hashes(ids: &StringArray, columns: &[&Column]) -> Result<Vec<u64>, JoinFault> {
     let options = FormatOptions::default();
     let mut formatters = Vec::new();
     for column in columns {
         let formatter = ArrayFormatter::try_new(&column.values, &options);
         formatters.push(formatter.map_err(|error| column.wrong_type("plain values", error))?);
     }
-    let mut sum = 0u64;
+    let mut hashes = Vec::with_capacity(ids.len());
     for (row, id) in ids.iter().flatten().enumerate() {
         let mut hasher = twox_hash::XxHash64::with_seed(0);
         hasher.write(id.as_bytes());
@@ -199,7 +217,7 @@ fn fingerprint(ids: &StringArray, columns: &[&Column]) -> Result<String, JoinFau
             hasher.write(&[0]);
             hasher.write(cell.map_err(|error| column.wrong_type("plain values", error))?.as_bytes());
         }
-        sum = sum.wrapping_add(hasher.finish());
+        hashes.push(hasher.finish());
     }
-    Ok(format!("xxh64:{sum:016x}"))
+    Ok(hashes)
 }

@@ -19,6 +19,7 @@
 #![warn(missing_docs)]
 
 mod api;
+mod bands;
 mod error;
 mod fold;
 mod folder;
@@ -26,6 +27,7 @@ mod folder;
 pub mod front_end;
 mod job;
 mod join;
+mod keep;
 mod model;
 mod output;
 mod reading;

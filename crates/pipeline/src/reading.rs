@@ -1,21 +1,16 @@
 //! Reading a catalogue without a model.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lcembed_backend::Threads;
-use lcembed_catalog::{Catalog, Partition, ReadOptions, Reader, Report};
+use lcembed_catalog::{Catalog, ReadOptions, Reader, Report};
 use lcembed_common::options::{OptionName, spelled};
 use lcembed_curves::{Curve, CurveBuf, Window};
-use rayon::prelude::*;
 
 use crate::{Control, Fault, JobSpec};
 
 /// With less, the sorted runs on disk are so many that their buffers take more than was saved.
 pub(crate) const LEAST_MEMORY: usize = 1 << 20;
-/// Common bands from blue to red.
-const BAND_ORDER: [&str; 22] =
-    ["U", "u", "B", "g", "BP", "c", "V", "G", "r", "R", "o", "i", "RP", "I", "z", "Z", "y", "Y", "J", "H", "K", "Ks"];
 
 /// Takes the id of an object, and its curves with their bands.
 type Visitor<'a> = dyn FnMut(&str, &[(Option<&str>, Curve<'_>)]) + Send + 'a;
@@ -97,28 +92,4 @@ pub(crate) fn shared_among(read: &ReadOptions, readers: usize) -> Arc<ReadOption
     let mut read = read.clone();
     read.limits.memory = (read.limits.memory / readers.max(1)).max(LEAST_MEMORY);
     Arc::new(read)
-}
-
-/// Every band in the catalogue, from blue to red. A partition that cannot be read is reported when it is embedded.
-pub(crate) fn all_bands(catalog: &Catalog, read: &ReadOptions) -> Result<Vec<String>, Fault> {
-    log::debug!("reading the input once to find its bands; {} would save that", spelled("‹bands›"));
-    // A few long runs of partitions, since a thread that waits within a reader may start any other task.
-    let partitions = catalog.partitions();
-    let readers = rayon::current_num_threads().min(partitions.len()).max(1);
-    let read = shared_among(read, readers);
-    let bands_of = |partition: &Partition| {
-        let report = Reader::inspect(partition.inputs(), &read).unwrap_or_default();
-        let labels = report.bands.keys().filter(|label| *label != "none");
-        Vec::from_iter(labels.map(|label| report.band_names.get(label).unwrap_or(label).clone()))
-    };
-    let runs = partitions.par_chunks(partitions.len().div_ceil(readers).max(1));
-    let bands: BTreeSet<String> = runs.flat_map_iter(|run| run.iter().flat_map(bands_of)).collect();
-    read.check_cancel()?;
-    Ok(blue_to_red(Vec::from_iter(bands)))
-}
-
-/// Unknown bands come last, in the order given.
-pub(crate) fn blue_to_red(mut bands: Vec<String>) -> Vec<String> {
-    bands.sort_by_key(|band| BAND_ORDER.iter().position(|known| known == band).unwrap_or(usize::MAX));
-    bands
 }

@@ -7,6 +7,7 @@ use arrow_schema::DataType;
 use lcembed::Status;
 use lcembed_backend::profile;
 use lcembed_catalog::{Chunk, ObjectColumns, ReadOptions, Row};
+use lcembed_curves::MAX_SPAN_DAYS;
 use lcembed_features::{Analyser, Analysis};
 use lcembed_table::{Columns, Embedded, Rows, Shape};
 use rayon::prelude::*;
@@ -14,10 +15,13 @@ use rayon::prelude::*;
 use crate::join::{Column, Join};
 use crate::reading::split_bands;
 use crate::views::Views;
-use crate::{Fault, Summary, fold};
+use crate::{Fault, Summary, fold, keep};
 
 /// A search takes milliseconds, and far more for some objects than for others, so threads take few at a time.
 const OBJECTS_PER_TASK: usize = 8;
+
+/// A longer period is a placeholder, such as 99999. The phase view covers two cycles, which must fit a curve's span.
+const MAX_PERIOD_DAYS: f64 = MAX_SPAN_DAYS / 2.0;
 
 pub(crate) struct RowMaker<'a> {
     pub views: Views<'a>,
@@ -25,6 +29,8 @@ pub(crate) struct RowMaker<'a> {
     /// Whether the model sees each curve's points in the order of their phases.
     pub folds: bool,
     pub join: Option<&'a Join>,
+    /// The entries of the option `keep`.
+    pub keep: &'a [String],
     pub shape: Shape,
     pub read: &'a ReadOptions,
 }
@@ -35,7 +41,10 @@ impl RowMaker<'_> {
         let names = self.analyser.iter().flat_map(Analyser::columns);
         let extra: Vec<_> = names.map(|name| (name.clone(), DataType::Float64)).collect();
         let of_join = |column: &Column| (column.name.clone(), column.values.data_type().clone());
-        let kept = self.in_order_asked(found.kept.clone(), of_join);
+        let mut kept = self.in_order_asked(found.kept.clone(), of_join);
+        for ((name, _), entry) in kept.iter_mut().zip(self.keep) {
+            keep::new_name(entry).inspect(|new_name| *name = new_name.to_string());
+        }
         Ok(Columns::new(self.shape.clone(), found.id.clone(), &extra, &kept)?)
     }
 
@@ -85,7 +94,7 @@ impl RowMaker<'_> {
         let extra = self.analysis_columns(&analyses, &objects);
         let batch = columns.batch(Rows { id, band, extra, kept, curves: &mut embedded })?;
 
-        embedded.iter().for_each(|curve| *summary.statuses.entry(curve.status).or_default() += 1);
+        self.shape.row_statuses(&embedded).for_each(|status| *summary.statuses.entry(status).or_default() += 1);
         summary.cut = outcomes.count(lcembed::Outcome::was_cut);
         summary.thin_windows = outcomes.count(lcembed::Outcome::has_thin_window);
         for analysis in &analyses {
@@ -94,7 +103,8 @@ impl RowMaker<'_> {
                 None => summary.with_period += 1,
             }
         }
-        if self.join.is_some() {
+        if let Some(join) = self.join {
+            summary.join_fingerprint = join.fingerprint_of(objects.iter().map(|&object| joined[object]));
             summary.not_joined = joined.iter().filter(|row| row.is_none()).count() as u64;
         }
         Ok((batch, summary))
@@ -106,7 +116,7 @@ impl RowMaker<'_> {
         let _span = profile::span("stage", "periods and features");
         let analyse = |curves: &[Row<'_>]| {
             self.read.check_cancel()?;
-            let period = periods[curves[0].object];
+            let period = periods[curves[0].object].filter(|&days| days <= MAX_PERIOD_DAYS);
             let model_bands = &self.read.model.bands;
             if model_bands.is_empty() {
                 let bands: Vec<_> = curves.iter().map(|row| (row.band, row.curve)).collect();

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::{env, fmt};
 
 use lcembed_catalog::Share;
-use lcembed_common::options::spelled;
+use lcembed_table::ArrayTask;
 
 use crate::Fault;
 
@@ -18,19 +18,22 @@ impl Shard {
         self.0.owns(number)
     }
 
-    /// `given`, or else this task's share of a SLURM job array, if it runs in one of several tasks.
-    pub(crate) fn or_from_slurm(given: Option<Self>) -> Result<Option<Self>, Fault> {
-        let variable = |name: &str| env::var(format!("SLURM_ARRAY_TASK_{name}")).ok();
-        if given.is_some() || variable("ID").is_none() {
-            return Ok(given);
+    /// This task and its share, if the process runs in a SLURM job array of several tasks.
+    pub(crate) fn from_slurm() -> Result<Option<(Self, ArrayTask)>, Fault> {
+        let variable = |name: &str| env::var(format!("SLURM_ARRAY_{name}")).ok();
+        if variable("TASK_ID").is_none() {
+            return Ok(None);
         }
-        let number = |name: &str, default: Option<u64>| variable(name).map_or(default, |text| text.parse().ok());
+        let number = |name: &str, default: Option<u64>| {
+            variable(&format!("TASK_{name}")).map_or(default, |text| text.parse().ok())
+        };
         let shard = Self(share_of_array(number).ok_or(Fault::UnevenSlurmArray)?);
         if shard.0.count == 1 {
             return Ok(None);
         }
-        log::info!("shard {shard}, from the SLURM array; {} does every part", spelled("‹shard=0/1›"));
-        Ok(Some(shard))
+        log::info!("shard {shard}, from the SLURM array");
+        let array = variable("JOB_ID").and_then(|text| text.parse().ok()).unwrap_or(0);
+        Ok(Some((shard, ArrayTask { array, index: shard.0.index })))
     }
 }
 

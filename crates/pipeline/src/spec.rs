@@ -13,7 +13,7 @@ use lcembed_table::Dtype;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::{Fault, Shard};
+use crate::{Fault, Shard, keep};
 
 /// The definition of every option, as a flag.
 static ARGUMENTS: LazyLock<clap::Command> = LazyLock::new(|| JobSpec::augment_args(clap::Command::new("job")));
@@ -60,8 +60,8 @@ pub struct ModelSpec {
     #[arg(long, help_heading = MODEL)]
     #[serde(deserialize_with = "de::optional")]
     pub pooling: Option<Pooling>,
-    /// How long curves are cut: beginning, end, middle, random-subsample or non-overlapping-windows; a list gives one
-    /// embedding each, joined [default: the model's]
+    /// What to do with a curve longer than the model's window: weighted-windows, non-overlapping-windows, beginning,
+    /// end, middle or random-subsample; a list gives one embedding each, joined [default: the model's]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = MODEL)]
     #[serde(deserialize_with = "de::list")]
     pub reduction: Vec<Reduction>,
@@ -97,6 +97,12 @@ pub struct OutputSpec {
     /// A table with one row per object, in which --keep, --period and --fold look for their columns first
     #[arg(long, value_name = "TABLE", help_heading = OUTPUT)]
     pub join: Option<PathBuf>,
+    /// In a folder, allow an object's band to be in several inputs, and embed each piece on its own
+    #[arg(long, help_heading = OUTPUT)]
+    pub separate_files: bool,
+    /// Replace the output even if it is not a table that lcembed wrote
+    #[arg(long, help_heading = OUTPUT)]
+    pub force: bool,
 }
 
 /// Where the job runs, and on how much of the input.
@@ -176,6 +182,11 @@ impl JobSpec {
         let conflict = |first, second, reason| Err(Fault::Conflict { first, second, reason });
         if self.read.mag.is_some() && self.read.flux.is_some() {
             return conflict("mag", "flux", "a curve has one kind of brightness; give one");
+        }
+        let lacks_name = |entry: &&String| keep::column(entry).is_empty() || keep::new_name(entry) == Some("");
+        if let Some(entry) = self.read.keep.iter().filter(|entry| entry.contains('=')).find(lacks_name) {
+            let (value, problem) = (format!(" {}", escaped(entry)), "write COLUMN or COLUMN=NAME".to_owned());
+            return Err(Fault::InvalidOption { name: "keep".to_owned(), value, problem });
         }
         if !self.read.bands.is_empty() && !self.read.band_groups.is_empty() {
             return conflict("bands", "band_groups", "a group lists its own bands; give one");

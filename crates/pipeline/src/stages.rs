@@ -147,7 +147,9 @@ impl Stages for Running<'_> {
         self.read.check_cancel()?;
         let report = reader.reader.finish();
         match self.target {
-            Target::Folder { folder, .. } => folder.commit(part.expect("it was begun"), writer, &report)?,
+            Target::Folder { folder, .. } => {
+                folder.commit(part.expect("it was begun"), writer, &report, summary.join_fingerprint)?
+            }
             Target::Table { recipe, .. } => {
                 Reader::check_bands(&report, &self.read)?;
                 let mut recipe = Recipe::clone(recipe);

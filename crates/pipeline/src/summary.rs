@@ -28,11 +28,11 @@ pub struct Progress<'a> {
 pub struct Summary {
     /// What was read.
     pub(crate) report: Report,
-    /// The curves, by status.
+    /// The rows of the table, by status. A row is one curve, or with the option `wide`, one object.
     pub statuses: BTreeMap<Status, u64>,
     /// Curves longer than the model's window, of which the reduction left some points out.
     pub cut: u64,
-    /// Curves whose last window is under a tenth full.
+    /// Curves whose last window is under a tenth full, and yet weighs as much as a full one.
     pub thin_windows: u64,
     /// Objects with a period, if periods were asked for.
     pub with_period: u64,
@@ -52,14 +52,18 @@ pub struct Summary {
     pub(crate) failures: Vec<Fault>,
     /// The table, for [`Output::Memory`](crate::Output::Memory).
     pub batches: Vec<RecordBatch>,
-    /// Besides those of the report.
+    /// Whether a row joins several curves.
+    pub(crate) is_wide: bool,
+    /// The sum of [`Join::fingerprint_of`](crate::join::Join::fingerprint_of) over the rows.
+    pub(crate) join_fingerprint: u64,
+    /// Warnings besides those of the report.
     pub(crate) warnings: Vec<String>,
     /// The time of each stage and layer, as text.
     pub(crate) profile: Option<String>,
 }
 
 impl Summary {
-    /// The curves of any status.
+    /// The number of rows, of any status.
     pub fn curves(&self) -> u64 {
         self.statuses.values().sum()
     }
@@ -90,7 +94,11 @@ impl Summary {
         if self.parts_written > 0 {
             lines.extend(words::observations(&self.report));
             let statuses = self.statuses.iter().map(|(status, curves)| format!("{} {status}", count(*curves)));
-            lines.push(format!("{}: {}", counted(self.curves(), "curve"), words::list(statuses)));
+            lines.push(format!(
+                "{}: {}",
+                counted(self.curves(), if self.is_wide { "row" } else { "curve" }),
+                words::list(statuses)
+            ));
         }
         let without_period = self.no_period.values().sum();
         if self.with_period + without_period > 0 {
@@ -128,6 +136,7 @@ impl Summary {
         self.thin_windows += other.thin_windows;
         self.with_period += other.with_period;
         self.not_joined += other.not_joined;
+        self.join_fingerprint = self.join_fingerprint.wrapping_add(other.join_fingerprint);
         self.parts_written += other.parts_written;
         self.batches.extend(other.batches);
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use lcembed_common::atomic::PendingFile;
-use lcembed_pipeline::front_end::{self, Compared};
+use lcembed_pipeline::front_end::{self, Compared, OutputKind};
 use lcembed_pipeline::{Error, MapOptions, Notes, OutlierOptions, Query, SimilarOptions, Weights};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -107,7 +107,10 @@ impl Explorer {
 
     /// Writes a page, whole or not at all.
     #[staticmethod]
-    fn save(py: Python<'_>, html: &str, path: PathBuf) -> PyResult<()> {
+    fn save(py: Python<'_>, html: &str, path: PathBuf, force: bool) -> PyResult<()> {
+        if !force {
+            front_end::check_replaceable(&path, OutputKind::Map).map_err(errors::job)?;
+        }
         py.detach(|| PendingFile::holding(&path, html.as_bytes())?.commit()).map_err(errors::job)
     }
 }

@@ -197,10 +197,10 @@ impl Table {
         write().map_err(errors::invalid)
     }
 
-    fn write_parquet(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    fn write_parquet(&self, py: Python<'_>, path: PathBuf, force: bool) -> PyResult<()> {
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npy")) {
             return Err(errors::invalid("a Parquet file must not end with .npy; end it with .parquet"));
         }
-        py.detach(|| self.as_embeddings("the table").write(path)).map_err(errors::job)
+        py.detach(|| self.as_embeddings("the table").forced(force).write(path)).map_err(errors::job)
     }
 }

@@ -17,9 +17,9 @@ TIME, MAG = arguments("astromer1", (30,))
 
 
 def test_the_typed_keywords_are_the_fields_of_the_job():
-    fields = set(_lcembed.keywords())
+    fields, of_files = set(_lcembed.keywords()), {"force", "separate_files"}
     assert {"model", *FileOptions.__annotations__} == fields
-    assert {"model", *BatchOptions.__annotations__, *LoadOptions.__annotations__} == {"offsets", *fields}
+    assert {"model", *BatchOptions.__annotations__, *LoadOptions.__annotations__} == {"offsets", *fields} - of_files
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_users_text_is_not_respelt(bolt, stars):
 
 
 def test_the_summary_is_a_value(bolt, caplog):
-    summary = bolt.embed_batch(mag=[np.resize(MAG, 3000), []], quiet=True).summary
+    summary = bolt.embed_batch(mag=[np.resize(MAG, 3000), []], reduction="end", quiet=True).summary
     assert (summary.statuses, summary.cut) == ({"ok": 1, "empty": 1}, 1)
     assert "see `reduction`" in str(summary) and not caplog.records
     assert pickle.loads(pickle.dumps(summary)) == summary

@@ -10,7 +10,7 @@ use std::time::Instant;
 use arrow_array::{Int64Array, RecordBatch, StringArray};
 use arrow_schema::DataType;
 use lcembed_curves::Status;
-use lcembed_table::{Columns, Embedded, Options, Recipe, Rows, Shape, Table, Vectors, Writer};
+use lcembed_table::{Columns, Embedded, Options, Recipe, Rows, Shape, Table, Writer};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -67,11 +67,15 @@ fn main() {
         writer.close().unwrap();
         file.sync_data().unwrap();
     });
-    report("read", || {
-        let batches = Table::open(&ours).unwrap().batches(None).unwrap();
-        batches.for_each(|batch| _ = black_box(Vectors::of(&batch.unwrap()).unwrap()));
-    });
-    report("read with parquet's decoder", || {
+    // A table verifies its checksum on the first pass only.
+    let verified = Table::open(&ours).unwrap();
+    let stream = |table: &Table| table.batches(None).unwrap().for_each(|batch| _ = black_box(batch.unwrap()));
+    let load = |table: &Table| drop(black_box(table.batches(None).unwrap().map(Result::unwrap).collect::<Vec<_>>()));
+    report("read into memory", || load(&Table::open(&ours).unwrap()));
+    report("read into memory, without the checksum", || load(&verified));
+    report("stream", || stream(&Table::open(&ours).unwrap()));
+    report("stream, without the checksum", || stream(&verified));
+    report("stream with parquet's decoder", || {
         let reader = ParquetRecordBatchReaderBuilder::try_new(File::open(&theirs).unwrap()).unwrap();
         reader.build().unwrap().for_each(|batch| _ = black_box(batch.unwrap()));
     });

@@ -20,6 +20,8 @@ use crate::Error;
 pub(crate) const ID: &str = "id";
 pub(crate) const BAND: &str = "band";
 pub(crate) const STATUS: &str = "status";
+pub(crate) const USED: &str = "n_used";
+pub(crate) const DROPPED: &str = "n_dropped";
 pub(crate) const EMBEDDING: &str = "embedding";
 /// Where `embedding` stands among the columns.
 pub(crate) const EMBEDDING_INDEX: usize = 5;
@@ -103,6 +105,13 @@ impl Shape {
         self.width * self.curves_per_row()
     }
 
+    /// The status of each row. A wide row has that of its first curve that is not `ok`.
+    pub fn row_statuses(&self, curves: &[Embedded<'_>]) -> impl Iterator<Item = Status> {
+        let first_failure =
+            |row: &[Embedded<'_>]| row.iter().map(|curve| curve.status).find(|&status| status != Status::Ok);
+        curves.chunks(self.curves_per_row()).map(move |row| first_failure(row).unwrap_or(Status::Ok))
+    }
+
     pub(crate) fn row_bytes(&self) -> usize {
         self.row_width() * self.dtype.bytes()
     }
@@ -177,14 +186,15 @@ impl Columns {
             (field(ID, id), "the object's id"),
             (field(BAND, DataType::Utf8), "the curve's band"),
             (field(STATUS, DataType::Utf8), "which says whether there is an embedding"),
-            (field("n_used", DataType::Int32), "the number of observations used"),
-            (field("n_dropped", DataType::Int32), "the number of observations dropped"),
+            (field(USED, DataType::Int32), "the number of observations used"),
+            (field(DROPPED, DataType::Int32), "the number of observations dropped"),
             (shape.field(), "the model's output"),
         ];
         for band in shape.wide_bands.iter().flatten() {
             columns.push((field(&format!("{STATUS}_{band}"), DataType::Utf8), "that band's status under ‹wide›"));
         }
-        for (added, meaning) in [(extra, "which ‹period› or ‹features› adds"), (kept, "which ‹keep› names twice")] {
+        for (added, meaning) in [(extra, "which ‹period› or ‹features› adds"), (kept, "which ‹keep› names twice")]
+        {
             for (name, data_type) in added {
                 if let Some((_, meaning)) = columns.iter().find(|(field, _)| field.name() == name) {
                     return Err(Error::ColumnTaken { column: name.clone(), meaning });
@@ -214,9 +224,6 @@ impl Columns {
             let total = |row: &[Embedded<'_>]| row.iter().map(of).sum::<usize>().try_into().unwrap_or(i32::MAX);
             Arc::new(Int32Array::from_iter_values(by_row().map(total)))
         };
-        let first_failure = |row: &[Embedded<'_>]| {
-            row.iter().map(|curve| curve.status).find(|status| *status != Status::Ok).unwrap_or(Status::Ok).name()
-        };
         let band = match &self.shape.wide_bands {
             Some(bands) => Arc::new(StringArray::new_repeated(bands.join(","), by_row().len())),
             None => rows.band,
@@ -224,7 +231,7 @@ impl Columns {
         let mut columns = vec![
             rows.id,
             band,
-            Arc::new(StringArray::from_iter_values(by_row().map(first_failure))),
+            Arc::new(StringArray::from_iter_values(self.shape.row_statuses(rows.curves).map(Status::name))),
             count(|curve| curve.used),
             count(|curve| curve.dropped),
             self.embeddings(rows.curves)?,

@@ -5,7 +5,7 @@ use arrow_schema::ArrowError;
 use lcembed_common::atomic::WriteError;
 use lcembed_guard::Refusal;
 
-use crate::Difference;
+use crate::{Difference, SplitCurve};
 
 /// Why a table cannot be written or read.
 #[derive(Debug, thiserror::Error)]
@@ -25,14 +25,33 @@ pub enum Error {
     Refused { path: PathBuf, refusal: Refusal },
     /// A file lacks lcembed's metadata.
     #[error(
-        "{}: lcembed did not write it, or its metadata were dropped, as pandas and Polars do; name a table that \
-         `lcembed embed` wrote",
+        "{}: lcembed did not write it, or its metadata were dropped, as Polars does; name a table that `lcembed embed` \
+         wrote",
         path.display()
     )]
     NotATable { path: PathBuf },
     /// Some other file has the name that a part needs.
     #[error("{}: it is damaged, or lcembed did not write it for this folder; move it away", path.display())]
     InTheWay { path: PathBuf },
+    /// The output would replace a file of another kind.
+    #[error(
+        "{} exists, and is not {kind} written by lcembed; choose another output, or pass ‹force› to replace it",
+        path.display()
+    )]
+    WouldReplace { path: PathBuf, kind: &'static str },
+    /// The output folder is a HATS catalogue of something else.
+    #[error("{} is a HATS catalogue that lcembed did not write; choose another output folder", folder.display())]
+    OtherCatalogue { folder: PathBuf },
+    /// Two parts of a folder each have a piece of one curve.
+    #[error(
+        "{}: {curve}, so each row was made from only a piece of its curve. To join the pieces, write one file, with \
+         an output that ends in .parquet. If each input is meant to stand alone, run again with ‹separate_files›",
+        folder.display()
+    )]
+    SplitCurve { folder: PathBuf, curve: Box<SplitCurve> },
+    /// A temporary file cannot be written or read.
+    #[error("cannot check the ids in a temporary file: {0}; set TMPDIR to a folder with room")]
+    Spill(io::Error),
     /// A folder has no manifest.
     #[error("{}: it has no {}; name a folder that `lcembed embed -o` wrote", folder.display(), crate::MANIFEST)]
     NoManifest { folder: PathBuf },
@@ -52,8 +71,8 @@ pub enum Error {
     Unfinished { folder: PathBuf, missing: usize, parts: usize },
     /// A kept column has the same name as one of lcembed's own.
     #[error(
-        "the output already has a column `{name}`, {meaning}, so the input's `{name}` cannot be kept; leave it out of \
-         ‹keep›, or rename it",
+        "the output already has a column `{name}`, {meaning}, so the input's `{name}` cannot be kept under that name; give it \
+         another, as with ‹keep={name}=listed_{name}›",
         name = column.escape_debug()
     )]
     ColumnTaken { column: String, meaning: &'static str },

@@ -5,19 +5,26 @@
 //!
 //! This crate serves the `lcembed` command and promises no stable API.
 
+mod checksum;
 mod columns;
 mod error;
 mod folder;
 mod keys;
+mod pandas;
 mod read;
 mod recipe;
+mod repeats;
+mod replace;
 mod write;
 
 pub use columns::{Columns, Dtype, Embedded, Rows, Shape};
 pub use error::Error;
-pub use folder::{Folder, FolderStatus, HatsIndex, MANIFEST, Origin, PartInput};
+pub use folder::{ArrayTask, Folder, FolderStatus, HatsIndex, MANIFEST, Origin, PartInput, SplitCurve};
 use lcembed_common::atomic::{PendingFile, remove_abandoned_files};
 use lcembed_common::text::{digest, printable, shortened};
+use pandas::restore_metadata;
 pub use read::{Description, Form, Table, Vectors};
 pub use recipe::{Compared, Difference, Options, Preset, Reading, Recipe, Share};
+pub use repeats::{RepeatFinder, Suspects};
+pub use replace::OutputKind;
 pub use write::{ParquetFile, Writer, id_table, write_table};

@@ -169,7 +169,7 @@ fn a_table_that_cannot_be_joined_is_named_with_the_cause() {
 }
 
 #[test]
-fn a_folder_is_resumed_only_with_the_same_analysis_and_joined_values() {
+fn a_folder_is_resumed_only_with_the_same_analysis() {
     let folder = stars();
     folder.write("j.csv", "id,P,unused\n1,0.6,a\n2,0.5,b\n");
     folder.succeed("embed in.csv --join j.csv --period P -o out");
@@ -177,7 +177,7 @@ fn a_folder_is_resumed_only_with_the_same_analysis_and_joined_values() {
     assert_says(&folder.succeed("embed in.csv --join moved.csv --period P -o out"), &["1 already finished"]);
     folder.fail("embed in.csv --join j.csv --period P --view phase -o out", &["another job", "view"]);
     folder.write("j.csv", "id,P\n1,0.6\n2,0.55\n");
-    folder.fail("embed in.csv --join j.csv --period P -o out", &["another job", "join"]);
+    assert_says(&folder.succeed("embed in.csv --join j.csv --period P -o out"), &["1 part (0 already finished)"]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn rows_are_the_librarys_embeddings_in_order_of_first_appearance() {
     }
     assert_says(&said, &["2 objects, 77 observations, 0 dropped", "3 curves: 3 ok"]);
     let metadata = folder.read("out.parquet").schema().metadata().clone();
-    assert_eq!((&*metadata["lcembed.format_version"], &*metadata["lcembed.model"]), ("1", BOLT));
+    assert_eq!((&*metadata["lcembed.format_version"], &*metadata["lcembed.model"]), ("2", BOLT));
     assert_eq!(metadata["lcembed.weights_sha256"], library.weights_sha256());
     assert_eq!(metadata["lcembed.version"], env!("CARGO_PKG_VERSION"));
     assert_says(&metadata["lcembed.options"], &[r#""pooling":"mean""#, r#""precision":"float32""#]);
@@ -131,11 +131,13 @@ fn arrays_of_unequal_length_name_the_object_and_both_lengths() {
 fn cut_curves_and_thin_last_windows_are_counted() {
     let (time, mag) = (|at: usize| 50_000.0 + at as f64 / 128.0, |at: usize| 17.0 + (at * at % 101) as f64 / 128.0);
     let long: String = (0..1_000_000).map(|at| format!("{},{}\n", time(at), mag(at))).collect();
-    let (rows, said) = Folder::with("mjd,mag\n".to_owned() + &long).embed("in.csv");
+    let (rows, said) = Folder::with("mjd,mag\n".to_owned() + &long).embed("in.csv --reduction end");
     assert_eq!(outline(&rows), ["in  ok 1000000 0"]);
     assert_says(&said, &["1 curve cut"]);
     let folder = Folder::with([HEADER, &lines("a", "g", 0, 201), &lines("b", "g", 1, 230)].concat());
-    assert_says(&folder.embed("in.csv --model astromer1").1, &["1 curve with a last window under 10% full"]);
+    assert!(!folder.embed("in.csv --model astromer1").1.contains("window"));
+    let said = folder.embed("in.csv --model astromer1 --reduction non-overlapping-windows").1;
+    assert_says(&said, &["1 curve with a last window under 10% full"]);
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn shards_at_once_give_the_rows_of_one_run() {
         String::from_utf8(folder.command("embed in -o slurm").envs(variables).output().unwrap().stderr).unwrap()
     };
     assert_says(&task("5", "9"), &["error", "--shard"]);
-    assert_says(&task("5", "7"), &["shard 0/3", "3 parts (0 already"]);
+    assert_says(&task("5", "7"), &["shard 0/3", "7 parts (0 already"]);
     assert_says(&(task("6", "7") + &task("7", "7")), &["shard 1/3", "shard 2/3"]);
     assert_eq!(folder.parts("slurm"), folder.parts("whole"));
 }

@@ -19,7 +19,7 @@ fn a_bad_output_is_refused_before_any_work() {
 fn an_older_output_outlives_a_failure() {
     let folder = Folder::with(table(0..1500, 4) + "x,1,g,oops,1\n");
     folder.write("out.parquet", "older");
-    folder.fail("embed in.csv -o out.parquet", &["oops"]);
+    folder.fail("embed in.csv -o out.parquet --force", &["oops"]);
     assert_eq!(fs::read(folder.path("out.parquet")).unwrap(), b"older");
     assert_eq!(folder.names(""), ["in.csv", "out.parquet"]);
 }
@@ -139,8 +139,9 @@ mod unix {
         let folder = Folder::with(table(0..250, 200));
         folder.write("out.parquet", "older");
         let reductions = ["end"; 2000].join(",");
-        let line =
-            format!("embed in.csv -o out.parquet --model astromer1 --reduction {reductions} --threads {threads}");
+        let line = format!(
+            "embed in.csv -o out.parquet --force --model astromer1 --reduction {reductions} --threads {threads}"
+        );
         let mut child = after_shell_line(prelude, &folder, &line).arg("-vv").stderr(Stdio::piped()).spawn().unwrap();
         let mut said = BufReader::new(child.stderr.as_mut().unwrap()).lines();
         assert!(said.any(|line| line.unwrap().starts_with("part 0 is open")), "the job ended early");
@@ -195,7 +196,7 @@ mod unix {
         child.wait().unwrap();
         assert_eq!(fs::read(folder.path("out.parquet")).unwrap(), b"older");
         folder.write("in.csv", table(0..1, 5));
-        assert_eq!(folder.embed("in.csv").0.len(), 2);
+        assert_eq!(folder.embed("in.csv --force").0.len(), 2);
         assert_eq!(folder.names(""), ["in.csv", "out.parquet"]);
     }
 

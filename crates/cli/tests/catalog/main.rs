@@ -3,8 +3,10 @@
 
 mod analysis;
 mod curves;
+mod defaults;
 mod explore;
 mod folders;
+mod growth;
 mod layouts;
 mod library;
 mod machine;

@@ -18,7 +18,7 @@ fn poolings_and_lists_of_reductions_match_the_library() {
     let library = embedder("astromer1").pooling(Pooling::Max).reductions([Reduction::End, Reduction::Beginning]);
     let (rows, _) = folder.embed("in.csv --model astromer1 --pooling max --reduction end,beginning");
     assert_eq!(rows[0].embedding, values(&library.build().unwrap(), curve));
-    assert!(matches!(folder.read("out.parquet")["embedding"].data_type(), DataType::FixedSizeList(_, 512)));
+    assert_eq!(folder.read("out.parquet").schema().metadata()["lcembed.width"], "512");
 
     let (rows, _) = folder.embed("in.csv --pooling sequence");
     assert_eq!(rows[0].embedding, values(&embedder(BOLT).pooling(Pooling::Sequence).build().unwrap(), curve));

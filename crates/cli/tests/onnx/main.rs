@@ -44,6 +44,21 @@ fn run_writes_one_file_per_output_inside_the_folder() {
 }
 
 #[test]
+fn run_replaces_only_its_own_files_unless_forced() {
+    let folder = workspace(&dense_layer());
+    let (folder, line) = (folder.path(), "run model.onnx --input x=x.npy -o . --profile t.json");
+    let by_numpy = b"\x93NUMPY\x01\x00v\x00{'descr': '<f8', 'fortran_order': False, 'shape': (0,), }";
+    for name in ["y.npy", "t.json"] {
+        std::fs::write(folder.join(name), by_numpy).unwrap();
+        let refusal = onnx(folder, line).unwrap_err();
+        assert!(refusal.contains(name) && refusal.contains("--force"), "{refusal}");
+        assert_eq!(std::fs::read(folder.join(name)).unwrap(), by_numpy);
+        onnx(folder, &format!("{line} --force")).unwrap();
+        onnx(folder, line).unwrap();
+    }
+}
+
+#[test]
 fn a_profile_times_each_node_with_the_warm_up_apart() {
     let folder = workspace(&dense_layer());
     let printed =

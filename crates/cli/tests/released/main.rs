@@ -61,6 +61,11 @@ fn rows_of_parts(folder: &Folder, output: &str) -> Vec<Row> {
     parts(folder, output).keys().flat_map(|name| rows_of(&folder.read(&format!("{output}/{name}")))).collect()
 }
 
+/// As lcembed reads them: the embeddings have a fixed size, however the file declares them.
+fn columns(folder: &Folder, name: &str) -> arrow_schema::Fields {
+    lcembed_table::Table::open(&folder.path(name)).unwrap().schema().fields().clone()
+}
+
 /// Instruction sets differ in the last bits.
 #[track_caller]
 fn assert_alike(found: &[Row], expected: &[Row], tolerance: f64) {
@@ -85,11 +90,11 @@ fn the_same_commands_write_the_same_tables() {
         {
             folder.succeed(&format!("{} -o new.parquet", job(&folder, &format!("{name}.parquet"))));
             let (new, old) = (folder.read("new.parquet"), folder.read(&format!("outputs/{name}.parquet")));
-            assert_eq!(new.schema().fields(), old.schema().fields(), "{name}");
+            assert_eq!(columns(&folder, "new.parquet"), columns(&folder, &format!("outputs/{name}.parquet")), "{name}");
             assert_alike(&rows_of(&new), &rows_of(&old), tolerance);
         }
         folder.succeed(&format!("{} -o new.parquet", job(&folder, "wide.parquet")));
-        assert_eq!(folder.read("new.parquet").schema().fields(), folder.read("outputs/wide.parquet").schema().fields());
+        assert_eq!(columns(&folder, "new.parquet"), columns(&folder, "outputs/wide.parquet"));
         folder.succeed(&format!("{} -o pair.npy", job(&folder, "pair.npy")));
         for name in folder.names("outputs").iter().filter(|name| name.starts_with("pair")) {
             assert!(folder.path(name).exists(), "{name}");
@@ -124,6 +129,25 @@ fn a_finished_folder_is_left_alone_and_refuses_another_job() {
         let status = serde_json::from_slice(&folder.run("status --json outputs/finished").stdout).unwrap();
         assert_has_keys_of(&status, &recorded_json(&folder, "status.json"));
         assert_eq!((&status["rows"], &status["complete"]), (&8.into(), &true.into()));
+    }
+}
+
+#[test]
+fn a_new_part_with_a_null_embedding_turns_the_older_parts_into_plain_lists() {
+    for folder in RELEASES.map(restored) {
+        let (before, job) = (rows_of_parts(&folder, "outputs/finished"), job(&folder, "finished/"));
+        let night = fs::read_to_string(folder.path("inputs/nights/night0.csv")).unwrap();
+        let one_point = night.lines().take(2).map(|line| line.replacen("100,", "104,", 1) + "\n");
+        folder.write("inputs/nights/night4.csv", one_point.collect::<String>());
+        let said = folder.succeed(&format!("{job} -o outputs/finished/"));
+        assert_says(&said, &["1 part (4 already finished)", r#"reductions ["end"]"#]);
+        folder.succeed("status outputs/finished --verify");
+        for part in parts(&folder, "outputs/finished").keys() {
+            let rows = folder.read(&format!("outputs/finished/{part}"));
+            assert!(matches!(rows["embedding"].data_type(), arrow_schema::DataType::List(_)), "{part}");
+        }
+        assert_eq!(rows_of_parts(&folder, "outputs/finished")[..before.len()], before);
+        assert_says(&folder.succeed(&format!("{job} -o outputs/finished/")), &["0 parts (5 already finished)"]);
     }
 }
 

@@ -234,3 +234,14 @@ fn numbers_that_are_not_finite_leave_their_row_out() {
     assert!(found.len() == 6 && found.iter().all(|entry| !entry.ids.contains(['1', '2', '3'])), "{found:?}");
     assert!(report.lines[0].starts_with("left out 3 of the 6 rows"), "{report:?}");
 }
+
+#[test]
+fn a_repeated_id_is_found_in_a_table_that_is_larger_than_any_sample() {
+    let mut rows = random_rows(20_000, &[""], 1, 13);
+    for repeated in [5, 77] {
+        rows.push(rows[repeated].clone());
+        let refusal = neighbours(&table(&rows), Queries::Ids(&["1".to_owned()]), 1, "").unwrap_err();
+        assert!(matches!(refusal, Error::Scattered { id, .. } if id == repeated.to_string()));
+        rows.pop();
+    }
+}

@@ -2,7 +2,7 @@ use lcembed::Curve;
 use lcembed_curves::Cleaning;
 use lcembed_features::Analyser;
 
-use crate::{Error, Options, reading};
+use crate::{Error, Options};
 
 /// The period and the features of one object, under the names of a table's columns.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +46,7 @@ pub fn describe(
     let points = Vec::from_iter(curves.iter().map(|(_, curve)| clean(*curve)));
     let cleaned = curves.iter().zip(&points);
     let cleaned = cleaned.map(|((band, raw), points)| (*band, points.as_curve().with_brightness(raw.brightness())));
-    let bands = reading::blue_to_red(curves.iter().filter_map(|(band, _)| band.map(str::to_owned)).collect());
+    let bands = crate::bands::blue_to_red(curves.iter().filter_map(|(band, _)| band.map(str::to_owned)).collect());
     let analyser = Analyser::new(&spec.analysis, &bands);
     let values = analyser.analyse(&Vec::from_iter(cleaned), period).values;
     Ok(Description(analyser.columns().iter().cloned().zip(values).collect()))

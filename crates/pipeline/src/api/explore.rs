@@ -11,7 +11,7 @@ use lcembed_common::atomic::PendingFile;
 use lcembed_common::options::spelled;
 use lcembed_common::text::printable;
 use lcembed_explore::{Draft, Queries, Report, Sink, Source, neighbour_schema, outlier_schema};
-use lcembed_table::ParquetFile;
+use lcembed_table::{OutputKind, ParquetFile};
 
 use crate::recipe::Purpose;
 use crate::{
@@ -128,6 +128,7 @@ impl Table {
         let create = |path| -> Result<_, Fault> {
             self.protect(path)?;
             curves.iter().try_for_each(|(_, catalog)| catalog.protect(path))?;
+            self.check_replaceable(path, OutputKind::Map)?;
             Ok(PendingFile::create(path)?)
         };
         let file = output.map(create).transpose()?;
@@ -206,7 +207,9 @@ impl Ranking<'_> {
             }
             _ => {}
         }
+        let table = self.table;
         self.run(|schema, search| {
+            table.check_replaceable(path, OutputKind::Table(&schema))?;
             let mut file = ParquetFile::create(path, schema)?;
             let report = search(&mut |batch| Ok(file.write(&batch)?))?;
             file.finish()?;

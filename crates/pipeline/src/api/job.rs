@@ -5,7 +5,7 @@ use lcembed::Embedder;
 use lcembed_backend::{Threads, profile};
 use lcembed_catalog::Input;
 use lcembed_common::atomic::PendingFile;
-use lcembed_table::Recipe;
+use lcembed_table::{OutputKind, Recipe};
 
 use crate::job::Run;
 use crate::recipe::Purpose;
@@ -125,5 +125,8 @@ fn trace_file(
         return Err(Fault::TraceInTheWay { path: path.to_owned() });
     }
     catalog.protect(path)?;
+    if !spec.output.force {
+        OutputKind::Trace.check_replaceable(path)?;
+    }
     Ok(PendingFile::create(path)?)
 }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use lcembed_explore::Source;
-use lcembed_table::Recipe;
+use lcembed_table::{OutputKind, Recipe};
 
 use crate::{Control, Error, Fault, FolderStatus, Output};
 
@@ -14,6 +14,7 @@ pub struct Table {
     store: Store,
     pub(super) threads: Option<usize>,
     pub(super) control: Control,
+    force: bool,
 }
 
 #[derive(Clone)]
@@ -44,7 +45,7 @@ impl Table {
     }
 
     fn new(name: String, store: Store) -> Self {
-        Self { name, store, threads: None, control: Control::default() }
+        Self { name, store, threads: None, control: Control::default(), force: false }
     }
 
     /// The maximum number of threads for a search or a map. With 0, the default, as many as the process may use.
@@ -59,6 +60,13 @@ impl Table {
         Self { control, ..self }
     }
 
+    /// With `true`, whatever is written from this table may replace any file but its own inputs. By default it replaces
+    /// only an earlier output of the same kind.
+    #[must_use]
+    pub fn forced(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
     /// The columns, and the metadata that say how the table was made.
     pub fn schema(&self) -> SchemaRef {
         match &self.store {
@@ -67,7 +75,8 @@ impl Table {
         }
     }
 
-    /// The rows, a few megabytes at a time.
+    /// The rows, a few megabytes at a time. A file that does not match its checksum gives an error in place of its last
+    /// batch.
     pub fn batches(&self) -> Result<Box<dyn Iterator<Item = Result<RecordBatch, Error>> + Send>, Error> {
         Ok(match &self.store {
             Store::Files(_, table) => Box::new(table.batches(None)?.map(|batch| Ok(batch?))),
@@ -77,6 +86,9 @@ impl Table {
 
     /// Writes the rows and their metadata to `.parquet` or `.npy`, whole or not at all.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let schema = self.schema();
+        let kind = if self.recipe()?.is_some() { OutputKind::Embeddings } else { OutputKind::Table(&schema) };
+        self.check_replaceable(path.as_ref(), kind)?;
         let mut batches = vec![RecordBatch::new_empty(self.schema())];
         batches.extend(self.batches()?.collect::<Result<Vec<_>, _>>()?);
         Ok(lcembed_table::write_table(path.as_ref(), &batches)?)
@@ -93,6 +105,10 @@ impl Table {
         })
     }
 
+    pub(super) fn check_replaceable(&self, output: &Path, kind: OutputKind<'_>) -> Result<(), Fault> {
+        Ok(if self.force { Ok(()) } else { kind.check_replaceable(output) }?)
+    }
+
     /// Fails if writing `output` would replace this table, or add a stray part to it.
     pub(super) fn protect(&self, output: &Path) -> Result<(), Fault> {
         match &self.store {
@@ -105,6 +121,7 @@ impl Table {
 }
 
 /// How far the job in an output folder is. With `verify`, every part is read and compared with its checksum.
+/// A single file counts as a folder of one part.
 pub fn folder_status(folder: impl AsRef<Path>, verify: bool) -> Result<FolderStatus, Error> {
     Ok(FolderStatus::read(folder.as_ref(), verify)?)
 }

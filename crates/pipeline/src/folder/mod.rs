@@ -1,19 +1,23 @@
 //! A job's output folder: which parts are still to write, and what must hold before one appears.
 
 mod presets;
+mod share;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lcembed_catalog::{Catalog, Error as CatalogError, InputFault, Partition, ReadOptions, Reader, Report};
+use arrow_array::StringArray;
+use lcembed_catalog::{Catalog, Error as CatalogError, Hats, InputFault, Partition, ReadOptions, Reader, Report};
 use lcembed_table::{Error as TableError, HatsIndex, Origin, PartInput, Recipe, Writer};
 pub(crate) use presets::reading;
 use rayon::prelude::*;
+pub(crate) use share::Share;
 
-use crate::{Fault, Shard};
+use crate::Fault;
+use crate::join::{Join, fingerprint_text};
 
-/// How many finished parts have their inputs looked at together, since a server is slow to answer.
+/// The inputs of this many finished parts are checked at the same time, since a server is slow to answer.
 const CHECKED_AT_ONCE: usize = 16;
 
 /// Makes sure that the folder can be written, before any work is done.
@@ -29,16 +33,18 @@ pub(crate) struct Folder<'a> {
     stored: lcembed_table::Folder,
     catalog: &'a Catalog,
     read: Arc<ReadOptions>,
-    shard: Option<Shard>,
+    join: Option<&'a Join>,
+    /// The fingerprint of the whole joined table.
+    join_fingerprint: Option<String>,
     hats: Option<HatsIndex>,
     /// Whether some input is known to have a band that was asked for.
     has_wanted_band: AtomicBool,
 }
 
-/// What a shard finds at its start.
+/// The state of some of a folder's parts.
 #[derive(Default)]
 pub(crate) struct Todo {
-    /// The partitions that have no part yet.
+    /// The partitions whose parts are missing, or out of date with the joined table.
     pub partitions: Vec<usize>,
     pub finished: usize,
     /// The parts that are damaged, or whose inputs have changed or are gone.
@@ -65,7 +71,7 @@ fn part_input(partition: &Partition, is_hats: bool) -> PartInput {
     PartInput { name, segments, stem, pixel: partition.pixel().filter(|_| is_hats).map(str::to_owned) }
 }
 
-fn hats_index(hats: &lcembed_catalog::Hats) -> Result<HatsIndex, Fault> {
+fn hats_index(hats: &Hats) -> Result<HatsIndex, Fault> {
     Ok(HatsIndex {
         collection: hats.property("obs_collection").unwrap_or("catalogue").to_owned(),
         ra: hats.property("hats_col_ra")?.to_owned(),
@@ -76,29 +82,36 @@ fn hats_index(hats: &lcembed_catalog::Hats) -> Result<HatsIndex, Fault> {
 }
 
 impl<'a> Folder<'a> {
-    /// Checks that the folder is free or this job's, and looks at the parts of this shard.
+    /// Fails unless the folder is free or this job's.
     pub fn open(
         path: &Path,
         catalog: &'a Catalog,
         recipe: &Recipe,
         read: &Arc<ReadOptions>,
-        shard: Option<Shard>,
-    ) -> Result<(Self, Todo), Fault> {
+        join: Option<&'a Join>,
+        separate_files: bool,
+    ) -> Result<Self, Fault> {
         let hats = catalog.hats().map(hats_index).transpose()?;
         let inputs: Vec<_> = catalog.partitions().iter().map(|input| part_input(input, hats.is_some())).collect();
         let recipe = Recipe { reading: presets::possible(read), ..recipe.clone() };
-        let stored =
-            lcembed_table::Folder::open(path, &recipe, &inputs).map_err(|error| presets::explain(error, read))?;
-        let takes_any_band = read.bands.is_empty() && read.model.bands.is_empty();
-        let folder = Self { stored, catalog, read: read.clone(), shard, hats, has_wanted_band: takes_any_band.into() };
-        let todo = folder.todo()?;
-        Ok((folder, todo))
+        // An object catalogue has each object in one pixel, so it needs no check for split curves.
+        let is_of_objects = |hats: &Hats| hats.property("dataproduct_type").is_ok_and(|kind| kind == "object");
+        let separate_files = separate_files || catalog.hats().is_some_and(is_of_objects);
+        let stored = lcembed_table::Folder::open(path, &recipe, &inputs, separate_files);
+        let stored = stored.map_err(|error| presets::explain(error, read))?;
+        let has_wanted_band = AtomicBool::new(read.bands.is_empty() && read.model.bands.is_empty());
+        let join_fingerprint = recipe.options.join;
+        Ok(Self { stored, catalog, read: read.clone(), join, join_fingerprint, hats, has_wanted_band })
     }
 
-    fn todo(&self) -> Result<Todo, Fault> {
+    /// Problems with the folder that do not stop the job.
+    pub fn warnings(&self) -> &[String] {
+        self.stored.warnings()
+    }
+
+    /// Looks at the parts of these partitions.
+    pub fn todo(&self, own: Vec<usize>) -> Result<Todo, Fault> {
         let partitions = self.catalog.partitions();
-        let own: Vec<_> =
-            (0..partitions.len()).filter(|&at| self.shard.is_none_or(|shard| shard.owns(at as u64))).collect();
         let mut checked = Vec::new();
         for some in own.chunks(CHECKED_AT_ONCE.max(rayon::current_num_threads())) {
             some.iter().filter(|&&index| self.stored.had_part(index)).for_each(|&index| partitions[index].will_open());
@@ -119,21 +132,11 @@ impl<'a> Folder<'a> {
                 Err(failure) => todo.failures.push(failure),
             }
         }
-        todo.warnings = self.stored.warnings().to_vec();
-        todo.warnings.extend(presets::corrected_since(&without_presets, &self.read));
-        if self.catalog.hats().is_some_and(|hats| hats.property("dataproduct_type").is_ok_and(|kind| kind == "source"))
-        {
-            todo.warnings.push(
-                "this is a HATS source catalogue, where one object's observations may lie in several pixels; such an \
-                 object gets rows in each, from a piece of its curve. Write one file, which joins the pieces, or nest \
-                 the sources under their objects first"
-                    .to_owned(),
-            );
-        }
+        todo.warnings = presets::corrected_since(&without_presets, &self.read);
         Ok(todo)
     }
 
-    /// `None` if the part is missing; else whether it is too old to name its preset.
+    /// `None` if the part must be written. Otherwise, whether it is too old to record its preset.
     fn check(&self, index: usize) -> Result<Option<bool>, Fault> {
         self.read.check_cancel()?;
         let finished = self.stored.finished(index).map_err(|error| presets::explain(error, &self.read))?;
@@ -144,6 +147,16 @@ impl<'a> Folder<'a> {
         if !is_same {
             return Err(Fault::InputChanged { input: partition.name().to_owned(), part: self.stored.part(index) });
         }
+        if let Some(join) = self.join.filter(|_| recipe.options.join != self.join_fingerprint) {
+            let mut sum = 0u64;
+            let add = |ids: &StringArray| {
+                sum = sum.wrapping_add(join.fingerprint_of(ids.iter().map(|id| join.row(id?))));
+            };
+            self.stored.for_ids(index, add)?;
+            if origin.join_fingerprint != Some(fingerprint_text(sum)) {
+                return Ok(None);
+            }
+        }
         Ok(Some(recipe.predates_presets()))
     }
 
@@ -153,11 +166,11 @@ impl<'a> Folder<'a> {
         Ok(Part { index, path: self.stored.begin(index)?, stamp })
     }
 
-    /// Gives a part its name. `report` says what was read for it.
-    pub fn commit(&self, part: Part, writer: Writer, report: &Report) -> Result<(), Fault> {
+    /// Gives a part its name. `report` says what was read for it, and `joined` is the fingerprint of its joined values.
+    pub fn commit(&self, part: Part, writer: Writer, report: &Report, joined: u64) -> Result<(), Fault> {
         self.check_bands(part.index, report)?;
         let partition = &self.catalog.partitions()[part.index];
-        // In this order, so that the fingerprint is that of the bytes that were read.
+        // Hash first and compare the stamp afterwards, so that the hash is of the same bytes that were embedded.
         let fingerprint = partition.fingerprint()?;
         if partition.stamp()? != part.stamp {
             let (file, problem) =
@@ -170,12 +183,13 @@ impl<'a> Folder<'a> {
             }
             .into());
         }
-        let origin = Origin { stamp: part.stamp, fingerprint };
+        let origin =
+            Origin { stamp: part.stamp, fingerprint, join_fingerprint: self.join.map(|_| fingerprint_text(joined)) };
         Ok(self.stored.commit(part.index, writer, reading(report, &self.read), origin)?)
     }
 
-    /// One input may well lack the bands that were asked for, as where each band has its own file. So before such a
-    /// part appears, the other inputs are read until one has them, whichever shard they belong to.
+    /// One input may lack the listed bands, for example if each band has its own file. So before such a part is written,
+    /// the other inputs, of any shard, are read until one has a listed band.
     fn check_bands(&self, index: usize, report: &Report) -> Result<(), Fault> {
         let is_wanted = |report: &Report| report.observations() > report.other_bands.values().sum();
         let mut mismatch = Reader::check_bands(report, &self.read).err();
@@ -202,9 +216,8 @@ impl<'a> Folder<'a> {
         Ok(())
     }
 
-    /// Tidies up, and if every part is there, makes them one table.
-    pub fn finish(&self) -> Result<(), Fault> {
-        let is_alone = self.shard.is_none_or(|shard| shard.0.count == 1);
+    /// If every part is there, checks them and makes them one table. `is_alone` says that there are no other shards.
+    pub fn finish(&self, is_alone: bool) -> Result<(), Fault> {
         self.stored.finish(is_alone, self.hats.as_ref()).map_err(|error| presets::explain(error, &self.read))
     }
 }

@@ -84,6 +84,8 @@ def recipe_of(table: Any) -> dict[str, str]:
     """The metadata that say how a table was made. Empty if it has lost them."""
     if isinstance(table, Embeddings):
         return table.metadata if len(table) else {}
+    if isinstance(attrs := getattr(table, "attrs", None), dict):
+        return {key: value for key, value in attrs.items() if str(key).startswith("lcembed.")}
     of_arrow = getattr(getattr(table, "schema", None), "metadata", None) or {}
     return {key.decode(): value.decode() for key, value in of_arrow.items() if key.startswith(b"lcembed.")}
 

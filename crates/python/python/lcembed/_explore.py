@@ -31,9 +31,9 @@ class Map:
         self.places = places
         """`id`, and `x` and `y` from 0 to 1, for plots of your own."""
 
-    def save(self, path: Path) -> None:
-        """Writes the page. It appears whole or not at all."""
-        Explorer.save(self.html, os.fspath(path))
+    def save(self, path: Path, *, force: bool = False) -> None:
+        """Writes the page, whole or not at all. Only with `force` does it replace a file that is not a map."""
+        Explorer.save(self.html, os.fspath(path), force)
 
     def _repr_html_(self) -> str:
         # In a frame of its own, the page and the notebook cannot reach each other.

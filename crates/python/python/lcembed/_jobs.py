@@ -37,7 +37,7 @@ class Summary(Versioned):
     """What a batch did. As text, it is the report that the command prints."""
 
     statuses: dict[str, int]
-    """The number of curves with each status."""
+    """The number of rows with each status."""
     dropped: dict[str, int]
     """The number of observations dropped for each reason."""
     other_bands: dict[str, int]

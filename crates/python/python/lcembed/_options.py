@@ -65,7 +65,7 @@ class JobOptions(TypedDict, total=False):
     join: Any
     """A file or a table with one row for each object, whose columns `keep`, `period` and `fold` may name."""
     keep: Names | None
-    """Copy these columns of each object, such as its position or label."""
+    """Copy these columns of each object, such as its position or label. `COLUMN=NAME` renames the copy."""
     wide: Switch | None
     """One row for each object, with its bands' embeddings joined."""
     dtype: Literal["float32", "float16"] | None
@@ -124,6 +124,10 @@ class FileOptions(JobOptions, LoadOptions, total=False):
     flux: str | None
     error: str | None
     band: str | None
+    separate_files: Switch | None
+    """In a folder, allow an object's band to be in several inputs, and embed each piece on its own."""
+    force: Switch | None
+    """Replace the output even if it is not a table that lcembed wrote."""
     period: str | None
     """`auto`, or the column of periods in days. It adds the columns `period` and `period_power`."""
     fold: str | None

@@ -100,6 +100,7 @@ class _Pandas(_Converter):
                 (spare if name is None or str(name) in taken else str(name), frame.index.get_level_values(level))
             )
         super().__init__(columns)
+        self.metadata = {key: value for key, value in frame.attrs.items() if str(key).startswith("lcembed.")}
 
     def sample(self, values: Any) -> Any:
         return _columns.first_value(values) if values.dtype == object else values.take([])
@@ -115,7 +116,8 @@ class _Pandas(_Converter):
     def table(self, indices: Sequence[int], columns: list[Any]) -> Table:
         import pyarrow
 
-        return Table.from_stream(pyarrow.table(columns, names=[self.columns[index][0] for index in indices]))
+        names = [self.columns[index][0] for index in indices]
+        return Table.from_stream(pyarrow.table(columns, names=names, metadata=self.metadata))
 
 
 class _Arrays(_Converter):

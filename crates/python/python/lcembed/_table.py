@@ -55,14 +55,16 @@ class Columns:
         return pyarrow.table(self)
 
     def to_pandas(self) -> Any:
-        """As a DataFrame with Arrow-backed columns."""
+        """As a DataFrame with Arrow-backed columns. Its `attrs` hold the recipe."""
         import pandas
 
-        return self.to_arrow().to_pandas(types_mapper=pandas.ArrowDtype, use_threads=False)
+        frame = self.to_arrow().to_pandas(types_mapper=pandas.ArrowDtype, use_threads=False)
+        frame.attrs = {key: value for key, value in self._table.metadata.items() if "checksum" not in key}
+        return frame
 
-    def to_parquet(self, path: Path) -> None:
-        """Writes a Parquet file, as the command does: it appears whole or not at all."""
-        self._table.write_parquet(os.fspath(path))
+    def to_parquet(self, path: Path, *, force: bool = False) -> None:
+        """Writes a Parquet file, whole or not at all. Only with `force` does it replace a file of another kind."""
+        self._table.write_parquet(os.fspath(path), force)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._table.stream()

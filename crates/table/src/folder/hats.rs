@@ -36,6 +36,16 @@ pub(super) fn is_indexed(folder: &Path, rows: u64) -> bool {
     properties.lines().any(|line| line == format!("hats_nrows={rows}"))
 }
 
+/// Fails if the folder is a HATS catalogue that lcembed did not write, whose index a job would replace.
+pub(super) fn check_is_ours(folder: &Path) -> Result<(), Error> {
+    for path in [PROPERTIES, "properties"].map(|name| folder.join(name)) {
+        if std::fs::read(&path).is_ok_and(|text| !String::from_utf8_lossy(&text).contains("hats_builder=lcembed")) {
+            return Err(Error::OtherCatalogue { folder: folder.to_owned() });
+        }
+    }
+    Ok(())
+}
+
 /// What a HATS catalogue of embeddings takes over from the catalogue of light curves.
 #[derive(Clone, Debug)]
 pub struct HatsIndex {
@@ -61,7 +71,7 @@ impl HatsIndex {
                 row_groups.push(located(group, within_dataset).map_err(|error| Error::damaged(&part.path, error))?);
             }
             (bytes, most_rows) = (bytes + part.bytes(), part.rows().max(most_rows));
-            schema.get_or_insert_with(|| part.schema().as_ref().clone());
+            schema.get_or_insert_with(|| part.declared_schema().as_ref().clone());
         }
         let Some(mut schema) = schema else { return Ok(()) };
         schema.metadata.retain(|key, _| !keys::OF_ONE_PART.contains(&key.as_str()));

@@ -22,13 +22,20 @@ pub(crate) struct Manifest {
     #[serde(flatten)]
     pub recipe: Recipe,
     pub is_hats: bool,
+    /// Whether an id and band may be in several parts. If so, nothing checks for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub separate_files: bool,
     /// The input of each part, by the part's path.
     pub parts: BTreeMap<String, String>,
 }
 
 impl Manifest {
-    pub fn new(recipe: Recipe, is_hats: bool, parts: BTreeMap<String, String>) -> Self {
-        Self { format_version: FORMAT_VERSION, recipe, is_hats, parts }
+    pub fn new(recipe: Recipe, is_hats: bool, separate_files: bool) -> Self {
+        Self { format_version: FORMAT_VERSION, recipe, is_hats, separate_files, parts: BTreeMap::new() }
+    }
+
+    pub fn with_recipe(&self, recipe: Recipe) -> Self {
+        Self { recipe, ..self.clone() }
     }
 
     pub fn is_in(folder: &Path) -> bool {

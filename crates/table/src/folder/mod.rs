@@ -8,25 +8,33 @@
 mod hats;
 mod manifest;
 mod names;
+mod split;
 mod status;
+mod tasks;
 mod types;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
+use arrow_array::StringArray;
+use arrow_array::cast::AsArray;
+use arrow_schema::DataType;
 pub use hats::HatsIndex;
 pub use manifest::MANIFEST;
 pub(crate) use manifest::Manifest;
 use manifest::PLANNED;
 use names::Naming;
 pub use names::PartInput;
+pub use split::SplitCurve;
 pub use status::FolderStatus;
+pub use tasks::ArrayTask;
 pub(crate) use types::ColumnTypes;
 
+use crate::columns::{ID, cast};
 use crate::read::StoredFile;
-use crate::write::metadata_for;
+use crate::write::{ListType, metadata_for};
 use crate::{Difference, Error, PendingFile, Reading, Recipe, Writer, keys, remove_abandoned_files};
 use lcembed_common::atomic::{LONGEST_NAME, temporary_files};
 
@@ -37,13 +45,16 @@ pub struct Origin {
     pub stamp: String,
     /// A hash of its contents, if it was local. Older parts have none.
     pub fingerprint: Option<String>,
+    /// A hash of what the joined table supplied for this part's rows. Older parts have none.
+    pub join_fingerprint: Option<String>,
 }
 
 impl Origin {
     /// `None` if the file was not written as a part of a folder.
     fn of(part: &StoredFile) -> Option<Self> {
-        let fingerprint = part.metadata(keys::INPUT_FINGERPRINT).map(str::to_owned);
-        Some(Self { stamp: part.metadata(keys::INPUT_STAMP)?.to_owned(), fingerprint })
+        let text = |key| part.metadata(key).map(str::to_owned);
+        let (fingerprint, join_fingerprint) = (text(keys::INPUT_FINGERPRINT), text(keys::JOIN_FINGERPRINT));
+        Some(Self { stamp: text(keys::INPUT_STAMP)?, fingerprint, join_fingerprint })
     }
 }
 
@@ -91,6 +102,8 @@ pub struct Folder {
     parts: Vec<String>,
     /// The Parquet files that were there at the start.
     found: BTreeSet<String>,
+    /// How the existing parts declare their embeddings. New parts follow them if they can, which saves rewriting those.
+    lists: ListType,
     is_claimed: AtomicBool,
     warnings: Vec<String>,
 }
@@ -111,8 +124,8 @@ impl Folder {
     }
 
     /// Checks that the folder is free or this job's, and gives each input its part. `recipe.reading` holds every
-    /// preset that the job might use.
-    pub fn open(path: &Path, recipe: &Recipe, inputs: &[PartInput]) -> Result<Self, Error> {
+    /// preset that the job might use. With `separate_files`, an id and band may be in several parts, now and in reruns.
+    pub fn open(path: &Path, recipe: &Recipe, inputs: &[PartInput], separate_files: bool) -> Result<Self, Error> {
         let mut earlier = Manifest::read(path)?;
         let mut found = parquet_files(path)?;
         if let Some(manifest) = &earlier
@@ -126,11 +139,17 @@ impl Folder {
                 earlier = None;
             }
         }
+        let is_hats = inputs.iter().any(|input| input.pixel.is_some());
+        if is_hats && earlier.is_none() {
+            hats::check_is_ours(path)?;
+        }
+        let separate_files = separate_files || earlier.as_ref().is_some_and(|earlier| earlier.separate_files);
         let mut folder = Self {
             path: path.to_owned(),
-            manifest: Manifest::new(recipe.clone(), inputs.iter().any(|input| input.pixel.is_some()), BTreeMap::new()),
+            manifest: Manifest::new(recipe.clone(), is_hats, separate_files),
             parts: Vec::new(),
             found,
+            lists: ListType::Plain,
             is_claimed: AtomicBool::new(earlier.is_some()),
             warnings: Vec::new(),
         };
@@ -141,17 +160,27 @@ impl Folder {
         }
         folder.adopt_strays(earlier.as_ref(), &mut naming)?;
         folder.parts = naming.finish();
+        let first_part = folder.parts.iter().find(|part| folder.found.contains(*part));
+        if let Some(Ok(part)) = first_part.map(|part| StoredFile::open(&path.join(part))) {
+            folder.lists = ListType::of(part.declared_schema().fields());
+        }
         let names = inputs.iter().map(|input| input.name.clone());
         folder.manifest.parts = folder.parts.iter().cloned().zip(names).collect();
 
         match earlier {
-            Some(earlier) if earlier.parts.keys().eq(folder.manifest.parts.keys()) => {}
-            Some(earlier) => folder.manifest_with(earlier.recipe).pending(&path.join(MANIFEST))?.commit()?,
+            Some(earlier) => {
+                let now = folder.manifest.with_recipe(earlier.recipe.grown_to(recipe));
+                if !(now.parts.keys().eq(earlier.parts.keys())
+                    && (&now.recipe, now.separate_files) == (&earlier.recipe, earlier.separate_files))
+                {
+                    now.pending(&path.join(MANIFEST))?.commit()?;
+                }
+            }
             None => match (0..inputs.len()).find_map(|index| folder.finished(index).ok().flatten()) {
                 Some((its_recipe, _)) => folder.claim(its_recipe)?,
                 None => {
                     let recipe = Recipe { reading: Reading::default(), ..recipe.clone() };
-                    folder.manifest_with(recipe).pending(&path.join(PLANNED))?.commit()?;
+                    folder.manifest.with_recipe(recipe).pending(&path.join(PLANNED))?.commit()?;
                 }
             },
         }
@@ -166,8 +195,7 @@ impl Folder {
             if self.found.contains(part) || Path::new(input).exists() {
                 return Err(self.other_job(None, Difference::Input { input: input.to_owned() }));
             }
-            self.warnings
-                .push(format!("{input} is no longer an input and was never embedded, so it is left out"));
+            self.warnings.push(format!("{input} is no longer an input and was never embedded, so it is left out"));
         }
         Ok(())
     }
@@ -188,17 +216,14 @@ impl Folder {
                 return Err(self.other_job(Some(part), Difference::Stray));
             }
             let part = self.path.join(part);
-            self.warnings.push(format!("{} does not belong to this job, and may repeat rows; move it away", part.display()));
+            self.warnings
+                .push(format!("{} does not belong to this job, and may repeat rows; move it away", part.display()));
         }
         Ok(())
     }
 
     fn other_job(&self, part: Option<&str>, difference: Difference) -> Error {
         Error::other_job(&self.path, part, difference)
-    }
-
-    fn manifest_with(&self, recipe: Recipe) -> Manifest {
-        Manifest::new(recipe, self.manifest.is_hats, self.manifest.parts.clone())
     }
 
     /// Claims the folder for this job, and fails if another job claimed it first. `recipe` is a finished part's.
@@ -208,7 +233,7 @@ impl Folder {
         }
         let path = self.path.join(MANIFEST);
         if !path.exists() {
-            self.manifest_with(recipe).pending(&path)?.commit_if_new()?;
+            self.manifest.with_recipe(recipe).pending(&path)?.commit_if_new()?;
         }
         remove(&self.path.join(PLANNED))?;
         let first = Manifest::read(&self.path)?.ok_or_else(|| Error::NoManifest { folder: self.path.clone() })?;
@@ -218,7 +243,7 @@ impl Folder {
             if let Some((_, input)) = first.parts.iter().find(|(part, _)| !self.manifest.parts.contains_key(*part)) {
                 return Err(self.other_job(None, Difference::Input { input: input.clone() }));
             }
-            self.manifest_with(first.recipe).pending(&path)?.commit()?;
+            self.manifest.with_recipe(first.recipe).pending(&path)?.commit()?;
         }
         self.is_claimed.store(true, Ordering::Release);
         Ok(())
@@ -251,6 +276,16 @@ impl Folder {
         Ok(Some((recipe, origin)))
     }
 
+    /// Visits the ids of a finished part, as text, some rows at a time.
+    pub fn for_ids(&self, index: usize, mut visit: impl FnMut(&StringArray)) -> Result<(), Error> {
+        for batch in StoredFile::open(&self.part(index))?.batches_of(vec![ID]) {
+            for ids in batch?.columns() {
+                visit(cast(ids, &DataType::Utf8)?.as_string());
+            }
+        }
+        Ok(())
+    }
+
     /// Makes the part's folder, and returns the path for its [`Writer`].
     pub fn begin(&self, index: usize) -> Result<PathBuf, Error> {
         let path = self.part(index);
@@ -266,7 +301,8 @@ impl Folder {
             .with(keys::INPUT_NAME, &self.manifest.parts[&self.parts[index]])
             .with(keys::INPUT_STAMP, origin.stamp);
         metadata.extend(origin.fingerprint.map(|fingerprint| (keys::INPUT_FINGERPRINT, fingerprint)));
-        let closed = writer.close(metadata);
+        metadata.extend(origin.join_fingerprint.map(|fingerprint| (keys::JOIN_FINGERPRINT, fingerprint)));
+        let closed = writer.close(metadata, self.lists);
         if closed.is_ok() || self.part(index).exists() {
             self.claim(recipe)?;
         }
@@ -281,8 +317,8 @@ impl Folder {
         }
     }
 
-    /// Tidies up. Whichever shard finds every part there gives each column one type, and writes a HATS catalogue's
-    /// index. With `is_alone`, there are no other shards to wait for.
+    /// Removes temporary files. Whichever shard finds all parts written also gives each column one type, checks that no
+    /// curve is split over two parts, and writes a HATS catalogue's index. `is_alone` says that there are no other shards.
     pub fn finish(&self, is_alone: bool, hats: Option<&HatsIndex>) -> Result<(), Error> {
         let found = parquet_files(&self.path)?;
         let mut parts = self.manifest.ordered_parts();
@@ -306,9 +342,16 @@ impl Folder {
         for (name, _) in sound.iter().filter(|(_, own)| *own != fields) {
             types::widen(&StoredFile::open(&self.path.join(name))?, &fields)?;
         }
-        match hats.filter(|_| sound.len() == self.parts.len()) {
-            Some(hats) => hats.write(&self.path, &Vec::from_iter(sound.iter().map(|(name, _)| *name))),
-            None => Ok(()),
+        if sound.len() < self.parts.len() {
+            return Ok(());
         }
+        tasks::forget(&self.path);
+        let parts = Vec::from_iter(sound.iter().map(|(name, _)| *name));
+        if !self.manifest.separate_files
+            && let Some(curve) = split::find(&self.path, &parts, &fields)?
+        {
+            return Err(Error::SplitCurve { folder: self.path.clone(), curve: Box::new(curve) });
+        }
+        hats.map_or(Ok(()), |hats| hats.write(&self.path, &parts))
     }
 }

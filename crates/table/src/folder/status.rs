@@ -5,11 +5,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::{ColumnTypes, Manifest, Origin, hats, parquet_files};
+use super::{ColumnTypes, Manifest, Origin, SplitCurve, hats, parquet_files, split};
 use crate::read::StoredFile;
-use crate::{Error, Recipe};
+use crate::{Error, Recipe, Table};
 
-/// How far the job in an output folder is.
+/// How far the job in an output folder is. A single file counts as a folder of one part.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct FolderStatus {
@@ -27,24 +27,41 @@ pub struct FolderStatus {
     pub other_files: Vec<String>,
     /// The columns whose types still differ between parts.
     pub mixed_columns: Vec<String>,
+    /// One of the curves that are split over two parts, if any is.
+    pub split_curve: Option<SplitCurve>,
     /// If checksums were read, the parts that match theirs. Older parts have none, and are only decoded.
     pub verified: Option<usize>,
     pub complete: bool,
 }
 
 impl FolderStatus {
-    /// Reads the manifest and the footer of every part; to `verify`, all of every part.
+    /// Reads the manifest, and each part's footer and ids. With `verify`, it reads every part whole.
     pub fn read(folder: &Path, verify: bool) -> Result<Self, Error> {
+        if folder.is_file() {
+            return Self::of_file(folder, verify);
+        }
         let manifest = Manifest::read_or_planned(folder)?;
         let mut recipe = manifest.recipe;
         let mut status = Self { model: recipe.model.clone(), parts: manifest.parts.len(), ..Self::default() };
         status.verified = verify.then_some(0);
         let (files, mut types) = (parquet_files(folder)?, ColumnTypes::default());
+        let mut sound = Vec::new();
         for (name, input) in &manifest.parts {
             if !files.contains(name) {
                 status.missing.insert(name.clone(), input.clone());
             } else if let Err(problem) = status.add_part(&folder.join(name), &mut recipe, &mut types) {
                 status.damaged.insert(name.clone(), problem);
+            } else {
+                sound.push(name.as_str());
+            }
+        }
+        if !manifest.separate_files {
+            match split::find(folder, &sound, &types.fields()) {
+                Err(ref error @ Error::Damaged { ref path, .. }) => {
+                    let name = path.strip_prefix(folder).unwrap_or(path).display().to_string();
+                    status.damaged.insert(name, error.to_string());
+                }
+                found => status.split_curve = found?,
             }
         }
         for name in files.into_iter().filter(|name| !manifest.parts.contains_key(name)) {
@@ -56,7 +73,23 @@ impl FolderStatus {
             status.missing.insert(hats::PROPERTIES.to_owned(), "the finished parts".to_owned());
         }
         let is_sound = status.damaged.is_empty() && status.strays.is_empty() && status.mixed_columns.is_empty();
-        status.complete = is_sound && status.missing.is_empty();
+        status.complete = is_sound && status.missing.is_empty() && status.split_curve.is_none();
+        Ok(status)
+    }
+
+    fn of_file(path: &Path, verify: bool) -> Result<Self, Error> {
+        let table = Table::open(path)?;
+        let mut status = Self { model: table.recipe().model.clone(), parts: 1, ..Self::default() };
+        match verify.then(|| table.verify_file()).transpose() {
+            Ok(verified) => {
+                status.verified = verified.map(usize::from);
+                (status.finished, status.rows, status.complete) = (1, table.rows(), true);
+            }
+            Err(error) => {
+                status.verified = Some(0);
+                status.damaged.insert(path.display().to_string(), error.to_string());
+            }
+        }
         Ok(status)
     }
 

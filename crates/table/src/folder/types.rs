@@ -9,9 +9,9 @@ use arrow_schema::{DataType, Field, Fields, Schema};
 use parquet::file::statistics::Statistics;
 
 use crate::Error;
-use crate::columns::ID;
+use crate::columns::{EMBEDDING, ID};
 use crate::read::{StoredFile, conform};
-use crate::write::ParquetFile;
+use crate::write::{ListType, ParquetFile};
 
 /// Float64 holds every integer up to this.
 const LARGEST_EXACT: u64 = 1 << 53;
@@ -56,7 +56,9 @@ impl Column {
         match &self.types[..] {
             [] => self.field.data_type().clone(),
             [only] => only.clone(),
-            [first, ..] if first.is_nested() => first.clone(),
+            types @ [first, ..] if first.is_nested() => {
+                types.iter().find(|kind| matches!(kind, DataType::List(_))).unwrap_or(first).clone()
+            }
             types if all(DataType::is_integer) && !types.contains(&DataType::UInt64) => DataType::Int64,
             _ if all(DataType::is_integer) && !self.has_negative => DataType::UInt64,
             _ if all(|kind| kind.is_integer() || kind.is_floating()) && !self.has_large && self.field.name() != ID => {
@@ -78,14 +80,16 @@ pub(crate) struct ColumnTypes {
 impl ColumnTypes {
     /// Returns the part's columns, shared with the parts that have the same.
     pub fn add(&mut self, part: &StoredFile) -> Fields {
-        let fields = part.schema().fields();
+        let (fields, mut next) = (part.declared_schema().fields(), 0);
         for field in fields {
             let index = self.columns.iter().position(|column| column.field.name() == field.name());
             let index = index.unwrap_or_else(|| {
+                // A column that earlier parts lack goes after the same column as in this part.
                 let field = field.as_ref().clone();
-                self.columns.push(Column { field, types: Vec::new(), has_negative: false, has_large: false });
-                self.columns.len() - 1
+                self.columns.insert(next, Column { field, types: Vec::new(), has_negative: false, has_large: false });
+                next
             });
+            next = index + 1;
             for group in part.row_groups() {
                 let chunk = group.columns().iter().find(|chunk| chunk.column_path().parts()[0] == *field.name());
                 let statistics = chunk.and_then(|chunk| chunk.statistics());
@@ -116,11 +120,14 @@ impl ColumnTypes {
 pub(super) fn widen(part: &StoredFile, fields: &Fields) -> Result<(), Error> {
     // Verify first, or damaged numbers would get a new, valid checksum.
     part.verify()?;
-    let schema = Arc::new(Schema::new(fields.clone()));
+    // The embeddings keep their fixed size in memory, which the fast encoder needs.
+    let own_embedding = part.schema().fields().find(EMBEDDING).map(|(_, field)| field);
+    let in_memory = fields.iter().map(|field| own_embedding.filter(|_| field.name() == EMBEDDING).unwrap_or(field));
+    let schema = Arc::new(Schema::new(Fields::from_iter(in_memory.cloned())));
     let mut file = ParquetFile::create(&part.path, schema.clone())?;
     for batch in part.batches() {
         let batch = batch?;
         file.write(&conform(|name| batch.column_by_name(name), batch.num_rows(), schema.clone())?)?;
     }
-    Ok(file.close(part.schema().metadata.clone())?.commit()?)
+    Ok(file.close(part.schema().metadata.clone(), ListType::of(fields))?.commit()?)
 }

@@ -1,25 +1,23 @@
 //! One stored Parquet file.
 
-use std::fs::File;
-use std::hash::Hasher;
-use std::io::{self, Read};
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_buffer::{MutableBuffer, NullBuffer};
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Schema, SchemaRef};
 use lcembed_guard::parquet::{self as checked, ReadAt, values_in};
 use lcembed_guard::{Refusal, cause, ensure_room};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
-use twox_hash::XxHash64;
 
 use super::pages;
+use super::shared_file::SharedFile;
+use crate::checksum::Checksum;
 use crate::columns::EMBEDDING;
-use crate::write::checksum_text;
-use crate::{Error, Recipe, Shape, keys};
+use crate::{Error, Recipe, Shape, keys, restore_metadata};
 
 /// The approximate maximum size of one read. lcembed's own row groups are smaller.
 const SLICE_BYTES: usize = 32 << 20;
@@ -29,57 +27,6 @@ const MOST_ROWS_IN_A_BYTE: u64 = 256;
 const LEAST_ROW_BYTES: usize = 32;
 /// What one value of a list takes while it is decoded and converted, with its levels.
 const BYTES_PER_VALUE: usize = 48;
-
-/// An open file that several threads can read at once. Replacing the file at its path does not affect it.
-#[derive(Clone)]
-pub(crate) struct SharedFile {
-    file: Arc<File>,
-    length: u64,
-    position: u64,
-}
-
-impl SharedFile {
-    pub fn open(path: &Path) -> Result<Self, Error> {
-        let open = || {
-            // Opening a pipe would wait for its writer.
-            if !path.metadata()?.is_file() {
-                return Err(io::Error::other("it is not a regular file"));
-            }
-            let file = File::open(path)?;
-            Ok(Self { length: file.metadata()?.len(), file: Arc::new(file), position: 0 })
-        };
-        open().map_err(|error| Error::read(path, error))
-    }
-
-    pub fn at(&self, position: u64) -> Self {
-        Self { position, ..self.clone() }
-    }
-
-    pub fn position(&self) -> u64 {
-        self.position
-    }
-}
-
-impl ReadAt for SharedFile {
-    fn size(&self) -> u64 {
-        self.length
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        #[cfg(unix)]
-        return std::os::unix::fs::FileExt::read_at(&*self.file, buffer, offset);
-        #[cfg(windows)]
-        return std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, offset);
-    }
-}
-
-impl Read for SharedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.read_at(self.position, buffer)?;
-        self.position += count as u64;
-        Ok(count)
-    }
-}
 
 /// Rows of one row group, few enough to hold in memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,6 +40,10 @@ pub(crate) struct StoredFile {
     pub path: PathBuf,
     file: SharedFile,
     parquet: checked::File,
+    /// The schema as lcembed works with it: the embeddings have a fixed size, and metadata lost in pandas are restored.
+    schema: SchemaRef,
+    /// The width of the embeddings when lcembed wrote them. Format version 1 does not record it.
+    recorded_width: Option<usize>,
 }
 
 /// Keeps the decoder of the last slice for the next one. A new decoder would start again at the top of the row group.
@@ -115,12 +66,7 @@ fn decode<T, E: Into<Box<dyn std::error::Error>>>(
 impl StoredFile {
     /// Fails unless the file is Parquet, and has lcembed's metadata or a column of embeddings.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let (file, mut magic) = (SharedFile::open(path)?, [0; 4]);
-        if file.at(0).read_exact(&mut magic).is_err() || magic != *b"PAR1" {
-            return Err(Error::NotATable { path: path.to_owned() });
-        }
-        let parquet = decode(path, || checked::File::open(file.clone()))?;
-        let stored = Self { path: path.to_owned(), file, parquet };
+        let stored = Self::open_parquet(path)?;
         if stored.metadata(keys::FORMAT_VERSION).is_none() && stored.schema().index_of(EMBEDDING).is_err() {
             return Err(Error::NotATable { path: stored.path });
         }
@@ -134,6 +80,28 @@ impl StoredFile {
         Ok(stored)
     }
 
+    /// Opens any Parquet file.
+    pub fn open_parquet(path: &Path) -> Result<Self, Error> {
+        let (file, mut magic) = (SharedFile::open(path)?, [0; 4]);
+        if file.at(0).read_exact(&mut magic).is_err() || magic != *b"PAR1" {
+            return Err(Error::NotATable { path: path.to_owned() });
+        }
+        let parquet = decode(path, || checked::File::open(file.clone()))?;
+        let schema = parquet.footer().schema().clone();
+        let (mut fields, mut metadata) = (schema.fields().to_vec(), restore_metadata(&schema.metadata));
+        let recorded_width = metadata.remove(keys::WIDTH).and_then(|width| width.parse().ok());
+        let mut stored = Self { path: path.to_owned(), file, parquet, schema, recorded_width };
+        // Another program may have changed the vectors and kept the metadata, so the width is trusted only in our files.
+        if let Some(width) = recorded_width.filter(|_| stored.checksum().is_some())
+            && let Some(field) = fields.iter_mut().find(|field| field.name() == EMBEDDING)
+            && let (DataType::List(number), Ok(width)) = (field.data_type(), i32::try_from(width))
+        {
+            *field = Arc::new(field.as_ref().clone().with_data_type(DataType::FixedSizeList(number.clone(), width)));
+        }
+        stored.schema = Arc::new(Schema::new_with_metadata(fields, metadata));
+        Ok(stored)
+    }
+
     /// A part of a folder, and its recipe.
     pub fn open_part(path: &Path) -> Result<(Self, Recipe), Error> {
         match Self::open(path).and_then(|part| Ok((part.recipe()?, part))) {
@@ -144,7 +112,43 @@ impl StoredFile {
     }
 
     pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The schema as other programs see it.
+    pub fn declared_schema(&self) -> &SchemaRef {
         self.parquet.footer().schema()
+    }
+
+    pub fn recorded_width(&self) -> Option<usize> {
+        self.recorded_width
+    }
+
+    /// Whether the footer names the Parquet library that lcembed uses, rather than that of pyarrow, Polars or DuckDB.
+    pub fn has_our_writer(&self) -> bool {
+        let writer = self.parquet.footer().metadata().file_metadata().created_by();
+        writer.is_some_and(|writer| writer.starts_with("parquet-rs"))
+    }
+
+    /// The stored checksum and the bytes that it covers. A copy saved by another program may keep the key, but has
+    /// other bytes, so it counts as having no checksum.
+    fn checksum(&self) -> Option<(&str, u64)> {
+        let last = self.row_groups().last().and_then(|group| group.columns().last());
+        let end_of_data = last.map_or(b"PAR1".len() as i64, |chunk| {
+            chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()).saturating_add(chunk.compressed_size())
+        });
+        let text = self.metadata(keys::CHECKSUM).filter(|_| self.has_our_writer())?;
+        Some((text, Checksum::length_in(text).filter(|&length| length == end_of_data as u64)?))
+    }
+
+    /// From now on, reading the file also hashes it. Returns whether it has a checksum.
+    pub fn start_verifying(&self) -> bool {
+        self.checksum().map(|(text, length)| self.file.start_verifying(text, 0..length)).is_some()
+    }
+
+    /// Hashes the rest of the file, and fails if it does not match the checksum.
+    pub fn finish_verifying(&self) -> Result<(), Error> {
+        self.file.finish_verifying(&self.path)
     }
 
     pub fn metadata(&self, key: &str) -> Option<&str> {
@@ -166,7 +170,7 @@ impl StoredFile {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.file.length
+        self.file.size()
     }
 
     /// Splits the file into slices, in order. A decoded row takes at least `vector_bytes`, however it is compressed.
@@ -240,24 +244,20 @@ impl StoredFile {
 
     /// Every row, with every column.
     pub fn batches(&self) -> impl Iterator<Item = Result<RecordBatch, Error>> {
-        let columns: Vec<_> = self.schema().fields().iter().map(|field| field.name().as_str()).collect();
+        self.batches_of(self.schema().fields().iter().map(|field| field.name().as_str()).collect())
+    }
+
+    /// Every row, with those of `columns` that the file has.
+    pub fn batches_of(&self, columns: Vec<&str>) -> impl Iterator<Item = Result<RecordBatch, Error>> {
         let mut bookmark = Bookmark::default();
         self.slices(0).into_iter().map(move |slice| self.read_on(&slice, &columns, &mut bookmark))
     }
 
     /// Reads the whole file, and returns whether it has a checksum. A file without one is only decoded.
     pub fn verify(&self) -> Result<bool, Error> {
-        let Some(recorded) = self.metadata(keys::CHECKSUM) else {
-            return self.batches().try_for_each(|batch| batch.map(drop)).map(|()| false);
-        };
-        let length = recorded.rsplit(':').next().and_then(|length| length.parse().ok()).unwrap_or(0);
-        let (mut data, mut hash, mut buffer) = (self.file.at(0).take(length), XxHash64::default(), vec![0; 1 << 20]);
-        loop {
-            match data.read(&mut buffer).map_err(|error| Error::read(&self.path, error))? {
-                0 if checksum_text(&hash, length) == recorded => return Ok(true),
-                0 => return Err(Error::damaged(&self.path, "its checksum does not match")),
-                count => hash.write(&buffer[..count]),
-            }
+        if self.start_verifying() {
+            return self.finish_verifying().map(|()| true);
         }
+        self.batches().try_for_each(|batch| batch.map(drop)).map(|()| false)
     }
 }

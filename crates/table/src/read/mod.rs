@@ -5,10 +5,12 @@ mod file;
 mod npy;
 mod open;
 mod pages;
+mod shared_file;
 mod vectors;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::cast::AsArray;
@@ -24,7 +26,7 @@ use serde::Serialize;
 pub use vectors::Vectors;
 
 use crate::columns::{EMBEDDING, STATUS, cast};
-use crate::{Error, Recipe, Shape};
+use crate::{Error, Recipe, Shape, keys};
 
 /// How a table is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,6 +51,8 @@ struct Contents {
     shape: Shape,
     /// The Parquet files in order, then any `.npy` file.
     files: Vec<PathBuf>,
+    /// For each Parquet file, whether its checksum has been verified.
+    verified: Vec<AtomicBool>,
     missing_parts: usize,
     groups: Vec<Group>,
     numbers: Option<Numbers>,
@@ -123,6 +127,9 @@ impl Table {
     }
 
     /// Every group in turn, with these columns in this order, or with all.
+    ///
+    /// If the embeddings are among the columns, each file's checksum is verified on the way. A mismatch is reported in
+    /// place of the file's last group, so do not act on the rows before the iterator has ended.
     pub fn batches(
         &self,
         columns: Option<&[&str]>,
@@ -132,9 +139,32 @@ impl Table {
         Ok((0..self.groups()).map(move |group| table.read(group, schema.clone(), &mut bookmark)))
     }
 
-    /// One group, with these columns in this order, or with all.
+    /// One group, with these columns in this order, or with all. The first call verifies the group's whole file.
     pub fn read_group(&self, group: usize, columns: Option<&[&str]>) -> Result<RecordBatch, Error> {
+        let file = self.file(&self.0.groups[group])?;
+        self.start_verifying(group, &file);
+        self.finish_verifying(group, &file)?;
         self.read(group, self.project(columns)?, &mut Bookmark::default())
+    }
+
+    /// Reads a single file or `.npy` pair whole, and returns whether it has a checksum.
+    pub(crate) fn verify_file(&self) -> Result<bool, Error> {
+        let has_checksum = StoredFile::open(&self.0.files[0])?.verify()?;
+        self.0.numbers.iter().try_for_each(Numbers::finish_verifying)?;
+        Ok(has_checksum && (self.0.numbers.is_none() || self.schema().metadata.contains_key(keys::NPY_CHECKSUM)))
+    }
+
+    fn start_verifying(&self, group: usize, file: &StoredFile) {
+        if !self.0.verified[self.0.groups[group].file].load(Ordering::Relaxed) {
+            file.start_verifying();
+        }
+    }
+
+    fn finish_verifying(&self, group: usize, file: &StoredFile) -> Result<(), Error> {
+        file.finish_verifying()?;
+        self.0.numbers.iter().try_for_each(Numbers::finish_verifying)?;
+        self.0.verified[self.0.groups[group].file].store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     fn project(&self, columns: Option<&[&str]>) -> Result<SchemaRef, Error> {
@@ -148,20 +178,30 @@ impl Table {
         if current.0 != group.file {
             let file = StoredFile::open(&self.0.files[group.file])?;
             if file.bytes() != group.file_bytes {
-                return Err(Error::read(&file.path, std::io::Error::other("it was replaced while being read; run again")));
+                return Err(Error::read(
+                    &file.path,
+                    std::io::Error::other("it was replaced while being read; run again"),
+                ));
             }
             *current = (group.file, Arc::new(file));
         }
         Ok(current.1.clone())
     }
 
-    fn read(&self, group: usize, schema: SchemaRef, bookmark: &mut Bookmark) -> Result<RecordBatch, Error> {
-        let group = &self.0.groups[group];
+    fn read(&self, index: usize, schema: SchemaRef, bookmark: &mut Bookmark) -> Result<RecordBatch, Error> {
+        let group = &self.0.groups[index];
         let file = self.file(group)?;
         let mut columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let vectors = if columns.contains(&EMBEDDING) { self.plain_vectors(group, &file)? } else { None };
+        let (has_embeddings, mut vectors) = (columns.contains(&EMBEDDING), None);
+        if has_embeddings {
+            self.start_verifying(index, &file);
+            vectors = self.plain_vectors(group, &file)?;
+        }
         columns.retain(|name| vectors.is_none() || *name != EMBEDDING);
         let stored = file.read_on(&group.slice, &columns, bookmark)?;
+        if has_embeddings && self.0.groups.get(index + 1).is_none_or(|next| next.file != group.file) {
+            self.finish_verifying(index, &file)?;
+        }
         let column = |name: &str| vectors.as_ref().filter(|_| name == EMBEDDING).or(stored.column_by_name(name));
         conform(column, group.slice.rows.len(), schema).map_err(|error| Error::damaged(&file.path, error))
     }

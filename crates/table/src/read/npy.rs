@@ -8,7 +8,7 @@ use arrow_buffer::MutableBuffer;
 use lcembed_guard::parquet::ReadAt;
 use npyz::{NpyHeader, Order};
 
-use super::file::SharedFile;
+use super::shared_file::SharedFile;
 use crate::{Dtype, Error, Shape};
 
 pub(super) struct Numbers {
@@ -19,8 +19,8 @@ pub(super) struct Numbers {
 }
 
 impl Numbers {
-    /// `rows` is the number of rows in the table of ids.
-    pub fn open(path: &Path, rows: u64) -> Result<Self, Error> {
+    /// `rows` and `checksum` come from the table of ids.
+    pub fn open(path: &Path, rows: u64, checksum: Option<&str>) -> Result<Self, Error> {
         let mut file = SharedFile::open(path)?;
         // Accept only version 1. Later versions can declare a header of 4 GiB, which the parser would allocate.
         let mut start = [0; 7];
@@ -39,7 +39,15 @@ impl Numbers {
         if rows.checked_mul(width * dtype.bytes() as u64) != Some(file.size() - file.position()) {
             return Err(Error::damaged(path, "its length does not match its shape"));
         }
+        if let Some(checksum) = checksum {
+            file.start_verifying(checksum, file.position()..file.size());
+        }
         Ok(Self { path: path.to_owned(), file, shape: Shape { width: width as usize, dtype, ..Shape::default() } })
+    }
+
+    /// Hashes the numbers that have not been read, and fails if they do not match the checksum.
+    pub fn finish_verifying(&self) -> Result<(), Error> {
+        self.file.finish_verifying(&self.path)
     }
 
     /// The bytes of these rows.

@@ -1,15 +1,16 @@
 //! From a path to a table.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use arrow_schema::Schema;
+use arrow_schema::{DataType, FieldRef, Schema};
 
 use super::vectors::first_width;
 use super::{Contents, Form, Group, Numbers, StoredFile, Table, no_column};
 use crate::columns::{EMBEDDING, EMBEDDING_INDEX, ID, STATUS};
 use crate::folder::{ColumnTypes, Manifest};
-use crate::{Error, Options, Recipe, Shape, id_table, keys};
+use crate::{Dtype, Error, Options, Recipe, Shape, id_table, keys};
 
 /// The Parquet file behind `path`, and the `.npy` file if `path` is either of a pair.
 fn pair(path: &Path) -> (PathBuf, Option<PathBuf>) {
@@ -23,20 +24,38 @@ fn pair(path: &Path) -> (PathBuf, Option<PathBuf>) {
 /// The bands that a wide table joins, in order.
 fn wide_bands(schema: &Schema, recipe: &Recipe) -> Option<Vec<String>> {
     let names = schema.fields().iter().map(|field| field.name());
-    let ours = names.filter(|name| recipe.options.wide && !recipe.options.keep.contains(name));
+    // An entry of `keep` is `COLUMN` or `COLUMN=NEW_NAME`.
+    let is_kept = |name: &str| recipe.options.keep.iter().any(|kept| kept.rsplit('=').next() == Some(name));
+    let ours = names.filter(|name| recipe.options.wide && !is_kept(name));
     let bands: Vec<_> =
         ours.filter_map(|name| Some(name.strip_prefix(STATUS)?.strip_prefix('_')?.to_owned())).collect();
     (!bands.is_empty()).then_some(bands)
 }
 
-/// The shape of a column that another program has saved as lists of any length, or as float64.
-fn plain_shape(file: &StoredFile) -> Result<Shape, Error> {
+/// The file's column of embeddings, with a fixed size even if another program has saved it as plain lists.
+fn embedding_field(file: &StoredFile) -> Result<FieldRef, Error> {
+    let (_, field) = file.schema().fields().find(EMBEDDING).ok_or_else(|| no_column(file.schema(), EMBEDDING))?;
+    if Shape::of(field.data_type(), None).is_some() {
+        return Ok(field.clone());
+    }
+    let is_float16 = matches!(field.data_type(), DataType::List(number) if *number.data_type() == DataType::Float16);
+    let dtype = if is_float16 { Dtype::Float16 } else { Dtype::Float32 };
+    let field = |width| Ok(Arc::new(Shape { width, dtype, ..Shape::default() }.field()));
     for slice in file.slices(0) {
         if let Some(width @ 1..) = first_width(file.read(&slice, &[EMBEDDING])?.column(0))? {
-            return Ok(Shape { width, ..Shape::default() });
+            return field(width);
         }
     }
-    Ok(Shape { width: 1, ..Shape::default() })
+    field(file.recorded_width().unwrap_or(1))
+}
+
+/// The file's recipe. It does not count if another program has changed the width of the embeddings since.
+fn recipe_of(file: &StoredFile, embedding: Option<&FieldRef>) -> Result<Recipe, Error> {
+    let width = embedding.and_then(|field| Shape::of(field.data_type(), None)).map(|shape| shape.width);
+    match (file.recipe()?, width, file.recorded_width()) {
+        (_, Some(width), Some(recorded)) if width != recorded => Err(Error::NotATable { path: file.path.clone() }),
+        (recipe, ..) => Ok(recipe),
+    }
 }
 
 /// Appends the groups of the next file.
@@ -68,7 +87,7 @@ impl Table {
     }
 
     /// Like [`open`](Self::open), but also takes a Parquet file with `id` and `embedding` that has lost its metadata,
-    /// as in pandas. Its recipe then has an empty model, and its vectors come as float32.
+    /// as in Polars. Its recipe then has an empty model.
     pub fn open_any(path: &Path) -> Result<Self, Error> {
         if path.is_dir() { Self::open_folder(path, false) } else { Self::open_file(path, true) }
     }
@@ -77,8 +96,12 @@ impl Table {
         let (parquet, npy) = pair(path);
         let file = StoredFile::open(&parquet)?;
         let stored = file.schema().clone();
-        let embedding = stored.index_of(EMBEDDING).ok();
-        let recipe = match file.recipe() {
+        if !may_lack_recipe {
+            file.recipe()?;
+        }
+        let index = stored.index_of(EMBEDDING).ok();
+        let embedding = index.map(|_| embedding_field(&file)).transpose()?;
+        let recipe = match recipe_of(&file, embedding.as_ref()) {
             Err(Error::NotATable { .. }) if may_lack_recipe && embedding.is_some() => {
                 Recipe::new("", "", Options::default())
             }
@@ -87,11 +110,11 @@ impl Table {
         stored.index_of(ID).map_err(|_| no_column(&stored, ID))?;
         let mut fields = stored.fields().to_vec();
         let (mut files, mut numbers) = (vec![parquet], None);
-        match (embedding, npy) {
-            (Some(index), _) if Shape::of(fields[index].data_type(), None).is_some() => {}
-            (Some(index), _) => fields[index] = Arc::new(plain_shape(&file)?.field()),
+        match (index.zip(embedding), npy) {
+            (Some((index, field)), _) => fields[index] = field,
             (None, Some(npy)) => {
-                let shape = &numbers.insert(Numbers::open(&npy, file.rows())?).shape;
+                let checksum = file.metadata(keys::NPY_CHECKSUM).filter(|_| file.has_our_writer());
+                let shape = &numbers.insert(Numbers::open(&npy, file.rows(), checksum)?).shape;
                 fields.insert(EMBEDDING_INDEX.min(fields.len()), Arc::new(shape.field()));
                 files.push(npy);
             }
@@ -107,6 +130,7 @@ impl Table {
             schema: Arc::new(schema),
             shape,
             files,
+            verified: vec![AtomicBool::new(false)],
             missing_parts: 0,
             groups,
             numbers,
@@ -125,7 +149,13 @@ impl Table {
         let files: Vec<_> = names.iter().map(|name| path.join(name)).collect();
         let (first, _) = StoredFile::open_part(&files[0])?;
         let mut recipe = manifest.recipe.clone();
-        let shape = shape_of(&first.path, first.schema(), &recipe)?;
+        let embedding = embedding_field(&first)?;
+        let with_embedding = |fields: &[FieldRef]| {
+            Vec::from_iter(
+                fields.iter().map(|field| if field.name() == EMBEDDING { &embedding } else { field }.clone()),
+            )
+        };
+        let shape = shape_of(&first.path, &Schema::new(with_embedding(first.schema().fields())), &recipe)?;
         let (mut types, mut groups) = (ColumnTypes::default(), Vec::new());
         for (index, name) in names.iter().enumerate() {
             let (file, its_recipe) = StoredFile::open_part(&files[index])?;
@@ -139,8 +169,9 @@ impl Table {
         Ok(Self(Arc::new(Contents {
             form: if manifest.is_hats { Form::Hats } else { Form::Folder },
             recipe,
-            schema: Arc::new(Schema::new_with_metadata(types.fields(), metadata)),
+            schema: Arc::new(Schema::new_with_metadata(with_embedding(&types.fields()), metadata)),
             shape,
+            verified: files.iter().map(|_| AtomicBool::new(false)).collect(),
             files,
             missing_parts: missing,
             groups,

@@ -78,7 +78,7 @@ impl Recipe {
         let (its, others) = (json!(self.options), json!(other.options));
         let keys: BTreeSet<_> =
             [&its, &others].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys()).collect();
-        for key in keys {
+        for key in keys.into_iter().filter(|key| !self.options.may_differ_in(key, &other.options)) {
             match key.as_str() {
                 "survey" => check_option(key, &its[key]["name"], &others[key]["name"])?,
                 _ => check_option(key, &its[key], &others[key])?,

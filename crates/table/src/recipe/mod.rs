@@ -1,6 +1,7 @@
 //! Everything that decides a table's numbers, apart from the light curves themselves.
 
 mod difference;
+mod growth;
 mod options;
 mod revisions;
 
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::write::FORMAT_VERSION;
-use crate::{Error, digest, keys};
+use crate::{Error, digest, keys, restore_metadata};
 
 const VERSION: u64 = 2;
 
@@ -104,6 +105,7 @@ impl Recipe {
 
     /// The recipe in a table's metadata; `None` if they are not lcembed's. Errors call the table `path`.
     pub fn from_metadata(path: &Path, metadata: &Metadata) -> Result<Option<Self>, Error> {
+        let metadata = restore_metadata(metadata);
         let get = |key| metadata.get(key).map(String::as_str);
         let unreadable = |key| Error::damaged(path, format!("its {key} cannot be read"));
         let number = |key| get(key).unwrap_or("0").parse().map_err(|_| unreadable(key));

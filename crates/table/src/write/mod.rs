@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::parquet::ParquetFile;
-pub(crate) use self::parquet::{checksum_text, io_error};
+pub(crate) use self::parquet::{ListType, io_error};
 use arrow_array::RecordBatch;
 use arrow_schema::{ArrowError, Metadata, Schema, SchemaRef};
 use npy::NpyFile;
@@ -16,7 +16,8 @@ use npy::NpyFile;
 use crate::columns::EMBEDDING;
 use crate::{Error, PendingFile, Recipe, Shape, Vectors, keys};
 
-pub(crate) const FORMAT_VERSION: u64 = 1;
+/// Version 2 declares the embeddings as plain lists, and records their width.
+pub(crate) const FORMAT_VERSION: u64 = 2;
 
 /// The table of ids that goes with `path`, if that is a `.npy` file.
 pub fn id_table(path: &Path) -> Option<PathBuf> {
@@ -28,7 +29,7 @@ pub fn write_table(path: &Path, batches: &[RecordBatch]) -> Result<(), Error> {
     let schema = batches.first().ok_or_else(|| ArrowError::SchemaError("there is no batch".to_owned()))?.schema();
     let mut writer = Writer::create(Some(path), schema.clone())?;
     batches.iter().try_for_each(|batch| writer.write(batch))?;
-    writer.close(schema.metadata.clone())?.commit().map(drop)
+    writer.close(schema.metadata.clone(), ListType::Plain)?.commit().map(drop)
 }
 
 /// The metadata of a table that this program writes by `recipe`.
@@ -96,15 +97,20 @@ impl Writer {
 
     /// Gives the files their final names. A table in memory is returned, as at least one batch.
     pub fn finish(self, recipe: &Recipe) -> Result<Vec<RecordBatch>, Error> {
-        self.close(metadata_for(recipe))?.commit()
+        self.close(metadata_for(recipe), ListType::Plain)?.commit()
     }
 
-    pub(crate) fn close(self, metadata: Metadata) -> Result<Closed, Error> {
+    /// `lists` is a preference: a file in which a list is null always gets plain lists.
+    pub(crate) fn close(self, metadata: Metadata, lists: ListType) -> Result<Closed, Error> {
         let mut closed = Closed::default();
         match self.sink {
-            Sink::Parquet(file) => closed.files.push(file.close(metadata)?),
+            Sink::Parquet(file) => {
+                let lists = if file.has_null_list() { ListType::Plain } else { lists };
+                closed.files.push(file.close(metadata, lists)?);
+            }
             Sink::Npy { numbers, ids, .. } => {
-                closed.files.extend([ids.close(metadata)?, numbers.close()?]);
+                let metadata = metadata.with(keys::NPY_CHECKSUM, numbers.checksum());
+                closed.files.extend([ids.close(metadata, ListType::Plain)?, numbers.close()?]);
                 // Both are safe on the disk before either replaces an older one.
                 closed.files.iter().try_for_each(PendingFile::sync)?;
             }

@@ -7,17 +7,20 @@ use half::f16;
 use half::vec::HalfFloatVecExt;
 use npyz::{WriteOptions, WriterBuilder};
 
+use crate::checksum::Checksum;
 use crate::{Dtype, Error, PendingFile, Shape, Vectors};
 
 pub(super) struct NpyFile {
     file: PendingFile,
     shape: Shape,
     rows: usize,
+    /// Of the numbers, without the header.
+    checksum: Checksum,
 }
 
 impl NpyFile {
     pub fn create(path: &Path, shape: Shape) -> Result<Self, Error> {
-        let npy = Self { file: PendingFile::create(path)?, shape, rows: 0 };
+        let npy = Self { file: PendingFile::create(path)?, shape, rows: 0, checksum: Checksum::default() };
         npy.write_header()?;
         Ok(npy)
     }
@@ -32,11 +35,19 @@ impl NpyFile {
 
     pub fn append(&mut self, vectors: &Vectors) -> Result<(), Error> {
         self.rows += vectors.rows();
-        let written = match self.shape.dtype {
-            Dtype::Float32 => self.file.write_all(bytemuck::cast_slice(&vectors.values)),
-            Dtype::Float16 => self.file.write_all(bytemuck::cast_slice(&Vec::<f16>::from_f32_slice(&vectors.values))),
-        };
-        written.map_err(|error| self.file.fail(error).into())
+        match self.shape.dtype {
+            Dtype::Float32 => self.write(bytemuck::cast_slice(&vectors.values)),
+            Dtype::Float16 => self.write(bytemuck::cast_slice(&Vec::<f16>::from_f32_slice(&vectors.values))),
+        }
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.checksum.add(bytes);
+        self.file.write_all(bytes).map_err(|error| self.file.fail(error).into())
+    }
+
+    pub fn checksum(&self) -> String {
+        self.checksum.text()
     }
 
     pub fn close(self) -> Result<PendingFile, Error> {

@@ -1,12 +1,11 @@
 //! One Parquet file, with a checksum in its footer.
 
 use std::fs::File;
-use std::hash::Hasher;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{Metadata, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Metadata, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowWriter, encode_arrow_schema};
 use parquet::basic::Compression;
@@ -15,29 +14,53 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
-use twox_hash::XxHash64;
 
-use super::pages;
-use crate::{Error, PendingFile, keys};
+use super::{FORMAT_VERSION, pages};
+use crate::checksum::Checksum;
+use crate::columns::EMBEDDING;
+use crate::{Error, PendingFile, keys, pandas};
 
 /// A row group is held in memory until it is whole.
 const ROW_GROUP_BYTES: usize = 8 << 20;
 const BUFFER_BYTES: usize = 128 << 10;
 
-/// The value of `lcembed.checksum`, given the hash of the file's first `bytes` bytes.
-pub(crate) fn checksum_text(hash: &XxHash64, bytes: u64) -> String {
-    format!("xxh64:{:016x}:{bytes}", hash.finish())
+/// How a file's footer declares its columns of fixed-size lists. The pages are the same either way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ListType {
+    /// As plain lists, because pyarrow 25 and earlier cannot read a fixed-size list that is null.
+    Plain,
+    /// As fixed-size lists, like format version 1.
+    FixedSize,
+}
+
+impl ListType {
+    pub fn of(fields: &[FieldRef]) -> Self {
+        if fields.iter().any(|field| is_fixed_size(field.data_type())) { Self::FixedSize } else { Self::Plain }
+    }
+
+    fn declare(self, field: &FieldRef) -> FieldRef {
+        match (self, field.data_type()) {
+            (Self::Plain, DataType::FixedSizeList(item, _)) => {
+                field.as_ref().clone().with_data_type(DataType::List(item.clone())).into()
+            }
+            _ => field.clone(),
+        }
+    }
+}
+
+fn is_fixed_size(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::FixedSizeList(..))
 }
 
 struct HashedFile {
     file: File,
-    hash: XxHash64,
+    checksum: Checksum,
 }
 
 impl Write for HashedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.file.write(bytes)?;
-        self.hash.write(&bytes[..written]);
+        self.checksum.add(&bytes[..written]);
         Ok(written)
     }
 
@@ -54,6 +77,8 @@ pub struct ParquetFile {
     /// The rows of the next row group, and their size.
     waiting: Vec<RecordBatch>,
     waiting_bytes: usize,
+    /// Whether any fixed-size list is null.
+    has_null_list: bool,
     pending: PendingFile,
 }
 
@@ -88,15 +113,17 @@ impl ParquetFile {
         let file = pending.file().try_clone().map_err(|error| pending.fail(error))?;
         // Arrow's copy of the schema holds the metadata too, so it waits for `close`.
         let options = ArrowWriterOptions::new().with_properties(properties(&schema)).with_skip_arrow_metadata(true);
-        let file = BufWriter::with_capacity(BUFFER_BYTES, HashedFile { file, hash: XxHash64::default() });
+        let file = BufWriter::with_capacity(BUFFER_BYTES, HashedFile { file, checksum: Checksum::default() });
         let writer = ArrowWriter::try_new_with_options(file, schema.clone(), options);
         let writer = writer.and_then(ArrowWriter::into_serialized_writer);
         let (writer, encoders) = writer.map_err(|error| pending.fail(io_error(error)))?;
-        Ok(Self { writer, encoders, schema, waiting: Vec::new(), waiting_bytes: 0, pending })
+        Ok(Self { writer, encoders, schema, waiting: Vec::new(), waiting_bytes: 0, has_null_list: false, pending })
     }
 
     /// Adds rows.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<(), Error> {
+        self.has_null_list |=
+            batch.columns().iter().any(|cells| is_fixed_size(cells.data_type()) && cells.null_count() > 0);
         let bytes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
         let row_bytes = bytes.sum::<Result<usize, _>>()? / batch.num_rows().max(1) + 1;
         let mut start = 0;
@@ -141,20 +168,31 @@ impl ParquetFile {
     /// Gives the file its final name, with the metadata of its schema.
     pub fn finish(self) -> Result<(), Error> {
         let metadata = self.schema.metadata.clone();
-        Ok(self.close(metadata)?.commit()?)
+        Ok(self.close(metadata, ListType::Plain)?.commit()?)
     }
 
-    pub(crate) fn close(mut self, metadata: Metadata) -> Result<PendingFile, Error> {
-        self.write_footer(metadata).map_err(|error| self.pending.fail(io_error(error)))?;
+    pub(crate) fn has_null_list(&self) -> bool {
+        self.has_null_list
+    }
+
+    pub(crate) fn close(mut self, metadata: Metadata, lists: ListType) -> Result<PendingFile, Error> {
+        self.write_footer(metadata, lists).map_err(|error| self.pending.fail(io_error(error)))?;
         Ok(self.pending)
     }
 
-    fn write_footer(&mut self, mut metadata: Metadata) -> Result<(), ParquetError> {
+    fn write_footer(&mut self, mut metadata: Metadata, lists: ListType) -> Result<(), ParquetError> {
         self.write_row_group()?;
         self.writer.flush()?;
-        let checksum = checksum_text(&self.writer.inner().get_ref().hash, self.writer.bytes_written() as u64);
-        metadata.insert(keys::CHECKSUM, checksum);
-        let schema = encode_arrow_schema(&Schema::new_with_metadata(self.schema.fields().clone(), metadata.clone()));
+        metadata.insert(keys::CHECKSUM, self.writer.inner().get_ref().checksum.text());
+        if metadata.contains_key(keys::FORMAT_VERSION) {
+            metadata.insert(keys::FORMAT_VERSION, FORMAT_VERSION.to_string());
+        }
+        if let Ok(DataType::FixedSizeList(_, width)) = self.schema.field_with_name(EMBEDDING).map(Field::data_type) {
+            metadata.insert(keys::WIDTH, width.to_string());
+        }
+        pandas::add_attrs(&mut metadata);
+        let fields = Vec::from_iter(self.schema.fields().iter().map(|field| lists.declare(field)));
+        let schema = encode_arrow_schema(&Schema::new_with_metadata(fields, metadata.clone()));
         metadata.insert(ARROW_SCHEMA_META_KEY, schema);
         for (key, value) in metadata {
             self.writer.append_key_value_metadata(KeyValue::new(key, value));

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, StringArray, UInt64Array};
+use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray, UInt64Array};
 use arrow_schema::DataType;
 use lcembed_table::{Error, Folder, FolderStatus, Origin, PartInput, Reading, Table, Writer};
 
@@ -17,7 +17,9 @@ fn open_as(path: &Path, model: &str, cwd: &str, names: &[&str]) -> Result<Folder
         let stem = segments.last().unwrap().rsplit_once('.').unwrap().0.to_owned();
         PartInput { name: (*name).to_owned(), segments, stem, pixel: None }
     };
-    Folder::open(path, &recipe(model), &names.iter().map(input).collect::<Vec<_>>())
+    // A part's ids follow from its input's index, which changes as inputs arrive, so only these jobs are checked.
+    let separate_files = !names.iter().all(|name| ["a.csv", "b.csv"].contains(name));
+    Folder::open(path, &recipe(model), &names.iter().map(input).collect::<Vec<_>>(), separate_files)
 }
 
 fn open(path: &Path, names: &[&str]) -> Result<Folder, Error> {
@@ -29,7 +31,12 @@ fn begin(folder: &Folder, index: usize, label: Option<ArrayRef>) -> Writer {
 }
 
 fn commit(folder: &Folder, index: usize, writer: Writer) -> Result<(), Error> {
-    folder.commit(index, writer, Reading::default(), Origin { stamp: "stamp".to_owned(), fingerprint: None })
+    folder.commit(
+        index,
+        writer,
+        Reading::default(),
+        Origin { stamp: "stamp".to_owned(), fingerprint: None, join_fingerprint: None },
+    )
 }
 
 /// Writes the missing parts of `count`, and returns the name of each part, with a `+` if it is new.
@@ -185,4 +192,20 @@ fn a_column_gets_the_one_type_that_holds_every_part_exactly() {
         assert_eq!((cells(&after, "label").join(","), cells(&after, "embedding")), (values.to_owned(), embeddings));
         assert_eq!(complete(&open(out.path(), &["a.csv", "b.csv"]).unwrap(), 2), ["a.parquet", "b.parquet"]);
     }
+}
+
+#[test]
+fn a_curve_in_two_parts_is_found_whatever_the_types_of_their_ids() {
+    let out = tempfile::tempdir().unwrap();
+    let folder = open(out.path(), &["a.csv", "b.csv"]).unwrap();
+    commit(&folder, 0, begin(&folder, 0, None)).unwrap();
+    let rows = batch(&shape(4), 2..4, None);
+    let ids: ArrayRef = Arc::new(StringArray::from(vec!["01", "1"]));
+    let names = rows.schema_ref().fields().iter().map(|field| field.name());
+    let columns = [ids].into_iter().chain(rows.columns()[1..].iter().cloned());
+    let rows = RecordBatch::try_from_iter_with_nullable(names.zip(columns).map(|(name, cells)| (name, cells, true)));
+    commit(&folder, 1, writer(&folder.begin(1).unwrap(), &[rows.unwrap()])).unwrap();
+    let split = "object `1` in band `g` is in both a.parquet and b.parquet";
+    assert_eq!(FolderStatus::read(out.path(), false).unwrap().split_curve.unwrap().to_string(), split);
+    assert_fails(folder.finish(true, None), split);
 }

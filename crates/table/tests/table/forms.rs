@@ -59,7 +59,11 @@ fn every_shape_comes_back_as_it_was_written() {
             assert_eq!(Vectors::of(&whole(&table)).is_err(), shape.is_sequence);
         }
         let plain = ParquetRecordBatchReaderBuilder::try_new(File::open(folder.path().join("t.parquet")).unwrap());
-        assert_eq!(plain.unwrap().build().unwrap().next().unwrap().unwrap().columns(), all.columns());
+        let plain = plain.unwrap().build().unwrap().next().unwrap().unwrap();
+        assert!(matches!(plain["embedding"].data_type(), DataType::List(_)));
+        for (found, written) in plain.columns().iter().zip(all.columns()) {
+            assert_eq!(&arrow_cast::cast(found, written.data_type()).unwrap(), written);
+        }
     }
 }
 
@@ -114,7 +118,7 @@ fn a_copy_that_lost_its_metadata_is_read_only_on_request() {
     };
     copy([None, Some(vec![1.0, 2.0]), Some(vec![3.0, 4.0])]);
     assert!(!Table::is_at(&path));
-    assert_fails(Table::open(&path), "pandas");
+    assert_fails(Table::open(&path), "metadata were dropped");
     let vectors = Vectors::of(&whole(&Table::open_any(&path).unwrap())).unwrap();
     assert_eq!([vectors.row(0), vectors.row(2)], [None, Some(&[3.0, 4.0][..])]);
     copy([None, Some(vec![1.0, 2.0]), Some(vec![3.0])]);

@@ -1,5 +1,6 @@
 //! The table crate alone, on made-up embeddings.
 
+mod checksums;
 mod folders;
 mod forms;
 mod recipes;

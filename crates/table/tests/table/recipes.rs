@@ -42,7 +42,7 @@ fn what_a_later_version_stored_is_not_taken_for_ours() {
     assert_fails(later.check_resumable(&recipe("m")), "its option `smoothing` is 3, not null");
     assert_fails(recipe("m").check_comparable(&later, ALL), "`smoothing`");
     assert_fails(stored(&[("recipe_version", "3")]), "upgrade");
-    assert_fails(stored(&[("format_version", "2")]), "upgrade");
+    assert_fails(stored(&[("format_version", "3")]), "upgrade");
     assert_fails(stored(&[("options", "[")]), "damaged");
 }
 

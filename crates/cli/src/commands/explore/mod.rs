@@ -91,6 +91,9 @@ struct TableArguments {
     /// Maximum number of threads [default: the cores that this process may use]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+    /// Replace the output even if this command did not write it
+    #[arg(long)]
+    force: bool,
 }
 
 pub fn run(command: Command) -> crate::Outcome {
@@ -117,7 +120,7 @@ pub fn run(command: Command) -> crate::Outcome {
 
 impl TableArguments {
     fn explore(self, work: impl FnOnce(Table, Weights) -> crate::Outcome<Notes>) -> crate::Outcome {
-        let table = Table::open_any(&self.path)?.with_threads(self.threads.unwrap_or(0));
+        let table = Table::open_any(&self.path)?.with_threads(self.threads.unwrap_or(0)).forced(self.force);
         let notes = progress::watch(|control| work(table.controlled_by(control), self.weigh.unwrap_or_default()))??;
         notes.lines.iter().for_each(|line| log::info!("{line}"));
         notes.warnings.iter().for_each(|warning| log::warn!("{warning}"));

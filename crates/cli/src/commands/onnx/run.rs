@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use lcembed_backend::profile;
 use lcembed_onnx::{Array, OnnxRuntime, npy};
+use lcembed_pipeline::front_end::{OutputKind, check_replaceable};
 
 use super::{ModelArguments, named};
 use crate::files;
@@ -31,6 +32,9 @@ pub struct Arguments {
     /// Write each node's times as a Chrome trace, and print the costliest operators
     #[arg(long, value_name = "FILE.json")]
     profile: Option<PathBuf>,
+    /// Replace files even if this command did not write them
+    #[arg(long)]
+    force: bool,
 }
 
 pub fn run(arguments: &Arguments) -> crate::Outcome {
@@ -52,8 +56,12 @@ pub fn run(arguments: &Arguments) -> crate::Outcome {
         arguments.inputs.iter().map(|(_, path)| &**path).chain([&*arguments.model.file]).collect();
     let paths: Vec<PathBuf> = file_names.iter().map(|name| arguments.folder.join(name)).collect();
     // Each path is tried now and opened again later, so that an interrupted run leaves nothing behind.
-    for path in paths.iter().chain(&arguments.profile) {
+    let arrays = paths.iter().map(|path| (path, OutputKind::Array));
+    for (path, kind) in arrays.chain(arguments.profile.iter().map(|path| (path, OutputKind::Trace))) {
         files::check(path, &sources)?;
+        if !arguments.force {
+            check_replaceable(path, kind)?;
+        }
     }
 
     let timed_run = || {
