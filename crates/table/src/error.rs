@@ -33,6 +33,9 @@ pub enum Error {
     /// Some other file has the name that a part needs.
     #[error("{}: it is damaged, or lcembed did not write it for this folder; move it away", path.display())]
     InTheWay { path: PathBuf },
+    /// A part belongs to none of the job's inputs, and other programs would read its rows with the rest.
+    #[error("{} does not belong to this job, and may repeat rows; move it away", path.display())]
+    StrayPart { path: PathBuf },
     /// The output would replace a file of another kind.
     #[error(
         "{} exists, and is not {kind} written by lcembed; choose another output, or pass ‹force› to replace it",
@@ -71,8 +74,8 @@ pub enum Error {
     Unfinished { folder: PathBuf, missing: usize, parts: usize },
     /// A kept column has the same name as one of lcembed's own.
     #[error(
-        "the output already has a column `{name}`, {meaning}, so the input's `{name}` cannot be kept under that name; give it \
-         another, as with ‹keep={name}=listed_{name}›",
+        "the output already has a column `{name}`, {meaning}, so the input's `{name}` cannot be kept under that \
+         name; give it another, as with ‹keep={name}=listed_{name}›",
         name = column.escape_debug()
     )]
     ColumnTaken { column: String, meaning: &'static str },

@@ -310,10 +310,9 @@ fn a_corrected_preset_is_named_to_a_folder_that_was_written_before() {
             "lcembed.input_fingerprint",
         ];
         rewrite(&folder, |key, value| (!added.contains(&key)).then(|| value.to_owned()));
-        assert_says(
-            &folder.succeed(&job),
-            &["warning", "`asassn`", "`quality` is not G", "1 part (1 already finished)"],
-        );
+        folder.fail(&job, &["another job", "`asassn`", "`quality` is not G", "another folder"]);
+        fs::remove_file(folder.path("in/1.csv")).unwrap();
+        assert_says(&folder.succeed(&job), &["warning", "`quality` is not G", "0 parts (1 already finished)"]);
         folder.succeed("status out");
         touch(&folder, "in/0.csv");
         folder.fail(&job, &["0.csv has changed"]);

@@ -39,6 +39,7 @@ pub(crate) struct Folder<'a> {
     hats: Option<HatsIndex>,
     /// Whether some input is known to have a band that was asked for.
     has_wanted_band: AtomicBool,
+    warnings: Vec<String>,
 }
 
 /// The state of some of a folder's parts.
@@ -49,7 +50,6 @@ pub(crate) struct Todo {
     pub finished: usize,
     /// The parts that are damaged, or whose inputs have changed or are gone.
     pub failures: Vec<Fault>,
-    pub warnings: Vec<String>,
 }
 
 /// A part that is being written.
@@ -97,16 +97,18 @@ impl<'a> Folder<'a> {
         // An object catalogue has each object in one pixel, so it needs no check for split curves.
         let is_of_objects = |hats: &Hats| hats.property("dataproduct_type").is_ok_and(|kind| kind == "object");
         let separate_files = separate_files || catalog.hats().is_some_and(is_of_objects);
+        let mut warnings = Vec::from_iter(presets::check_unrecorded(path, catalog.partitions(), read)?);
         let stored = lcembed_table::Folder::open(path, &recipe, &inputs, separate_files);
         let stored = stored.map_err(|error| presets::explain(error, read))?;
+        warnings.extend_from_slice(stored.warnings());
         let has_wanted_band = AtomicBool::new(read.bands.is_empty() && read.model.bands.is_empty());
         let join_fingerprint = recipe.options.join;
-        Ok(Self { stored, catalog, read: read.clone(), join, join_fingerprint, hats, has_wanted_band })
+        Ok(Self { stored, catalog, read: read.clone(), join, join_fingerprint, hats, has_wanted_band, warnings })
     }
 
     /// Problems with the folder that do not stop the job.
     pub fn warnings(&self) -> &[String] {
-        self.stored.warnings()
+        &self.warnings
     }
 
     /// Looks at the parts of these partitions.
@@ -118,29 +120,25 @@ impl<'a> Folder<'a> {
             checked.par_extend(some.par_iter().map(|&index| self.check(index)));
         }
         self.read.check_cancel()?;
-        let (mut todo, mut without_presets) = (Todo::default(), Vec::new());
+        let mut todo = Todo::default();
         for (index, outcome) in own.into_iter().zip(checked) {
             match outcome {
-                Ok(None) => todo.partitions.push(index),
-                Ok(Some(predates_presets)) => {
-                    todo.finished += 1;
-                    without_presets.extend(predates_presets.then_some(&partitions[index]));
-                }
+                Ok(false) => todo.partitions.push(index),
+                Ok(true) => todo.finished += 1,
                 Err(error @ Fault::Table(TableError::OtherJob { .. } | TableError::NewerFormat { .. })) => {
                     return Err(error);
                 }
                 Err(failure) => todo.failures.push(failure),
             }
         }
-        todo.warnings = presets::corrected_since(&without_presets, &self.read);
         Ok(todo)
     }
 
-    /// `None` if the part must be written. Otherwise, whether it is too old to record its preset.
-    fn check(&self, index: usize) -> Result<Option<bool>, Fault> {
+    /// Whether the part is there and up to date.
+    fn check(&self, index: usize) -> Result<bool, Fault> {
         self.read.check_cancel()?;
         let finished = self.stored.finished(index).map_err(|error| presets::explain(error, &self.read))?;
-        let Some((recipe, origin)) = finished else { return Ok(None) };
+        let Some((recipe, origin)) = finished else { return Ok(false) };
         let partition = &self.catalog.partitions()[index];
         let is_same = origin.stamp == partition.stamp()?
             || origin.fingerprint.is_some() && origin.fingerprint == partition.fingerprint()?;
@@ -153,11 +151,9 @@ impl<'a> Folder<'a> {
                 sum = sum.wrapping_add(join.fingerprint_of(ids.iter().map(|id| join.row(id?))));
             };
             self.stored.for_ids(index, add)?;
-            if origin.join_fingerprint != Some(fingerprint_text(sum)) {
-                return Ok(None);
-            }
+            return Ok(origin.join_fingerprint == Some(fingerprint_text(sum)));
         }
-        Ok(Some(recipe.predates_presets()))
+        Ok(true)
     }
 
     /// To be called before the partition is read.

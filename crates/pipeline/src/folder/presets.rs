@@ -1,9 +1,10 @@
 //! The presets in a recipe, and what to say when one has been corrected.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use lcembed_catalog::{Partition, ReadOptions, Reader, Report, Survey};
-use lcembed_table::{Difference, Error as TableError, Preset, Reading};
+use lcembed_table::{Difference, Error as TableError, Folder, FolderStatus, Preset, Reading};
 
 use crate::Fault;
 
@@ -43,27 +44,34 @@ pub(super) fn explain(mut error: TableError, read: &ReadOptions) -> Fault {
     error.into()
 }
 
-/// A warning for each corrected preset among these inputs, whose parts do not record theirs.
-pub(super) fn corrected_since(partitions: &[&Partition], read: &ReadOptions) -> Vec<String> {
+/// A folder with recipe version 0 does not record its presets. If one that these inputs use has been corrected since,
+/// this refuses to add parts to it. If no part is missing, it returns a warning.
+pub(super) fn check_unrecorded(
+    path: &Path,
+    partitions: &[Partition],
+    read: &ReadOptions,
+) -> Result<Option<String>, Fault> {
+    let is_old = Folder::recipe(path)?.is_some_and(|recipe| recipe.predates_presets());
+    let Some(difference) = is_old.then(|| corrected_since(partitions, read)).flatten() else { return Ok(None) };
+    if FolderStatus::read(path, false)?.finished < partitions.len() {
+        return Err(TableError::OtherJob { folder: path.to_owned(), part: None, difference: difference.into() }.into());
+    }
+    Ok(Some(format!("{} stays as it is, but {difference}; for today's rules, embed into a new folder", path.display())))
+}
+
+fn corrected_since(partitions: &[Partition], read: &ReadOptions) -> Option<Difference> {
     let mut names = BTreeSet::new();
     for partition in partitions {
         let Some(input) = partition.inputs().first().cloned() else { continue };
         names.extend(Reader::layout(&input, read).ok().map(|layout| layout.survey));
-        // Each look at a server costs requests, or a whole download.
+        // Looking at a remote input costs requests, or a whole download, so one has to do.
         if input.path().is_none() || read.survey.is_some() || read.check_cancel().is_err() {
             break;
         }
     }
-    let warning = |survey: &Survey| {
-        let corrections = survey.corrections_since(FIRST_REVISION);
-        (!corrections.is_empty()).then(|| {
-            format!(
-                "the preset `{}` has been corrected since this folder's older parts were written: {}. Those parts stay \
-                 as they are; to have all rows read alike, embed into a new folder",
-                survey.name(),
-                corrections.join("; ")
-            )
-        })
-    };
-    candidates(read).iter().filter(|survey| names.contains(survey.name())).filter_map(warning).collect()
+    candidates(read).iter().filter(|survey| names.contains(survey.name())).find_map(|survey| {
+        let corrections = Vec::from_iter(survey.corrections_since(FIRST_REVISION).into_iter().map(str::to_owned));
+        let name = survey.name().to_owned();
+        (!corrections.is_empty()).then_some(Difference::Preset { name, revision: FIRST_REVISION, corrections })
+    })
 }

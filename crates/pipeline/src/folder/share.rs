@@ -41,8 +41,6 @@ impl<'a> Share<'a> {
             let todo = folder.todo(partitions.to_vec())?;
             summary.parts_skipped += todo.finished;
             summary.failures.extend(todo.failures);
-            let warnings = Vec::from_iter(todo.warnings.into_iter().filter(|new| !summary.warnings.contains(new)));
-            summary.warnings.extend(warnings);
             let target = Target::Folder { folder, catalog: folder.catalog, partitions: &todo.partitions };
             stages::run(rows, &target, summary, control)
         };

@@ -201,7 +201,7 @@ impl Folder {
     }
 
     /// Matches parts that the manifest does not list with their inputs, so that those inputs are not embedded twice.
-    fn adopt_strays(&mut self, earlier: Option<&Manifest>, naming: &mut Naming) -> Result<(), Error> {
+    fn adopt_strays(&self, earlier: Option<&Manifest>, naming: &mut Naming) -> Result<(), Error> {
         let mut strays = Vec::new();
         for name in self.found.iter().filter(|name| earlier.is_none_or(|earlier| !earlier.parts.contains_key(*name))) {
             let Ok(file) = StoredFile::open(&self.path.join(name)) else { continue };
@@ -211,15 +211,12 @@ impl Folder {
                 strays.push((name, file.metadata(keys::INPUT_NAME).unwrap_or_default().to_owned()));
             }
         }
-        for (part, _) in naming.keep(strays.iter().map(|(part, input)| (part.as_str(), input.as_str())).collect()) {
-            if earlier.is_none() {
-                return Err(self.other_job(Some(part), Difference::Stray));
-            }
-            let part = self.path.join(part);
-            self.warnings
-                .push(format!("{} does not belong to this job, and may repeat rows; move it away", part.display()));
+        let unmatched = naming.keep(strays.iter().map(|(part, input)| (part.as_str(), input.as_str())).collect());
+        match unmatched.first() {
+            None => Ok(()),
+            Some((part, _)) if earlier.is_none() => Err(self.other_job(Some(part), Difference::Stray)),
+            Some((part, _)) => Err(Error::StrayPart { path: self.path.join(part) }),
         }
-        Ok(())
     }
 
     fn other_job(&self, part: Option<&str>, difference: Difference) -> Error {

@@ -155,7 +155,7 @@ impl Recipe {
     }
 
     /// Version 0 has no digest of a preset's rules, but it holds a named preset whole. A preset that lcembed has
-    /// corrected since is let through, and the job warns of it.
+    /// corrected since is let through here, since the job checks that itself.
     fn check_named_preset(&self, other: &Self) -> Result<(), Difference> {
         let (Some(its), Some(others)) = (&self.options.survey, &other.options.survey) else { return Ok(()) };
         let name = its["name"].as_str().unwrap_or_default();

@@ -149,7 +149,7 @@ fn status_finds_strays_and_changed_numbers() {
     fs::copy(path("a.parquet"), path("copy.parquet")).unwrap();
     let status = FolderStatus::read(out.path(), false).unwrap();
     assert_eq!((status.complete, status.strays), (false, vec!["copy.parquet".to_owned()]));
-    assert!(open(out.path(), &["a.csv", "b.csv"]).unwrap().warnings()[0].contains("copy.parquet"));
+    assert_fails(open(out.path(), &["a.csv", "b.csv"]), "copy.parquet does not belong to this job");
     fs::remove_file(path("copy.parquet")).unwrap();
 
     let mut bytes = fs::read(path("a.parquet")).unwrap();
