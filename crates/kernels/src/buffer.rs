@@ -48,7 +48,7 @@ thread_local! {
     static SPARE: RefCell<Vec<Aligned>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A working buffer with arbitrary contents. Dropping it keeps the memory, still in cache, for this thread's next.
+/// A working buffer with arbitrary contents. When dropped, its memory is kept for this thread's next buffer.
 pub struct Scratch(Aligned);
 
 impl Scratch {

@@ -1,7 +1,7 @@
 //! Functions of each value of a slice.
 
 use crate::math;
-use crate::simd::{Isa, Kernel, Simd};
+use crate::simd::{Isa, Kernel, MAX_LANES, Simd};
 
 /// A function of one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +41,19 @@ impl Kernel for Apply<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
+        // The last values go through a padded copy. A branch for them inside the loop would cost it its registers.
+        let (whole, rest) = self.values.split_at_mut(self.values.len() / S::LANES * S::LANES);
+        let mut padded = [0.0; MAX_LANES];
+        if !rest.is_empty() {
+            padded[..rest.len()].copy_from_slice(rest);
+        }
         macro_rules! each {
             ($x:ident => $result:expr) => {
-                for chunk in self.values.chunks_mut(S::LANES) {
-                    let $x = simd.load(chunk);
-                    simd.store(chunk, $result);
+                for values in [whole, &mut padded[..rest.len().next_multiple_of(S::LANES)]] {
+                    for chunk in values.chunks_exact_mut(S::LANES) {
+                        let $x = simd.load(chunk);
+                        simd.store(chunk, $result);
+                    }
                 }
             };
         }
@@ -59,6 +67,9 @@ impl Kernel for Apply<'_> {
             Function::Exp => each!(x => math::exp_above(simd, x, math::EXP_FLOOR)),
             Function::Sin => each!(x => math::wave(simd, x, simd.splat(0.0))),
             Function::Cos => each!(x => math::wave(simd, x, simd.splat(0.5))),
+        }
+        if !rest.is_empty() {
+            rest.copy_from_slice(&padded[..rest.len()]);
         }
     }
 }

@@ -40,8 +40,8 @@ pub(crate) fn exp_above<S: Simd>(simd: S, x: S::Vector, floor: f32) -> S::Vector
     simd.if_less(x, simd.splat(floor), simd.splat(0.0), result)
 }
 
-/// eˣ for x ≤ 0, in fewer steps than [`exp_above`]. The price is a relative error that grows with -x, where a weight
-/// no longer counts.
+/// eˣ for x ≤ 0, in fewer steps than [`exp_above`]. Its relative error grows with -x, but there the weight is
+/// negligible.
 #[inline(always)]
 pub(crate) fn attention_weight<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     // A weight below e⁻⁶⁰ adds nothing to a float32 sum, and its products would be slow subnormal numbers.

@@ -27,7 +27,7 @@ impl TileEpilogue {
         top: usize,
     ) {
         if output.columns < VECTORS * S::LANES {
-            // A copy that the compiler cannot see through lets it keep `sums` in registers.
+            // Indexing `sums` itself would force it out of registers in the main loop, so an opaque copy is indexed.
             for (row, sums) in black_box(sums).iter().enumerate() {
                 self.apply_to_row(simd, sums, output.row(top + row));
             }

@@ -68,6 +68,20 @@ impl PackedMatrix {
         even_parts(self.inputs, BLOCK_DEPTH)
     }
 
+    /// The weights as `[inputs, outputs]`.
+    pub(crate) fn unpacked(&self) -> Vec<f32> {
+        let mut values = vec![0.0; self.inputs * self.outputs];
+        for block in self.blocks() {
+            for left in (0..self.outputs).step_by(self.panel) {
+                let width = self.panel.min(self.outputs - left);
+                for (input, row) in block.clone().zip(self.weights[self.panel_range(&block, left)].chunks(self.panel)) {
+                    values[input * self.outputs + left..][..width].copy_from_slice(&row[..width]);
+                }
+            }
+        }
+        values
+    }
+
     /// Where the panel that starts at output `column` lies in `weights`.
     #[inline(always)]
     pub(crate) fn panel_range(&self, block: &Range<usize>, column: usize) -> Range<usize> {

@@ -58,7 +58,7 @@ pub(crate) fn add_terms<M: MultiplyAdd, const ROWS: usize, const VECTORS: usize>
     for row in 0..ROWS {
         values[row] = left.row(row).as_ptr();
     }
-    // Knowing how the rows are spaced, the compiler would work out their addresses anew for each term.
+    // This hides the spacing of the rows from the compiler, which would otherwise recompute their addresses each term.
     let values = black_box(values);
     macro_rules! add_term {
         ($term:expr) => {

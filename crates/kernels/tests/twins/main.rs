@@ -1,10 +1,13 @@
 //! Every kernel, on every instruction set of this processor, against a naive float64 twin.
 
 mod attention;
+mod convolution;
 #[cfg(target_arch = "x86_64")]
 mod distances;
+mod forest;
 mod int8;
 mod products;
+mod recurrent;
 mod rows;
 #[cfg(target_arch = "x86_64")]
 mod screen;
