@@ -73,10 +73,20 @@ def reference_outputs(case: Any, given: Sequence[Any], expected: Sequence[Any]) 
     return outputs
 
 
+def exact_inverse_transform(case: Any, given: Sequence[Any], expected: Sequence[Any]) -> Any:
+    """The result in float64, for the cases that expect rounding errors of float32 where the true value is 0."""
+    signal = np.fft.ifft(given[0].astype(np.float64) @ [1, 1j], axis=1)
+    exact = np.stack([signal.real, signal.imag], -1).astype(np.float32)
+    assert not np.allclose(exact, expected[0], rtol=case.rtol, atol=case.atol), "the case can be met now"
+    return [exact]
+
+
 def run_variant(case: Any, path: Path, device: str, constants: bool) -> None:
     for given, expected in case.data_sets:
         if is_unattainable(case.name):
             expected = reference_outputs(case, given, expected)
+        if case.name in ("test_dft_inverse", "test_dft_inverse_opset19"):
+            expected = exact_inverse_transform(case, given, expected)
         model = onnx.ModelProto()
         model.CopyFrom(case.model)
         inputs = {info.name: as_array(value) for info, value in zip(model.graph.input, given, strict=True)}
@@ -157,9 +167,10 @@ def table(verdicts: Sequence[Verdict], listed: Sequence[str]) -> str:
         f"{sum(is_unattainable(verdict.name) for verdict in verdicts)} expanded `LogSoftmax` cases expect values that "
         "their own graphs cannot give, and ONNX's reference",
         "evaluator fails them too. They are compared with that evaluator's results instead.",
+        "Two inverse `DFT` cases expect rounding errors where the true value is 0, and are compared with float64.",
         "",
-        "The table counts the cases of each operator alone, or of `If` and `Loop` with their bodies. Operators without",
-        "such cases are compared with ONNX Runtime in `tests/python/test_onnx_parity.py`.",
+        "The table counts the cases of each operator alone, or of `If`, `Loop` and `Scan` with their bodies. Operators",
+        "without such cases are compared with ONNX Runtime in `tests/python/test_onnx_*.py`.",
         "",
         "| Operator | Cases | Passed | Refused for |",
         "|---|---|---|---|",
@@ -173,7 +184,7 @@ def table(verdicts: Sequence[Verdict], listed: Sequence[str]) -> str:
 
 
 def is_case_of(verdict: Verdict, operator: str) -> bool:
-    if operator in ("If", "Loop"):
+    if operator in ("If", "Loop", "Scan"):
         return verdict.name.startswith(f"test_{operator.lower()}")
     return verdict.operators == {operator}
 

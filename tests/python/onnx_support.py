@@ -66,8 +66,10 @@ def relative_error(found: NDArray[Any], expected: NDArray[Any]) -> float:
     return float(np.max(difference / np.maximum(size, 1e-30)))
 
 
-def assert_parity(model: Path, inputs: Arrays, devices: Sequence[str] = DEVICES) -> None:
-    expected = oracle(model, inputs)
+def assert_parity(
+    model: Path, inputs: Arrays, devices: Sequence[str] = DEVICES, expected: Arrays | None = None
+) -> None:
+    expected = expected or oracle(model, inputs)
     for device in devices:
         results = run(model, inputs, list(expected), "--device", device)
         for found, (name, wanted) in zip(results, expected.items(), strict=True):

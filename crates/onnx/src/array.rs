@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 
-use crate::compute::Engine;
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::shape;
-use crate::tensor::{Data, Placement, Value};
+use crate::tensor::{Buffer, Data, Placement, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 enum Values {
@@ -88,13 +87,16 @@ impl Array {
         }
     }
 
-    /// The values at their placement, as an input of type `dtype`.
-    pub(crate) fn to_data(&self, dtype: DType, engine: &Engine) -> Result<Data> {
+    /// The values on the host, as an input of type `dtype`.
+    pub(crate) fn to_data(&self, dtype: DType) -> Result<Data> {
         let (length, data) = match (&self.values, dtype) {
-            (Values::F32(values), DType::F32 | DType::F16 | DType::BF16) => {
+            (Values::F32(values), DType::F32) => {
+                (values.len(), Data::Buffer(Buffer::new(values.clone(), &[values.len()])))
+            }
+            (Values::F32(values), DType::F16 | DType::BF16) => {
                 let mut values = values.to_vec();
                 round(&mut values, dtype);
-                (values.len(), Data::on(engine.entrance(), values))
+                (values.len(), Data::from_floats(values))
             }
             (Values::F64(values), DType::F64) => (values.len(), Data::on_host(values.to_vec())),
             (Values::Bool(values), DType::Bool) => {
@@ -116,8 +118,8 @@ impl Array {
         Ok(data)
     }
 
-    /// A result. It takes over the memory of `spare` if nothing else holds that, and the size is the same.
-    pub(crate) fn from_data(value: &Value, data: &Data, labels: &[String], spare: Option<Self>) -> Result<Self> {
+    /// A result. It reuses the memory of `spare` if that fits and nothing else holds it, and leaves its own there.
+    pub(crate) fn from_data(value: &Value, data: &Data, labels: &[String], spare: &mut Option<Self>) -> Result<Self> {
         let values = match (value.dtype, value.placement) {
             (DType::Bool, _) => Values::Bool(Arc::new(data.clone().into_integers()?.iter().map(|&x| x != 0).collect())),
             (DType::String, _) => {
@@ -127,14 +129,17 @@ impl Array {
             (_, Placement::Integer) => Values::Integer(Arc::new(data.integers().to_vec())),
             (_, Placement::Double) => Values::F64(Arc::new(data.clone().into_doubles()?)),
             (dtype, Placement::Device) => {
-                let mut values = match spare.map(|spare| spare.values) {
-                    Some(Values::F32(values)) if values.len() == value.count() => Arc::into_inner(values),
-                    _ => None,
-                }
-                .unwrap_or_else(|| vec![0.0; value.count()]);
-                data.copy_to(&mut values)?;
-                round(&mut values, dtype);
-                Values::F32(values.into())
+                let mut values = match spare.take().map(|spare| spare.values) {
+                    Some(Values::F32(values)) if values.len() == value.count() && Arc::strong_count(&values) == 1 => {
+                        values
+                    }
+                    _ => Arc::new(vec![0.0; value.count()]),
+                };
+                let own = Arc::make_mut(&mut values);
+                data.copy_to(own)?;
+                round(own, dtype);
+                *spare = Some(Self { shape: Vec::new(), dtype, values: Values::F32(values.clone()) });
+                Values::F32(values)
             }
         };
         Ok(Self { shape: value.shape.clone(), dtype: value.dtype, values })

@@ -33,7 +33,7 @@ pub struct Missing {
 }
 
 impl Missing {
-    /// What is lacking, such as `operator Resize`.
+    /// What is lacking, such as `operator RoiAlign`.
     pub fn feature(&self) -> &str {
         &self.feature
     }

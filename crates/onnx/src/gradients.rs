@@ -7,12 +7,11 @@ use burn::backend::{AutodiffBackend, Dispatch, DispatchTensor};
 
 use crate::array::Array;
 use crate::error::{Error, Result, ensure, invalid};
-use crate::exec;
 use crate::format::DType;
 use crate::runtime::{OnnxRuntime, position};
 use crate::tensor::{Data, Placement};
 
-/// A run that remembers how its outputs came about.
+/// A run that was recorded, so that gradients can be taken.
 pub struct Tape<'a> {
     runtime: &'a OnnxRuntime,
     outputs: Vec<Array>,
@@ -26,8 +25,9 @@ impl OnnxRuntime {
     /// of type float32, float16 or bfloat16.
     pub fn requires_grad(&self, inputs: &[(&str, &Array)]) -> Result<Tape<'_>, Error> {
         self.guarded(|| {
-            let (mut shapes, mut data) = self.bind(inputs)?;
-            let plan = self.plan(shapes.clone(), true, false)?;
+            let (arrays, mut data) = self.bind(inputs)?;
+            let mut shapes: Vec<Vec<usize>> = arrays.iter().map(|array| array.shape().to_vec()).collect();
+            let plan = self.plan(&shapes, true, false)?;
             let mut ids = self.graph.inputs.clone();
             let mut tracked: Vec<bool> =
                 self.feeds(&shapes).map(|feed| Placement::of(feed.dtype) == Placement::Device).collect();
@@ -47,8 +47,9 @@ impl OnnxRuntime {
                 data[index] = Data::Float(leaf.clone());
                 tape.leaves.push((&self.graph.names[ids[index]], shape, leaf));
             }
-            exec::run(&self.engine, (&self.graph, &plan), data, &self.graph.outputs, |value, data| {
-                tape.outputs.push(Array::from_data(value, data, &self.labels, None)?);
+            let outputs = Vec::from_iter(0..self.graph.outputs.len());
+            self.executor().run(&plan, data, &outputs, |value, data| {
+                tape.outputs.push(Array::from_data(value, data, &self.labels, &mut None)?);
                 tape.results.push((value.placement, data.clone()));
                 Ok(())
             })?;
@@ -92,7 +93,7 @@ impl Tape<'_> {
             return Err(invalid!("an output of type {} has none", output.dtype()));
         }
         ensure!(gradient.shape() == output.shape(), "it has shape {:?}, not {:?}", gradient.shape(), output.shape());
-        let weights = gradient.to_data(DType::F32, &self.runtime.engine)?;
+        let weights = self.runtime.engine.uploaded(gradient.to_data(DType::F32)?)?;
         let count = crate::shape::count(output.shape());
         let term = || Dispatch::float_mul(result.clone().shaped(&[count]).into_float(), weights.into_float());
         Ok((count > 0).then(term).map(Dispatch::float_sum))

@@ -9,6 +9,7 @@ pub struct Options {
     pub(crate) threads: Option<usize>,
     pub(crate) limits: Limits,
     pub(crate) profiled: bool,
+    pub(crate) shortens: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +70,15 @@ impl Options {
     #[must_use]
     pub fn max_iterations(mut self, iterations: u64) -> Self {
         self.limits.iterations = iterations;
+        self
+    }
+
+    /// Lets inputs be shorter along the axes that the file fixes at `length`, and adapts its constants to match. The
+    /// caller must check that the results are still right.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn shortens(mut self, length: usize) -> Self {
+        self.shortens = Some(length);
         self
     }
 

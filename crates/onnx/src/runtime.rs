@@ -6,16 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use lcembed_backend::gpu::Program;
-use lcembed_backend::{Backend, Device, Threads};
+use lcembed_backend::{Backend, Device};
 
 use crate::array::Array;
+use crate::builder::{Builder, Shortening};
 use crate::compute::Engine;
 use crate::error::{Error, Fault, Result, ensure, invalid};
-use crate::exec;
+use crate::exec::Executor;
 use crate::format::{DType, Model};
 use crate::graph::{Graph, compile};
 use crate::options::Options;
-use crate::plan::{Feed, Plan, PlanCache};
+use crate::plan::{Feed, Plan, PlanCache, Purpose};
 use crate::signature::{Signature, TensorInfo};
 use crate::tensor::{Data, Placement, Value, failure, lock};
 
@@ -26,7 +27,7 @@ pub struct OnnxRuntime {
     pub(crate) graph: Graph,
     pub(crate) labels: Vec<String>,
     pub(crate) engine: Engine,
-    threads: Threads,
+    shortens: Option<usize>,
     plans: Mutex<PlanCache>,
     /// The last array of each output, whose memory the next run reuses if the caller has dropped it.
     spares: Mutex<Vec<Option<Array>>>,
@@ -54,8 +55,8 @@ impl OnnxRuntime {
             signature,
             graph: compiled.graph,
             labels: compiled.labels,
-            engine: Engine::new(backend, options.limits, options.profiled),
-            threads: Threads::new(options.threads),
+            engine: Engine::new(backend, options),
+            shortens: options.shortens,
             plans: Mutex::default(),
         })
     }
@@ -77,12 +78,12 @@ impl OnnxRuntime {
 
     /// Computes all outputs, in the order of [`outputs`](Self::outputs).
     pub fn run(&self, inputs: &[(&str, &Array)]) -> Result<Vec<Array>, Error> {
-        self.guarded(|| self.execute(inputs, &Vec::from_iter(0..self.outputs().len())))
+        self.caught(|| self.execute(inputs, &Vec::from_iter(0..self.outputs().len())))
     }
 
     /// Computes the outputs named, in that order, and nothing that they do not need.
     pub fn run_only(&self, inputs: &[(&str, &Array)], outputs: &[&str]) -> Result<Vec<Array>, Error> {
-        self.guarded(|| {
+        self.caught(|| {
             let wanted = outputs.iter().map(|name| position(self.outputs(), name, "output"));
             self.execute(inputs, &wanted.collect::<Result<Vec<_>>>()?)
         })
@@ -93,14 +94,16 @@ impl OnnxRuntime {
     /// Give either example `inputs`, or a `batch_size` to fill the model's one symbolic dimension.
     pub fn prepare(&self, inputs: Option<&[(&str, &Array)]>, batch_size: Option<usize>) -> Result<(), Error> {
         self.guarded(|| match (inputs, batch_size) {
-            (Some(inputs), None) => self.warm_up(self.bind(inputs)?.0, inputs)?,
+            (Some(inputs), None) => {
+                self.warm_up(&Vec::from_iter(self.bind(inputs)?.0.into_iter().map(Array::shape)), inputs)?
+            }
             (None, Some(size)) => {
                 let shapes = self.batch_shapes(size)?;
                 // Planning refuses sizes above the limit, so it comes before the zeros are allocated.
-                self.plan(shapes.clone(), false, true)?;
+                self.plan(&shapes, false, true)?;
                 let zeros: Vec<Array> = self.feeds(&shapes).map(|feed| Array::zeros(feed.shape, feed.dtype)).collect();
                 let inputs: Vec<_> = self.inputs().iter().map(TensorInfo::name).zip(&zeros).collect();
-                match self.warm_up(shapes, &inputs)? {
+                match self.warm_up(&shapes, &inputs)? {
                     // Zeros need not be valid input; the plan is made all the same.
                     Err(Fault::Invalid(reason)) => log::debug!("no warm-up on zeros: {reason}"),
                     outcome => outcome?,
@@ -112,7 +115,7 @@ impl OnnxRuntime {
     }
 
     /// The outer result is that of planning, and the inner one that of running.
-    fn warm_up(&self, shapes: Vec<Vec<usize>>, inputs: &[(&str, &Array)]) -> Result<Result<()>> {
+    fn warm_up(&self, shapes: &[impl AsRef<[usize]>], inputs: &[(&str, &Array)]) -> Result<Result<()>> {
         let plan = self.plan(shapes, false, true)?;
         // A profile times each step, which a graph would hide.
         let gpu = self.engine.backend.gpu().filter(|_| !self.engine.profiled);
@@ -142,10 +145,14 @@ impl OnnxRuntime {
         Ok(shapes)
     }
 
-    /// Runs `work` on the model's threads. Backends report a lack of memory, among other things, by panicking.
+    /// As [`caught`](Self::caught), on the model's threads.
     pub(crate) fn guarded<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T, Error> {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.threads.install(work).map_err(failure)?));
-        let outcome = outcome.unwrap_or_else(|panic| {
+        self.caught(|| self.engine.in_pool(work))
+    }
+
+    /// Turns a panic into an error. That is how backends report a lack of memory, among other things.
+    fn caught<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T, Error> {
+        let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
             let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(failure(message.unwrap_or("the backend gave no reason")))
         });
@@ -156,8 +163,8 @@ impl OnnxRuntime {
         self.inputs()[index].dtype().expect("a model with an untyped input does not load")
     }
 
-    /// The shapes and the contents of the inputs, in the order of the file.
-    pub(crate) fn bind(&self, given: &[(&str, &Array)]) -> Result<(Vec<Vec<usize>>, Vec<Data>)> {
+    /// The inputs and their contents, in the order of the file.
+    pub(crate) fn bind<'a>(&self, given: &[(&str, &'a Array)]) -> Result<(Vec<&'a Array>, Vec<Data>)> {
         let mut arrays = vec![None; self.inputs().len()];
         for &(name, array) in given {
             ensure!(
@@ -168,15 +175,18 @@ impl OnnxRuntime {
         let bound = self.inputs().iter().zip(arrays).enumerate().map(|(index, (input, array))| {
             let array = array.ok_or_else(|| invalid!("an input is missing: {input}"))?;
             let data =
-                input.check_shape(array.shape()).and_then(|()| array.to_data(self.input_type(index), &self.engine));
-            Ok((array.shape().to_vec(), data.map_err(|fault| fault.at(&format!("input '{}'", input.name())))?))
+                input.check_shape(array.shape(), self.shortens).and_then(|()| array.to_data(self.input_type(index)));
+            Ok((array, data.map_err(|fault| fault.at(&format!("input '{}'", input.name())))?))
         });
         bound.collect()
     }
 
     pub(crate) fn feeds(&self, shapes: &[Vec<usize>]) -> impl Iterator<Item = Feed> {
         let feeds = self.graph.inputs.iter().zip(shapes).enumerate();
-        feeds.map(|(index, (&id, shape))| Feed { id, shape: shape.clone(), dtype: self.input_type(index) })
+        feeds.map(|(index, (&id, shape))| {
+            let dtype = self.input_type(index);
+            Feed { id, shape: shape.clone(), dtype, placement: Placement::of(dtype) }
+        })
     }
 
     /// The floating-point initializers, which a differentiable plan takes after the inputs.
@@ -184,31 +194,57 @@ impl OnnxRuntime {
         self.graph.initializers.iter().filter(|(_, value)| value.placement == Placement::Device && value.count() > 0)
     }
 
-    pub(crate) fn plan(&self, shapes: Vec<Vec<usize>>, differentiable: bool, prepared: bool) -> Result<Arc<Plan>> {
-        if let Some(plan) = lock(&self.plans).find(&shapes, differentiable, prepared) {
+    pub(crate) fn plan(
+        &self,
+        shapes: &[impl AsRef<[usize]>],
+        differentiable: bool,
+        prepared: bool,
+    ) -> Result<Arc<Plan>> {
+        let purpose = if differentiable { Purpose::Gradients } else { Purpose::Run };
+        if let Some(plan) = lock(&self.plans).find(shapes, purpose, prepared) {
             return Ok(plan);
         }
-        let parameters = self.parameters().filter(|_| differentiable);
-        let parameters = parameters.map(|(id, value)| Feed { id: *id, shape: value.shape.clone(), dtype: value.dtype });
+        let shapes: Vec<Vec<usize>> = shapes.iter().map(|shape| shape.as_ref().to_vec()).collect();
+        let parameters = self.parameters().filter(|_| differentiable).map(|(id, value)| Feed::like(*id, value));
         let feeds: Vec<Feed> = self.feeds(&shapes).chain(parameters).collect();
-        let plan =
-            Plan::lower(&self.graph, &self.engine, &feeds, differentiable)?.optimise(&self.graph, &self.engine)?;
-        Ok(lock(&self.plans).insert(shapes, plan, prepared))
+        let builder = Builder::new(&self.engine, differentiable, 0, self.shortening(&shapes));
+        let plan = Plan::lower(&self.graph, builder, &feeds)?.optimise(&self.graph, &self.engine)?;
+        Ok(lock(&self.plans).insert(shapes, purpose, plan, prepared))
     }
 
+    pub(crate) fn executor(&self) -> Executor<'_> {
+        Executor { engine: &self.engine, graph: &self.graph, plans: &self.plans }
+    }
+
+    /// Set if an input is shorter than the file declares.
+    fn shortening(&self, shapes: &[Vec<usize>]) -> Option<Shortening> {
+        let exported = self.shortens?;
+        let axes =
+            self.inputs().iter().zip(shapes).flat_map(|(input, shape)| input.shape().into_iter().flatten().zip(shape));
+        let wanted = axes.filter(|(declared, _)| **declared == Some(exported)).map(|(_, &size)| size).min()?;
+        (wanted < exported).then_some(Shortening { exported, wanted })
+    }
+
+    /// A light run on `cpu` stays on the caller's thread, since moving to the pool would take longer than the run.
     fn execute(&self, inputs: &[(&str, &Array)], wanted: &[usize]) -> Result<Vec<Array>> {
-        let (shapes, inputs) = self.bind(inputs)?;
-        let plan = self.plan(shapes, false, false)?;
-        let (ids, mut arrays) = (wanted.iter().map(|&output| self.graph.outputs[output]), Vec::new());
-        exec::run(&self.engine, (&self.graph, &plan), inputs, &ids.collect::<Vec<_>>(), |value, data| {
-            let output = wanted[arrays.len()];
-            let spare = lock(&self.spares)[output].take();
-            let array = Array::from_data(value, data, &self.labels, spare)?;
-            lock(&self.spares)[output] = Some(array.clone());
-            arrays.push(array);
-            Ok(())
-        })?;
-        Ok(arrays)
+        let is_outside_pool = rayon::current_thread_index().is_none();
+        if is_outside_pool && self.engine.isa.is_none() {
+            return self.engine.in_pool(|| self.execute(inputs, wanted));
+        }
+        let (given, data) = self.bind(inputs)?;
+        let plan = self.plan(&Vec::from_iter(given.into_iter().map(Array::shape)), false, false)?;
+        let run = || {
+            let mut arrays = Vec::with_capacity(wanted.len());
+            self.executor().run(&plan, data, wanted, |value, data| {
+                let output = wanted[arrays.len()];
+                let mut spare = lock(&self.spares)[output].take();
+                arrays.push(Array::from_data(value, data, &self.labels, &mut spare)?);
+                lock(&self.spares)[output] = spare;
+                Ok(())
+            })?;
+            Ok(arrays)
+        };
+        if plan.is_heavy && !self.engine.is_single_threaded { self.engine.in_pool(run) } else { run() }
     }
 }
 

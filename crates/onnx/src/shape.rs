@@ -60,6 +60,11 @@ pub fn broadcast(left: &[usize], right: &[usize]) -> Result<Vec<usize>> {
 }
 
 /// Row-major strides, with 0 for a dimension of 1, so that it broadcasts.
-pub fn strides(shape: &[usize]) -> Vec<isize> {
-    (0..shape.len()).map(|axis| if shape[axis] == 1 { 0 } else { count(&shape[axis + 1..]) as isize }).collect()
+pub fn strides(shape: &[usize]) -> [isize; MAX_RANK] {
+    let (mut strides, mut inner) = ([0; MAX_RANK], 1usize);
+    for (stride, &dim) in strides.iter_mut().zip(shape).rev() {
+        *stride = if dim == 1 { 0 } else { inner as isize };
+        inner = inner.saturating_mul(dim);
+    }
+    strides
 }

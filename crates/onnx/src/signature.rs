@@ -42,10 +42,14 @@ impl TensorInfo {
         Ok(shape.iter().enumerate().map(|(axis, dim)| dim.unwrap_or_else(|| size(axis, &self.symbols[axis]))).collect())
     }
 
-    pub(crate) fn check_shape(&self, given: &[usize]) -> Result<()> {
+    /// An axis of the length `shortens` may be given shorter.
+    pub(crate) fn check_shape(&self, given: &[usize], shortens: Option<usize>) -> Result<()> {
         let fits = |declared: &Vec<Option<usize>>| {
             declared.len() == given.len()
-                && declared.iter().zip(given).all(|(dim, size)| dim.is_none_or(|dim| dim == *size))
+                && declared
+                    .iter()
+                    .zip(given)
+                    .all(|(dim, size)| dim.is_none_or(|dim| dim == *size || Some(dim) == shortens && *size < dim))
         };
         ensure!(self.shape.as_ref().is_none_or(fits), "it has shape {given:?}, but the model takes {self}");
         crate::shape::check(given)

@@ -126,11 +126,13 @@ fn inspect_gives_the_signature_the_counts_and_the_placement() {
 
 #[test]
 fn inspect_reports_on_a_file_that_cannot_run() {
-    let folder = workspace(&dense_layer().nodes("z = Resize y"));
+    let folder = workspace(&dense_layer().nodes("z = RoiAlign y"));
     let text = onnx(folder.path(), "inspect model.onnx").unwrap();
     assert!(
-        text.contains("unsupported: 1\n  operator Resize, at Resize node 'z'") && text.contains("no placement"),
+        text.contains("unsupported: 1\n  operator RoiAlign, at RoiAlign node 'z'") && text.contains("no placement"),
         "{text}"
     );
-    assert!(onnx(folder.path(), "inspect model.onnx --dump-subgraphs parts").unwrap_err().contains("operator Resize"));
+    assert!(
+        onnx(folder.path(), "inspect model.onnx --dump-subgraphs parts").unwrap_err().contains("operator RoiAlign")
+    );
 }

@@ -100,6 +100,9 @@ impl Builder<'_> {
         if x.dtype == DType::String || to == DType::String {
             return Err(Fault::unsupported("casts from or to string"));
         }
+        if let Some(twin) = x.step().and_then(|step| self.float_twins.get(&step)).filter(|_| to == DType::F32) {
+            return twin.reshape(&x.shape);
+        }
         if to == DType::Bool {
             let zero = self.not(x)?;
             return self.not(&zero);
@@ -120,6 +123,13 @@ impl Builder<'_> {
             true => Ok(x.with_dtype(to)),
             false => self.convert(x, to, Placement::of(to)),
         }
+    }
+
+    /// Records that casting `integers` to float32 gives `floats`. The steps of the integers then run only if something
+    /// else reads them.
+    pub fn with_float_twin(&mut self, integers: Value, floats: Value) -> Value {
+        self.float_twins.extend(integers.step().filter(|&step| step >= self.node.1).map(|step| (step, floats)));
+        integers
     }
 
     /// `x` in the type of `like`, keeping all the precision that its placement has.

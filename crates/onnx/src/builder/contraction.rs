@@ -86,10 +86,10 @@ impl Builder<'_> {
             let full = [&batch[..], &[rows, columns]].concat();
             return self.emit(Primitive::MatMul, vec![a, b], full, like)?.reshape(&shape);
         }
-        // One matrix meets all rows.
+        // The same right-hand matrix serves the whole batch, so all rows go into one product.
         let (a, b) = (a.reshape(&[a.count() / depth, depth])?, b.reshape(&[depth, columns])?);
         let full = vec![a.shape[0], columns];
-        let isa = self.engine.isa.filter(|_| !self.differentiable && a.placement == Placement::Device);
+        let isa = self.isa_for(&a);
         let product = match (isa, b.fixed()) {
             // A product that will be a step gets its weights packed later, together with its bias.
             (Some(isa), Some(weights)) if a.known().is_some() && !weights.is_computed() => {

@@ -3,15 +3,20 @@
 
 mod arithmetic;
 mod contraction;
+mod layers;
 mod movement;
 
-pub use crate::compute::{Binary, Reduce, Span, Unary};
+use std::collections::BTreeMap;
+
+pub use layers::RecurrentWeights;
+
+pub use crate::compute::{Binary, Numbers, Reduce, Span, Unary};
 use crate::compute::{Engine, Machine, Primitive, Step};
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;
 use crate::shape;
-pub use crate::tensor::Value;
-use crate::tensor::{Constant, Data, Origin, Placement};
+use crate::tensor::{Constant, Origin, Placement};
+pub use crate::tensor::{Data, Value};
 
 /// A node that would unroll to more steps than this runs without a plan.
 const MAX_UNROLLED_STEPS: usize = 50_000;
@@ -21,16 +26,59 @@ pub struct Builder<'a> {
     pub steps: Vec<Step>,
     pub iterations: u64,
     /// Gradients must be able to flow through what is built.
-    differentiable: bool,
+    pub differentiable: bool,
     /// The node of the main graph being lowered, and its first step.
     pub node: (usize, usize),
+    pub shortening: Option<Shortening>,
+    /// The memory of packed weights that only this plan holds.
+    pub packed_bytes: u64,
+    /// By step, the float32 values that an integer result is known to equal. Quantised models then skip the integers.
+    float_twins: BTreeMap<usize, Value>,
     machine: Machine<'a>,
 }
 
+/// Makes a graph that was exported for sequences of one length compute shorter ones. Nothing here checks that its
+/// results still mean the same.
+#[derive(Clone, Copy)]
+pub struct Shortening {
+    pub exported: usize,
+    pub wanted: usize,
+}
+
 impl<'a> Builder<'a> {
-    pub fn new(engine: &'a Engine, differentiable: bool, iterations: u64) -> Self {
+    pub fn new(engine: &'a Engine, differentiable: bool, iterations: u64, shortening: Option<Shortening>) -> Self {
         let machine = Machine::new(engine, differentiable);
-        Self { engine, steps: Vec::new(), iterations, differentiable, node: (0, 0), machine }
+        Self {
+            engine,
+            steps: Vec::new(),
+            iterations,
+            differentiable,
+            node: (0, 0),
+            shortening,
+            packed_bytes: 0,
+            float_twins: BTreeMap::new(),
+            machine,
+        }
+    }
+
+    /// Forgets the steps of the node being lowered.
+    pub fn discard_node(&mut self) {
+        self.steps.truncate(self.node.1);
+        self.float_twins.split_off(&self.node.1);
+    }
+
+    /// A constant of the file, as this plan is to see it. Under a [`Shortening`], axes of the exported length are cut,
+    /// and multiples of that length in what may be a shape are scaled down.
+    pub fn adapted(&mut self, constant: &Value) -> Result<Value> {
+        let Some(Shortening { exported, wanted }) = self.shortening else { return Ok(constant.clone()) };
+        if constant.dtype == DType::I64 && constant.count() <= shape::MAX_RANK {
+            let (from, to) = (exported as i64, wanted as i64);
+            let sizes = self.read_integers(constant, "a constant")?.into_iter();
+            let sizes = sizes.map(|size| if size % from == 0 { size / from * to } else { size });
+            return Ok(Value::integers(&constant.shape, DType::I64, sizes.collect()));
+        }
+        let mut axes = (0..constant.rank()).filter(|&axis| constant.shape[axis] == exported);
+        axes.try_fold(constant.clone(), |value, axis| self.narrow(&value, axis, 0, wanted))
     }
 
     /// Counts one turn of a loop. All loops of a run share the limit.
@@ -78,7 +126,11 @@ impl<'a> Builder<'a> {
             return Ok(result);
         }
         let live = step.operands.iter().any(|operand| operand.fixed().is_none());
-        let data = if live { self.machine.compute(&step)? } else { Machine::folding(self.engine).compute(&step)? };
+        let data = if live {
+            self.machine.compute_known(&step)?
+        } else {
+            Machine::folding(self.engine).compute_known(&step)?
+        };
         let source = Origin::Known(Constant::ready(data, live).into());
         Ok(Value { shape: step.shape, dtype, placement, source })
     }
@@ -99,6 +151,10 @@ impl<'a> Builder<'a> {
         Ok(self.read(value, what)?.into_doubles()?[0])
     }
 
+    pub fn read_numbers(&self, value: &Value, what: &str) -> Result<Vec<f64>> {
+        self.read(value, what)?.into_doubles()
+    }
+
     fn read(&self, value: &Value, what: &str) -> Result<Data> {
         value.known().ok_or_else(|| Fault::NeedsData(what.to_owned()))?.on_host()
     }
@@ -107,6 +163,17 @@ impl<'a> Builder<'a> {
     pub fn table(&self, shape: &[usize], entry: impl FnMut(usize) -> i64) -> Result<Value> {
         self.check_size(shape, 8)?;
         Ok(Value::integers(shape, DType::I64, (0..shape::count(shape)).map(entry).collect()))
+    }
+
+    /// A constant of the floating-point type of `like`, with `entry` of each flat position.
+    pub fn float_table(&self, like: &Value, shape: &[usize], entry: impl FnMut(usize) -> f64) -> Result<Value> {
+        self.check_size(shape, 8)?;
+        let entries = (0..shape::count(shape)).map(entry);
+        let data = match like.expect_float()?.placement {
+            Placement::Double => Data::on_host(entries.collect()),
+            _ => Data::from_floats(entries.map(|entry| entry as f32).collect()),
+        };
+        Ok(Value::new(shape, like.dtype, like.placement, Constant::ready(data, false)))
     }
 
     /// A constant of the type of `like`.

@@ -5,11 +5,12 @@ use std::cmp::Ordering;
 use super::{Binary, Primitive, Reduce, Step, Unary};
 use crate::error::{Fault, Result, ensure};
 use crate::shape::{self, count};
+use crate::tensor::Data;
 use crate::tensor::strided::{self, View};
 
-pub fn compute(step: &Step, operands: &[&[i64]]) -> Result<Vec<i64>> {
-    let (x, x_shape) = (operands[0], &step.operands[0].shape[..]);
-    let view = |index: usize| View::dense(operands[index], &step.operands[index].shape);
+pub fn compute(step: &Step, operands: &[Data]) -> Result<Vec<i64>> {
+    let (x, x_shape) = (operands[0].integers(), &step.operands[0].shape[..]);
+    let view = |index: usize| View::dense(operands[index].integers(), &step.operands[index].shape);
     let mut output = vec![0; step.count()];
     match &step.primitive {
         Primitive::Unary(function) => {
@@ -18,14 +19,14 @@ pub fn compute(step: &Step, operands: &[&[i64]]) -> Result<Vec<i64>> {
         }
         Primitive::Binary(function) => {
             let divides = matches!(function, Binary::Div | Binary::Modulo | Binary::Remainder);
-            ensure!(!divides || !operands[1].contains(&0), "it divides an integer by zero");
+            ensure!(!divides || !operands[1].integers().contains(&0), "it divides an integer by zero");
             strided::combine(&step.shape, [&view(0), &view(1)], &mut output, binary(*function));
         }
         Primitive::Select => strided::select(&step.shape, [&view(0), &view(1), &view(2)], &mut output),
         Primitive::Expand => strided::copy(&step.shape, &view(0), &mut output),
         Primitive::Permute(order) => {
             let strides = shape::strides(x_shape);
-            let strides = order.iter().map(|&axis| strides[axis]).collect();
+            let strides = std::array::from_fn(|axis| order.get(axis).map_or(0, |&source| strides[source]));
             strided::copy(&step.shape, &View { strides, ..view(0) }, &mut output);
         }
         Primitive::Slice(span) => {
@@ -38,7 +39,10 @@ pub fn compute(step: &Step, operands: &[&[i64]]) -> Result<Vec<i64>> {
             let outer = count(&x_shape[..*axis]);
             output.clear();
             for row in 0..outer {
-                operands.iter().for_each(|part| output.extend(&part[row * part.len() / outer..][..part.len() / outer]));
+                operands
+                    .iter()
+                    .map(Data::integers)
+                    .for_each(|part| output.extend(&part[row * part.len() / outer..][..part.len() / outer]));
             }
         }
         &Primitive::Index(size) => {
@@ -52,7 +56,10 @@ pub fn compute(step: &Step, operands: &[&[i64]]) -> Result<Vec<i64>> {
             let inner = count(&x_shape[axis + 1..]);
             output.clear();
             for block in x.chunks_exact(x_shape[*axis] * inner) {
-                operands[1].iter().for_each(|&index| output.extend(&block[index as usize * inner..][..inner]));
+                operands[1]
+                    .integers()
+                    .iter()
+                    .for_each(|&index| output.extend(&block[index as usize * inner..][..inner]));
             }
         }
         Primitive::Overwrites => {
@@ -73,7 +80,7 @@ pub fn compute(step: &Step, operands: &[&[i64]]) -> Result<Vec<i64>> {
                 });
             }
         }
-        Primitive::MatMul => multiply(step, x, operands[1], &mut output),
+        Primitive::MatMul => multiply(step, x, operands[1].integers(), &mut output),
         _ => return Err(Fault::unsupported(format!("this operator on {}", step.dtype))),
     }
     Ok(output)

@@ -6,22 +6,22 @@ mod integers;
 mod step;
 mod tuned;
 
-use std::sync::Mutex;
-
-use burn::backend::{DispatchDevice, TensorMetadata};
-use lcembed_backend::Backend;
-use lcembed_backend::gpu::Gpu;
-use lcembed_kernels::Isa;
-
+use burn::backend::TensorMetadata;
 use floats::Target;
 pub use floats::index_data;
-pub use step::{Binary, Primitive, Reduce, Span, Step, Tuned, Unary};
-pub use tuned::tuned_function;
+use lcembed_backend::gpu::Gpu;
+use lcembed_backend::{Backend, Threads};
+use lcembed_kernels::Isa;
+pub use step::{Binary, Convolution, Numbers, Primitive, Reduce, Routine, Span, Step, Tuned, Unary};
+pub use tuned::{MAX_OPERANDS, operation};
 
 use crate::error::Result;
 use crate::format::DType;
-use crate::options::Limits;
-use crate::tensor::{Buffer, Data, Placement, Pool, Value};
+use crate::options::{Limits, Options};
+use crate::tensor::{Buffer, Data, Placement, Pool, Value, failure, lock};
+
+/// Burn starts no parallel work on tensors smaller than this.
+const LEAST_SHARED_BY_BURN: usize = 1 << 14;
 
 /// An opened device, and what all runs on it share.
 pub struct Engine {
@@ -31,29 +31,37 @@ pub struct Engine {
     pub profiled: bool,
     pub device: Target,
     host: Target,
+    threads: Threads,
+    pub is_single_threaded: bool,
     /// One for each run that was ever under way at the same time.
-    pub pools: Mutex<Vec<Pool>>,
+    spare_memory: std::sync::Mutex<Vec<Memory>>,
 }
 
 impl Engine {
-    pub fn new(backend: Backend, limits: Limits, profiled: bool) -> Self {
-        let device = Target::new(backend.burn(), backend.gpu().map(Gpu::kernels));
-        let host = Target::new(&burn::tensor::Device::flex(), None);
-        Self { isa: backend.isa(), backend, limits, profiled, device, host, pools: Mutex::default() }
+    pub fn new(backend: Backend, options: &Options) -> Self {
+        Self {
+            isa: backend.isa(),
+            limits: options.limits,
+            profiled: options.profiled,
+            device: Target::new(backend.burn(), backend.gpu().map(Gpu::kernels)),
+            host: Target::new(&burn::tensor::Device::flex(), None),
+            threads: Threads::new(options.threads),
+            is_single_threaded: options.threads == Some(1),
+            spare_memory: Default::default(),
+            backend,
+        }
     }
 
-    /// Where a caller's float32 inputs go. A GPU's wait on the host, since a graph has its own buffers for them.
-    pub fn entrance(&self) -> &DispatchDevice {
-        if self.backend.gpu().is_some() { &self.host.device } else { &self.device.device }
+    /// Runs `work` on the model's threads, or in the pool that the caller is in.
+    pub fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.threads.install(work).map_err(failure)?
     }
 
-    /// Float32 data on the device, if it waits on the host for a GPU.
+    /// Float32 data as a tensor on the device, if it is on the host.
     pub fn uploaded(&self, data: Data) -> Result<Data> {
         match &data {
-            Data::Float(tensor) if self.backend.gpu().is_some() && tensor.device() == self.host.device => {
-                Ok(Data::on(&self.device.device, data.into_vec::<f32>()?))
-            }
-            _ => Ok(data),
+            Data::Float(tensor) if self.backend.gpu().is_none() || tensor.device() != self.host.device => Ok(data),
+            _ => Ok(Data::on(&self.device.device, data.into_vec::<f32>()?)),
         }
     }
 
@@ -64,71 +72,157 @@ impl Engine {
     }
 }
 
+/// What one run leaves for the next to reuse.
+#[derive(Default)]
+pub struct Memory {
+    pub pool: Pool,
+    /// For each step of the plan, its result, and the readers that are still to come.
+    pub results: Vec<Option<Data>>,
+    pub readers: Vec<u32>,
+    /// Those of the step being computed.
+    pub operands: Vec<Data>,
+    buffers: Vec<Buffer>,
+}
+
 /// Computes steps, for one run or for constant folding.
 pub struct Machine<'a> {
     pub engine: &'a Engine,
     pub target: &'a Target,
-    /// Set if steps that have a tuned kernel go to it.
+    /// Set if float32 steps go to the tuned kernels.
     pub isa: Option<Isa>,
-    pub pool: Pool,
+    pub memory: Memory,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(engine: &'a Engine, differentiable: bool) -> Self {
-        Self { engine, target: &engine.device, isa: engine.isa.filter(|_| !differentiable), pool: Pool::default() }
+        let memory = lock(&engine.spare_memory).pop().unwrap_or_default();
+        Self { engine, target: &engine.device, isa: engine.isa.filter(|_| !differentiable), memory }
     }
 
     /// Folds on the host with plain arithmetic, so that a constant is the same whatever the device.
     pub fn folding(engine: &'a Engine) -> Self {
-        Self { engine, target: &engine.host, isa: None, pool: Pool::default() }
+        Self { engine, target: &engine.host, isa: None, memory: Memory::default() }
+    }
+
+    fn is_folding(&self) -> bool {
+        std::ptr::eq(self.target, &self.engine.host)
     }
 
     /// Computes a step whose operands are all known.
-    pub fn compute(&mut self, step: &Step) -> Result<Data> {
-        let operands = step.operands.iter().map(|operand| self.constant(operand)).collect::<Result<_>>()?;
-        self.compute_from(step, operands)
+    pub fn compute_known(&mut self, step: &Step) -> Result<Data> {
+        self.memory.operands.clear();
+        for operand in &step.operands {
+            let data = self.constant(operand)?;
+            self.memory.operands.push(data);
+        }
+        match self.compute(step)? {
+            tensor @ Data::Float(_) if self.is_folding() && step.placement == Placement::Device => {
+                tensor.into_buffer().map(Data::Buffer)
+            }
+            data => Ok(data),
+        }
     }
 
     pub fn constant(&self, value: &Value) -> Result<Data> {
         let constant = value.known().expect("the caller takes results of steps from its own slots");
-        if value.placement == Placement::Device { constant.on_device(&self.target.device) } else { constant.on_host() }
+        let stays = value.placement != Placement::Device || self.isa.is_some() || self.is_folding();
+        if stays { constant.on_host() } else { constant.on_device(&self.target.device) }
     }
 
-    fn shaped(&mut self, data: Data, shape: &[usize], placement: Placement) -> Data {
-        match (self.isa, placement) {
-            (Some(_), Placement::Device) => self.pool.reshape(Buffer::new(data), shape).into_data(),
-            _ => data.shaped(shape),
-        }
-    }
-
-    pub fn compute_from(&mut self, step: &Step, operands: Vec<Data>) -> Result<Data> {
-        let operands = operands.into_iter().zip(&step.operands);
-        let mut operands: Vec<Data> =
-            operands.map(|(data, view)| self.shaped(data, &view.shape, view.placement)).collect();
+    /// Computes a step from `memory.operands`, which it uses up.
+    pub fn compute(&mut self, step: &Step) -> Result<Data> {
         let isa = if matches!(step.primitive, Primitive::Tuned(_)) { self.engine.isa } else { self.isa };
-        if let Some(isa) = isa.filter(|_| tuned::handles(step)) {
-            let indices = operands.pop_if(|last| matches!(last, Data::Integer(_)));
-            let operands = operands.into_iter().map(Buffer::new).collect();
-            let mut kernels = tuned::Kernels { isa, pool: &mut self.pool };
-            return Ok(kernels.compute(step, operands, indices.as_ref().map_or(&[], Data::integers)).into_data());
+        let is_view = matches!(step.primitive, Primitive::Permute(_) | Primitive::Slice(_) | Primitive::Expand);
+        let is_conversion = matches!(step.primitive, Primitive::Convert | Primitive::Host(_));
+        let on_buffers = step.placement == Placement::Device && !is_conversion;
+        let on_buffers = on_buffers && (isa.is_some() || is_view && self.is_folding());
+        let wants_pool = match step.placement {
+            _ if on_buffers || is_conversion => !self.engine.is_single_threaded && step.is_heavy(),
+            Placement::Integer => false,
+            _ => step.operands.iter().map(Value::count).fold(step.count(), usize::max) >= LEAST_SHARED_BY_BURN,
+        };
+        if wants_pool && rayon::current_thread_index().is_none() {
+            return self.engine.in_pool(|| self.compute(step));
         }
-        let lanes = &step.operands[0].shape;
-        let mut integers = match (&step.primitive, step.placement) {
-            (Primitive::Convert, Placement::Device) => {
-                return Ok(Data::on(&self.target.device, operands.remove(0).into_vec::<f32>()?));
+        if on_buffers {
+            return self.compute_on_buffers(isa, step).map(Data::Buffer);
+        }
+        let mut operands = std::mem::take(&mut self.memory.operands);
+        let result = self.compute_plainly(step, &mut operands);
+        operands.drain(..).for_each(|data| self.recycle(data));
+        self.memory.operands = operands;
+        result
+    }
+
+    pub fn recycle(&mut self, data: Data) {
+        if let Data::Buffer(buffer) = data {
+            self.memory.pool.give(buffer);
+        }
+    }
+
+    fn compute_on_buffers(&mut self, isa: Option<Isa>, step: &Step) -> Result<Buffer> {
+        let Memory { pool, operands, buffers, .. } = &mut self.memory;
+        let integers = operands.pop_if(|last| matches!(last, Data::Integer(_)));
+        buffers.clear();
+        for (data, view) in operands.drain(..).zip(&step.operands) {
+            buffers.push(pool.reshape(data.into_buffer()?, &view.shape));
+        }
+        Ok(match &step.primitive {
+            Primitive::Permute(order) => buffers.remove(0).permuted(order),
+            Primitive::Slice(span) => buffers.remove(0).sliced(span.axis, span.start, span.step, span.length),
+            Primitive::Expand => {
+                buffers[0].arrange(&step.shape, None);
+                buffers.remove(0)
             }
-            (Primitive::Convert, Placement::Double) => return Ok(Data::on_host(operands.remove(0).into_doubles()?)),
-            (_, Placement::Device) => return self.target.compute(step, operands).map(Data::Float),
-            (_, Placement::Double) => return self.engine.host.compute(step, operands).map(Data::Float),
-            (Primitive::Convert, Placement::Integer) => operands.remove(0).into_integers()?,
+            _ => {
+                let isa = isa.expect("only views are taken without the kernels");
+                tuned::Kernels { isa, pool }.compute(step, buffers, integers.as_ref().map(Data::integers))
+            }
+        })
+    }
+
+    fn compute_plainly(&mut self, step: &Step, operands: &mut Vec<Data>) -> Result<Data> {
+        let mut shaped =
+            || operands.drain(..).zip(&step.operands).map(|(data, view)| data.shaped(&view.shape)).collect();
+        let mut integers = match (&step.primitive, step.placement) {
+            (Primitive::Host(routine), placement) => {
+                match (routine.compute)(operands.clone(), tuned::split(routine.work))? {
+                    Numbers::Integers(values) => values,
+                    Numbers::Floats(values) if placement == Placement::Double => return Ok(Data::on_host(values)),
+                    Numbers::Floats(values) => {
+                        return Ok(Data::from_floats(values.iter().map(|&value| value as f32).collect()));
+                    }
+                }
+            }
+            (Primitive::Convert, Placement::Device) => {
+                let buffer = Data::Buffer(operands.remove(0).into_buffer()?);
+                return if self.isa.is_some() || self.is_folding() { Ok(buffer) } else { self.engine.uploaded(buffer) };
+            }
+            (Primitive::Convert, Placement::Double) => return Ok(Data::on_host(operands[0].clone().into_doubles()?)),
+            (Primitive::Convert, Placement::Integer) => operands[0].clone().into_integers()?,
+            (_, Placement::Device) => return self.target.compute(step, shaped()).map(Data::Float),
+            (_, Placement::Double) => return self.engine.host.compute(step, shaped()).map(Data::Float),
             (&Primitive::Order { descending }, _) => match operands.remove(0) {
-                Data::Integer(values) => integers::order(&values, lanes, descending),
-                floats => integers::order(&floats.into_doubles()?, lanes, descending),
+                Data::Integer(values) => integers::order(&values, &step.operands[0].shape, descending),
+                floats => integers::order(&floats.into_doubles()?, &step.operands[0].shape, descending),
             },
-            _ => integers::compute(step, &operands.iter().map(Data::integers).collect::<Vec<_>>())?,
+            _ => integers::compute(step, operands)?,
         };
         integers.iter_mut().for_each(|value| *value = step.dtype.wrap(*value));
         step.dtype.check_range(&integers)?;
         Ok(Data::from_integers(integers))
+    }
+}
+
+impl Drop for Machine<'_> {
+    fn drop(&mut self) {
+        if !self.is_folding() {
+            let mut memory = std::mem::take(&mut self.memory);
+            // After a failure, tensors may be left.
+            memory.results.clear();
+            memory.operands.clear();
+            memory.buffers.clear();
+            lock(&self.engine.spare_memory).push(memory);
+        }
     }
 }

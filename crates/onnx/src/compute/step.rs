@@ -3,10 +3,18 @@
 use std::sync::Arc;
 
 use lcembed_backend::gpu::kernels::Activation;
-use lcembed_kernels::{Function, NormKind, PackedMatrix};
+use lcembed_kernels::{
+    Filters, Function, Instruction, Int16Matrix, NormKind, PackedMatrix, Pooling, Recurrence, Split, WindowAxis,
+};
 
+use crate::error::Result;
 use crate::format::DType;
-use crate::tensor::{Origin, Placement, Value};
+use crate::tensor::{Data, Origin, Placement, Value};
+
+/// With fewer multiply-adds, waking other threads costs more than it saves.
+pub const LEAST_SHARED_WORK: usize = 1 << 20;
+/// The multiply-adds that an elementwise operation on one value is worth.
+pub const ELEMENT_WORK: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unary {
@@ -96,7 +104,8 @@ pub enum Primitive {
     Index(usize),
     /// Data, and a vector of checked indices along this axis.
     Take(usize),
-    /// For each row of the result, its own index, or its length plus the last position at which the operand names it.
+    /// For a scatter, where each row comes from in the data followed by the updates. The operand lists the updated
+    /// rows; a row that is listed twice takes the later update.
     Overwrites,
     /// Along axis 1 of `[outer, size, inner]`, as are the next two.
     Reduce(Reduce),
@@ -109,6 +118,37 @@ pub enum Primitive {
     /// Operands have one rank, and broadcast but for the last two dimensions.
     MatMul,
     Tuned(Tuned),
+    Host(Routine),
+}
+
+/// Code of an operator's own, which runs on the host whatever the device.
+#[derive(Clone)]
+pub struct Routine {
+    /// About how many multiply-adds its time is worth.
+    pub work: usize,
+    pub compute: Arc<dyn Fn(Vec<Data>, Split) -> Result<Numbers> + Send + Sync>,
+}
+
+/// The result of a [`Routine`], in row-major order.
+pub enum Numbers {
+    Floats(Vec<f64>),
+    Integers(Vec<i64>),
+}
+
+/// `clamp(convolution · scale + shift + residual)`, with a scale and a shift for each filter.
+#[derive(Clone)]
+pub struct Convolution {
+    pub filters: Arc<Filters>,
+    pub axes: [WindowAxis; 2],
+    /// The weights of one filter.
+    pub depth: usize,
+    pub scale: Vec<f32>,
+    pub shift: Vec<f32>,
+    pub bounds: [f32; 2],
+}
+
+impl Convolution {
+    pub const UNBOUNDED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 }
 
 /// Work for the kernels of the `cpu` device or of a GPU.
@@ -137,6 +177,18 @@ pub enum Tuned {
     Attention {
         scale: f32,
     },
+    /// Elementwise steps in one pass. Operands have one rank, and broadcast.
+    Formula(Arc<[Instruction]>),
+    /// The input, and then the residual if there is one.
+    Convolution(Convolution),
+    Pooling(Pooling, [WindowAxis; 2]),
+    /// The sequences, the first states, and then the lengths if there are any.
+    Recurrence {
+        layer: Arc<Recurrence>,
+        backwards: bool,
+    },
+    /// Rows of small whole numbers, times weights of the same kind.
+    IntegerProduct(Arc<Int16Matrix>),
 }
 
 #[derive(Clone)]
@@ -155,6 +207,27 @@ impl Step {
         crate::shape::count(&self.shape)
     }
 
+    /// About how many multiply-adds its time is worth.
+    pub fn work(&self) -> usize {
+        let each = match &self.primitive {
+            Primitive::Input(_) | Primitive::Permute(_) | Primitive::Slice(_) | Primitive::Expand => 0,
+            Primitive::Host(routine) => return routine.work,
+            Primitive::Tuned(Tuned::Recurrence { layer, .. }) => layer.work() / self.shape[2],
+            Primitive::Tuned(Tuned::Convolution(layer)) => layer.depth.max(ELEMENT_WORK),
+            Primitive::Tuned(Tuned::Attention { .. }) => 2 * self.operands[1].shape.last().unwrap_or(&1),
+            Primitive::Tuned(Tuned::Linear { weights, .. }) => weights.inputs(),
+            Primitive::Tuned(Tuned::IntegerProduct(weights)) => weights.inputs(),
+            Primitive::MatMul => *self.operands[0].shape.last().unwrap_or(&1),
+            _ => ELEMENT_WORK,
+        };
+        self.count().saturating_mul(each)
+    }
+
+    /// Whether it is worth waking other threads for.
+    pub fn is_heavy(&self) -> bool {
+        self.work() >= LEAST_SHARED_WORK
+    }
+
     /// The result of this step, which stands at `index`.
     pub fn result(&self, index: usize) -> Value {
         Value { shape: self.shape.clone(), dtype: self.dtype, placement: self.placement, source: Origin::Step(index) }
@@ -169,6 +242,9 @@ impl Step {
             Tuned::Product { .. } => "MatMul (fused)",
             Tuned::Norm { .. } => "Normalization (fused)",
             Tuned::Attention { .. } => "Attention (fused)",
+            Tuned::Formula(_) => "Elementwise (fused)",
+            Tuned::Convolution(_) => "Conv (fused)",
+            Tuned::Pooling(..) | Tuned::Recurrence { .. } | Tuned::IntegerProduct(_) => return None,
         })
     }
 }

@@ -3,122 +3,194 @@
 mod replay;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use lcembed_backend::gpu::Program;
 use lcembed_backend::profile::{self, Span};
+use replay::Replay;
 
 use crate::builder::Builder;
 use crate::compute::{Engine, Machine, Primitive};
 use crate::error::Result;
 use crate::graph::{Graph, Node};
-use crate::plan::Plan;
-use crate::tensor::{Buffer, Constant, Data, Placement, Value, failure, lock};
-use replay::Replay;
+use crate::plan::{Feed, Plan, PlanCache, Purpose, Schedule};
+use crate::tensor::{Constant, Data, Placement, Value, failure, lock};
 
-/// Computes the values with the ids `wanted`, and only what they need, and hands each to `deliver`.
-pub fn run(
-    engine: &Engine,
-    (graph, plan): (&Graph, &Plan),
-    inputs: Vec<Data>,
-    wanted: &[usize],
-    mut deliver: impl FnMut(&Value, &Data) -> Result<()>,
-) -> Result<()> {
-    let (needed, late_nodes) = needs(graph, plan, wanted);
-    let planned = needed.iter().filter_map(|&id| Some((id, plan.values[id].as_ref()?)));
-    let mut machine =
-        Machine { pool: lock(&engine.pools).pop().unwrap_or_default(), ..Machine::new(engine, plan.differentiable) };
-    let roots = planned.clone().map(|(_, value)| value);
-    let results = match plan.program.get() {
-        Some(program) => {
-            let roots = Vec::from_iter(roots.filter_map(Value::step).collect::<BTreeSet<_>>());
-            let replay = Replay { machine: &mut machine, graph, plan, program, results: vec![None; plan.steps.len()] };
-            let mut results = replay.run(&inputs, &roots)?;
-            for &root in
-                roots.iter().filter(|&&root| !late_nodes.is_empty() && plan.steps[root].placement == Placement::Device)
-            {
-                results[root] = results[root].take().map(|data| engine.uploaded(data)).transpose()?;
+/// The most plans that one run goes through. Nodes that are still left then run one at a time.
+const MAX_STAGES: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Executor<'a> {
+    pub engine: &'a Engine,
+    pub graph: &'a Graph,
+    pub plans: &'a Mutex<PlanCache>,
+}
+
+impl Executor<'_> {
+    /// Computes the graph's outputs at the positions `wanted`, and only what they need, and hands each to `deliver`.
+    pub fn run(
+        self,
+        plan: &Plan,
+        inputs: Vec<Data>,
+        wanted: &[usize],
+        mut deliver: impl FnMut(&Value, &Data) -> Result<()>,
+    ) -> Result<()> {
+        self.run_stage(1, plan, inputs, wanted, &mut deliver)
+    }
+
+    fn run_stage(
+        self,
+        stage: usize,
+        plan: &Plan,
+        inputs: Vec<Data>,
+        wanted: &[usize],
+        deliver: &mut dyn FnMut(&Value, &Data) -> Result<()>,
+    ) -> Result<()> {
+        let Self { engine, graph, .. } = self;
+        let (schedule, mut machine) = (plan.schedule(graph, wanted), Machine::new(engine, plan.differentiable));
+        match plan.program.get() {
+            Some(program) => replay(&mut machine, (graph, plan), program, &schedule, &inputs)?,
+            None => run_steps(&mut machine, (graph, plan), &schedule, &inputs)?,
+        }
+        let mut results = std::mem::take(&mut machine.memory.results);
+        let result = |value: &Value| value.step().and_then(|index| results[index].as_ref());
+        let outputs = wanted.iter().map(|&output| graph.outputs[output]);
+        if schedule.late_nodes.is_empty() {
+            for value in outputs.filter_map(|id| plan.values[id].as_ref()) {
+                match result(value) {
+                    Some(data) => deliver(value, data)?,
+                    None => deliver(value, &contents(value)?)?,
+                }
             }
-            results
+        } else {
+            let mut values = vec![None; plan.values.len()];
+            for (id, value) in kept(plan, &schedule) {
+                let live = |data: &Data| {
+                    Value::new(&value.shape, value.dtype, value.placement, Constant::ready(data.clone(), true))
+                };
+                values[id] = Some(result(value).map_or_else(|| value.clone(), live));
+            }
+            // On `cpu`, only the nodes that need data run now, and the rest get a plan for the shapes that these give.
+            let plans_rest = machine.isa.is_some() && stage < MAX_STAGES;
+            let (mut builder, mut held) =
+                (Builder::new(engine, plan.differentiable, plan.iterations, plan.shortening), 0);
+            for late in schedule.late_nodes.iter().filter(|late| !plans_rest || late.cause.is_some()) {
+                let node = &graph.nodes[late.node];
+                let spans = engine.profiled.then(|| spans(node, None));
+                match plans_rest {
+                    true => node.lower(&mut builder, &mut values)?,
+                    false => node.lower_and_free(&mut builder, &mut values, &mut held)?,
+                }
+                finish(engine, spans)?;
+            }
+            if plans_rest && schedule.late_nodes.iter().any(|late| late.cause.is_none()) {
+                let (rest, inputs) = self.plan_rest(plan, &schedule, builder, values)?;
+                self.run_stage(stage + 1, &rest, inputs, wanted, deliver)?;
+            } else {
+                outputs.filter_map(|id| values[id].as_ref()).try_for_each(|value| deliver(value, &contents(value)?))?;
+            }
         }
-        None => run_steps(&mut machine, graph, plan, inputs, plan.readers(roots))?,
-    };
-
-    let mut values = vec![None; plan.values.len()];
-    for (id, value) in planned {
-        values[id] = Some(match value.step().and_then(|index| results[index].clone()) {
-            Some(data) => Value::new(&value.shape, value.dtype, value.placement, Constant::ready(data, true)),
-            None => value.clone(),
-        });
-    }
-    drop(results);
-    let mut builder = Builder::new(engine, plan.differentiable, plan.iterations);
-    let mut held = 0;
-    for node in late_nodes {
-        let spans = engine.profiled.then(|| spans(node, None));
-        node.lower_and_free(&mut builder, &mut values, &mut held)?;
-        finish(engine, spans)?;
+        results.drain(..).flatten().for_each(|data| machine.recycle(data));
+        machine.memory.results = results;
+        Ok(())
     }
 
-    for value in wanted.iter().filter_map(|&id| values[id].as_ref()) {
-        deliver(value, &value.known().expect("with all inputs known, so is every result").on_host()?)?;
-    }
-    if machine.isa.is_some() {
-        for value in values.into_iter().flatten().filter(|value| value.placement == Placement::Device) {
-            let data = value.known().filter(|constant| constant.is_live()).map(Arc::as_ref).map(Constant::on_host);
-            drop(value);
-            data.into_iter().flatten().for_each(|data| machine.pool.give(Buffer::new(data)));
+    /// The plan for the deferred nodes that have not run, and its inputs: all of `values` but the constants of `plan`.
+    fn plan_rest(
+        self,
+        plan: &Plan,
+        schedule: &Schedule,
+        builder: Builder,
+        values: Vec<Option<Value>>,
+    ) -> Result<(Arc<Plan>, Vec<Data>)> {
+        let is_constant = |id: usize| plan.values[id].as_ref().is_some_and(|value| value.known().is_some());
+        let fed = || {
+            values
+                .iter()
+                .enumerate()
+                .filter(|(id, _)| !is_constant(*id))
+                .filter_map(|(id, value)| Some((id, value.as_ref()?)))
+        };
+        let inputs = fed().map(|(_, value)| contents(value)).collect::<Result<_>>()?;
+        // The branches of an If may differ in their types as well as their shapes.
+        let mut key = vec![builder.iterations as usize];
+        for (_, value) in fed() {
+            key.extend([value.dtype as usize, value.placement as usize, value.rank()].iter().chain(&value.shape));
         }
+        let purpose = Purpose::RestOf(schedule.id);
+        if let Some(rest) = lock(self.plans).find(&[&key], purpose, false) {
+            return Ok((rest, inputs));
+        }
+        let feeds: Vec<Feed> = fed().map(|(id, value)| Feed::like(id, value)).collect();
+        let nodes = schedule.late_nodes.iter().filter(|late| late.cause.is_none()).map(|late| late.node);
+        let rest = Plan::lower_nodes(self.graph, nodes, builder, values, &feeds)?.optimise(self.graph, self.engine)?;
+        Ok((lock(self.plans).insert(vec![key], purpose, rest, false), inputs))
     }
-    lock(&engine.pools).push(machine.pool);
+}
+
+fn contents(value: &Value) -> Result<Data> {
+    value.known().expect("with all inputs known, so is every result").on_host()
+}
+
+fn kept<'a>(plan: &'a Plan, schedule: &'a Schedule) -> impl Iterator<Item = (usize, &'a Value)> {
+    schedule.kept.iter().filter_map(|&id| Some((id, plan.values[id].as_ref()?)))
+}
+
+/// As [`run_steps`], for a plan that was prepared on a GPU.
+fn replay(
+    machine: &mut Machine,
+    (graph, plan): (&Graph, &Plan),
+    program: &Program,
+    schedule: &Schedule,
+    inputs: &[Data],
+) -> Result<()> {
+    let roots = Vec::from_iter(kept(plan, schedule).filter_map(|(_, value)| value.step()).collect::<BTreeSet<_>>());
+    let mut results =
+        Replay { machine, graph, plan, program, results: vec![None; plan.steps.len()] }.run(inputs, &roots)?;
+    let is_read_on_gpu =
+        |&root: &usize| !schedule.late_nodes.is_empty() && plan.steps[root].placement == Placement::Device;
+    for root in roots.into_iter().filter(is_read_on_gpu) {
+        results[root] = results[root].take().map(|data| machine.engine.uploaded(data)).transpose()?;
+    }
+    machine.memory.results = results;
     Ok(())
 }
 
-/// The ids of the values that `wanted` needs at or after the end of the steps, and the deferred nodes that it needs.
-fn needs<'a>(graph: &'a Graph, plan: &Plan, wanted: &[usize]) -> (Vec<usize>, Vec<&'a Node>) {
-    let (mut needed, mut nodes) = (wanted.iter().copied().collect::<std::collections::HashSet<_>>(), Vec::new());
-    for node in plan.deferred.iter().rev().map(|deferred| &graph.nodes[deferred.node]) {
-        if node.outputs.iter().flatten().any(|id| needed.contains(id)) {
-            needed.extend(node.inputs.iter().flatten());
-            nodes.push(node);
-        }
-    }
-    nodes.reverse();
-    (needed.into_iter().collect(), nodes)
-}
-
+/// Leaves the results that the schedule keeps in the machine's memory.
 fn run_steps(
     machine: &mut Machine,
-    graph: &Graph,
-    plan: &Plan,
-    inputs: Vec<Data>,
-    mut readers: Vec<u32>,
-) -> Result<Vec<Option<Data>>> {
-    let mut inputs: Vec<Option<Data>> = inputs.into_iter().map(Some).collect();
-    let mut results: Vec<Option<Data>> = vec![None; plan.steps.len()];
-    for (index, step) in plan.steps.iter().enumerate() {
-        if readers[index] == 0 {
-            continue;
-        }
+    (graph, plan): (&Graph, &Plan),
+    schedule: &Schedule,
+    inputs: &[Data],
+) -> Result<()> {
+    machine.memory.readers.clone_from(&schedule.readers);
+    machine.memory.results.resize_with(plan.steps.len(), || None);
+    for (index, step) in plan.steps.iter().enumerate().filter(|(index, _)| schedule.readers[*index] > 0) {
         if let Primitive::Input(input) = step.primitive {
-            let at_home =
-                |data| if step.placement == Placement::Device { machine.engine.uploaded(data) } else { Ok(data) };
-            results[index] = inputs[input].take().map(at_home).transpose()?.map(|data| data.shaped(&step.shape));
+            let stays = step.placement != Placement::Device || machine.isa.is_some();
+            let data = if stays { inputs[input].clone() } else { machine.engine.uploaded(inputs[input].clone())? };
+            machine.memory.results[index] = Some(data.shaped(&step.shape));
             continue;
         }
         let node = &graph.nodes[step.node];
         let spans = machine.engine.profiled.then(|| spans(node, step.fused_name()));
-        let operands = step.operands.iter().map(|operand| {
-            let Some(source) = operand.step() else { return machine.constant(operand) };
-            readers[source] -= 1;
-            // The last reader takes the result, and so may write over it or free it.
-            let data = if readers[source] == 0 { results[source].take() } else { results[source].clone() };
-            Ok(data.expect("a step comes after those that it reads"))
-        });
-        let result = operands.collect::<Result<_>>().and_then(|operands| machine.compute_from(step, operands));
-        results[index] = Some(result.map_err(|fault| fault.at(&node.label))?);
+        for operand in &step.operands {
+            let data = match operand.step() {
+                Some(source) => {
+                    let (readers, result) = (&mut machine.memory.readers[source], &mut machine.memory.results[source]);
+                    *readers -= 1;
+                    // The last reader takes the result, and so may write over it or free it.
+                    if *readers == 0 { result.take() } else { result.clone() }
+                        .expect("a step follows those that it reads")
+                }
+                None => machine.constant(operand).map_err(|fault| fault.at(&node.label))?,
+            };
+            machine.memory.operands.push(data);
+        }
+        machine.memory.results[index] = Some(machine.compute(step).map_err(|fault| fault.at(&node.label))?);
         finish(machine.engine, spans)?;
     }
-    Ok(results)
+    Ok(())
 }
 
 fn spans(node: &Node, fused: Option<&'static str>) -> [Span; 2] {

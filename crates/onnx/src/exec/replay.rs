@@ -109,7 +109,10 @@ impl Replay<'_, '_> {
         match (&step.primitive, step.placement) {
             (&Primitive::Input(input), _) => Ok(inputs[input].clone()),
             (Primitive::Convert, Placement::Device) => Ok(Data::on_host(operands.remove(0).into_vec::<f32>()?)),
-            _ => self.machine.compute_from(step, operands),
+            _ => {
+                self.machine.memory.operands = operands;
+                self.machine.compute(step)
+            }
         }
     }
 
@@ -143,7 +146,7 @@ impl Replay<'_, '_> {
                 Ok(outputs) => return Ok(outputs),
                 Err(error) => error,
             };
-            // The caller chose the shapes, so only graphs can make room.
+            // The batch cannot be split here, so the only way to free memory is to drop recorded graphs.
             if !(gpu.install(|queue| queue.release()).map_err(failure)? && error == GpuError::OutOfMemory) {
                 return Err(fault.unwrap_or_else(|| failure(error)));
             }

@@ -105,15 +105,17 @@ impl<'m> Attributes<'_, 'm> {
 
     /// Strings as a tensor of positions in the model's table of labels.
     pub fn labels(&mut self, name: &str) -> Result<Option<Value>> {
-        let Some(texts) = self.texts(name)? else { return Ok(None) };
-        let positions = texts.into_iter().map(|text| self.compiler.labels.insert_full(text).0 as i64).collect();
-        Ok(Some(Value::list(positions).with_dtype(DType::String)))
+        Ok(self.texts(name)?.map(|texts| self.intern(texts)))
+    }
+
+    pub fn intern(&mut self, texts: Vec<String>) -> Value {
+        self.compiler.intern(texts)
     }
 
     pub fn tensor(&mut self, name: &str) -> Result<Option<Value>> {
         let Some(attribute) = self.take(name, AttributeProto::TENSOR, "a tensor")? else { return Ok(None) };
         let tensor = attribute.t.as_deref().ok_or_else(|| invalid!("attribute {name} holds no tensor"))?;
-        Value::stored(self.compiler.model.stored(tensor)?).map(Some)
+        self.compiler.tensor(tensor).map(Some)
     }
 
     /// A subgraph. What it reads from outside is appended to the node's inputs.

@@ -9,8 +9,8 @@ use super::attributes::Bound;
 use super::{Attributes, Graph, Node, Operator};
 use crate::builder::Value;
 use crate::error::{Fault, Missing, Result, ensure, invalid};
-use crate::format::proto::{FunctionProto, GraphProto, NodeProto, OperatorSetIdProto};
-use crate::format::{MAX_NESTING, Model};
+use crate::format::proto::{FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TensorProto};
+use crate::format::{DType, MAX_NESTING, Model};
 
 pub const ML_DOMAIN: &str = "ai.onnx.ml";
 /// The opsets whose changes to our operators are known.
@@ -41,8 +41,8 @@ struct Frame<'m> {
 }
 
 pub struct Compiler<'m> {
-    pub(super) model: &'m Model,
-    pub(super) labels: IndexSet<String>,
+    model: &'m Model,
+    labels: IndexSet<String>,
     functions: HashMap<(&'m str, &'m str, &'m str), &'m FunctionProto>,
     missing: IndexMap<String, IndexSet<String>>,
     frame: Frame<'m>,
@@ -131,11 +131,26 @@ impl<'m> Compiler<'m> {
         Ok(())
     }
 
+    /// Strings as a vector of positions in the model's table of labels.
+    pub(super) fn intern(&mut self, texts: impl IntoIterator<Item = String>) -> Value {
+        let positions = texts.into_iter().map(|text| self.labels.insert_full(text).0 as i64).collect();
+        Value::list(positions).with_dtype(DType::String)
+    }
+
+    pub(super) fn tensor(&mut self, tensor: &TensorProto) -> Result<Value> {
+        if tensor.data_type != DType::String.code() {
+            return self.model.stored(tensor).and_then(Value::stored);
+        }
+        self.spend(tensor.string_data.len())?;
+        let texts = tensor.string_data.iter().map(|text| String::from_utf8_lossy(text).into_owned());
+        self.intern(texts).reshape(&crate::shape::from_values(&tensor.dims)?)
+    }
+
     pub(super) fn graph(&mut self, proto: &'m GraphProto) -> Result<Graph> {
         self.spend(proto.initializer.len() + proto.input.len() + proto.output.len())?;
         let mut scope = Scope::default();
         for tensor in &proto.initializer {
-            let (id, value) = (scope.define(&tensor.name), self.model.stored(tensor).and_then(Value::stored));
+            let (id, value) = (scope.define(&tensor.name), self.tensor(tensor));
             let value = self.tolerate(value, &format!("initializer '{}'", tensor.name))?;
             scope.graph.initializers.extend(value.map(|value| (id, value)));
         }

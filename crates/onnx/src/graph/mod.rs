@@ -100,10 +100,12 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn initial_values(&self) -> Vec<Option<Value>> {
+    pub fn initial_values(&self, builder: &mut Builder) -> Result<Vec<Option<Value>>> {
         let mut values = vec![None; self.names.len()];
-        self.initializers.iter().for_each(|(id, value)| values[*id] = Some(value.clone()));
-        values
+        for (id, value) in &self.initializers {
+            values[*id] = Some(builder.adapted(value)?);
+        }
+        Ok(values)
     }
 
     /// Lowers a subgraph or a function's body in place.
@@ -113,7 +115,7 @@ impl Graph {
         inputs: &[Option<Value>],
         captures: &[Option<Value>],
     ) -> Result<Vec<Value>> {
-        let (mut values, mut held) = (self.initial_values(), 0);
+        let (mut values, mut held) = (self.initial_values(builder)?, 0);
         for (&id, value) in self.inputs.iter().zip(inputs).chain(self.captures.iter().zip(captures)) {
             values[id].clone_from(value);
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::builder::Builder;
 use crate::compute::{Primitive, Step};
 use crate::error::{Result, ensure};
 use crate::format::Model;
@@ -16,7 +17,7 @@ pub enum Place {
     /// Integers and float64.
     Host,
     Device,
-    /// After the planned nodes, one at a time, since shapes or control flow depend on data.
+    /// After the planned nodes, since shapes or control flow depend on data.
     RunTime,
 }
 
@@ -53,7 +54,7 @@ impl<'a> Partition<'a> {
     pub(super) fn new(model: &'a Model, runtime: &'a OnnxRuntime, sizes: &[(String, usize)]) -> Result<Self> {
         let shapes = input_shapes(runtime, sizes)?;
         let feeds: Vec<Feed> = runtime.feeds(&shapes).collect();
-        let plan = Plan::lower(&runtime.graph, &runtime.engine, &feeds, false)?;
+        let plan = Plan::lower(&runtime.graph, Builder::new(&runtime.engine, false, 0, None), &feeds)?;
         let places = places(runtime, &plan);
         let (subgraphs, membership) = partition(runtime, &places);
         let nodes = runtime.graph.nodes.iter().zip(places).zip(membership);
@@ -148,6 +149,10 @@ fn copies(runtime: &OnnxRuntime, plan: &Plan) -> Vec<Copy> {
 
 /// Whether the step's copy goes to the device, and why it is made.
 fn transfer(step: &Step) -> Option<(bool, &'static str)> {
+    let on_device = |value: &Value| value.placement == Placement::Device && value.known().is_none();
+    if matches!(step.primitive, Primitive::Host(_)) && step.operands.iter().any(on_device) {
+        return Some((false, "this operator runs on the host"));
+    }
     let source = step.operands.last().filter(|source| source.known().is_none())?;
     Some(match (&step.primitive, source.placement, step.placement) {
         (Primitive::Take(_), _, Placement::Device) => (true, "indices are checked on the host"),

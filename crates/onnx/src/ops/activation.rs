@@ -129,7 +129,7 @@ fn gelu(node: &mut Attributes) -> Result<Operator> {
 }
 
 /// Before opset 13, the axis and all that follow it count as one.
-fn along_axis(node: &mut Attributes, lower: fn(&mut Builder, &Value, usize) -> Result<Value>) -> Result<Operator> {
+pub fn along_axis(node: &mut Attributes, lower: fn(&mut Builder, &Value, usize) -> Result<Value>) -> Result<Operator> {
     let flattens = node.opset < 13;
     let axis = node.integer_or("axis", if flattens { 1 } else { -1 })?;
     map(move |b, x| {

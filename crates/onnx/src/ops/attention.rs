@@ -16,7 +16,7 @@ struct Attention {
     softcap: f64,
     /// How far before and after its own position a query sees.
     reach: [Option<i64>; 2],
-    /// The stage of the scores that is the fourth output.
+    /// Which stage of the scores goes to the fourth output.
     shown_stage: Option<usize>,
 }
 

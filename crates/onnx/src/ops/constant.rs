@@ -26,7 +26,7 @@ fn constant(node: &mut Attributes) -> Result<Operator> {
     let mut given = forms.into_iter().flatten();
     let value = given.next().ok_or_else(|| Fault::unsupported("Constant without a dense numeric value"))?;
     ensure!(given.next().is_none(), "it has more than one value");
-    single(move |_, _| Ok(value.clone()))
+    single(move |b, _| b.adapted(&value))
 }
 
 fn constant_of_shape(node: &mut Attributes) -> Result<Operator> {

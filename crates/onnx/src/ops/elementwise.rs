@@ -147,7 +147,9 @@ fn clip(node: &mut Attributes) -> Result<Operator> {
 
 fn cast(node: &mut Attributes) -> Result<Operator> {
     node.ignore(FLOAT8_ATTRIBUTES);
-    let to = node.required("to", Attributes::dtype)?;
+    // Exporters cast string labels to string.
+    let code = node.required("to", Attributes::integer)?;
+    let to = if code == i64::from(DType::String.code()) { DType::String } else { DType::from_code(code)? };
     map(move |b, x| b.cast(x, to))
 }
 

@@ -1,7 +1,7 @@
 //! Reading and writing by index. Each comes down to taking entries along one axis, with positions from the host.
 
 use super::{Definition, op, single};
-use crate::builder::{Binary, Builder, Value};
+use crate::builder::{Binary, Builder, Numbers, Value};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
@@ -11,6 +11,7 @@ pub const OPERATORS: &[Definition] = &[
     op("Gather", 2..=2, gather),
     op("GatherElements", 2..=2, gather_elements),
     op("GatherND", 2..=2, gather_nd),
+    op("ScatterElements", 3..=3, scatter_elements),
     op("ScatterND", 3..=3, scatter_nd),
     op("OneHot", 3..=3, one_hot),
 ];
@@ -27,6 +28,12 @@ fn gather_elements(node: &mut Attributes) -> Result<Operator> {
 
 /// NumPy's `take_along_axis`.
 pub fn take_along(b: &mut Builder, x: &Value, axis: usize, indices: &Value) -> Result<Value> {
+    let positions = positions_along(b, x, axis, indices)?;
+    b.take(&x.flattened(), 0, &positions)
+}
+
+/// The flat positions in `x` of the entries that `indices` name along `axis`.
+fn positions_along(b: &mut Builder, x: &Value, axis: usize, indices: &Value) -> Result<Value> {
     let within = |other: usize| other == axis || indices.shape[other] <= x.shape[other];
     let fits = indices.rank() == x.rank() && (0..x.rank()).all(within);
     ensure!(fits, "indices of shape {:?} do not fit data of shape {:?}", indices.shape, x.shape);
@@ -40,8 +47,7 @@ pub fn take_along(b: &mut Builder, x: &Value, axis: usize, indices: &Value) -> R
     })?;
     let offsets = b.index(indices, x.shape[axis])?;
     let offsets = b.with_number(Binary::Mul, &offsets, strides[axis] as f64)?;
-    let positions = b.add(&starts, &offsets)?;
-    b.take(&x.flattened(), 0, &positions)
+    b.add(&starts, &offsets)
 }
 
 /// `x` as rows, and the row that each tuple along the last axis of `indices` names.
@@ -71,14 +77,59 @@ fn gather_nd(node: &mut Attributes) -> Result<Operator> {
     })
 }
 
+/// How an update is combined with what is there, for floats and for integers.
+type Combiner = Option<(fn(f64, f64) -> f64, fn(i64, i64) -> i64)>;
+
+const COMBINERS: [(&str, Combiner); 5] = [
+    ("none", None),
+    ("add", Some((|x, y| x + y, i64::wrapping_add))),
+    ("mul", Some((|x, y| x * y, i64::wrapping_mul))),
+    ("max", Some((|x, y| if x < y || y.is_nan() { y } else { x }, i64::max))),
+    ("min", Some((|x, y| if x > y || y.is_nan() { y } else { x }, i64::min))),
+];
+
+/// `rows` with each row of `updates` put at, or combined into, the one at its checked position.
+fn scatter(b: &mut Builder, rows: &Value, positions: &Value, updates: &Value, combiner: Combiner) -> Result<Value> {
+    let Some((floats, integers)) = combiner.filter(|_| updates.count() > 0) else {
+        return b.overwrite(rows, positions, updates);
+    };
+    let fits = rows.dtype == updates.dtype && rows.dtype != DType::String;
+    ensure!(fits, "updates of {} cannot be combined with data of {}", updates.dtype, rows.dtype);
+    fn combined<T: Copy>(mut rows: Vec<T>, positions: &[i64], updates: &[T], combine: fn(T, T) -> T) -> Vec<T> {
+        let width = updates.len() / positions.len();
+        for (&position, update) in positions.iter().zip(updates.chunks_exact(width)) {
+            rows[position as usize * width..].iter_mut().zip(update).for_each(|(old, &new)| *old = combine(*old, new));
+        }
+        rows
+    }
+    let is_float = rows.dtype.is_float();
+    b.on_host(&[positions, rows, updates], (&rows.shape, rows.dtype), 0, move |operands, _| {
+        let (positions, rows, updates) = (operands[0].integers(), operands[1].clone(), operands[2].clone());
+        Ok(match is_float {
+            true => Numbers::Floats(combined(rows.into_doubles()?, positions, &updates.into_doubles()?, floats)),
+            false => Numbers::Integers(combined(rows.into_integers()?, positions, &updates.into_integers()?, integers)),
+        })
+    })
+}
+
+fn scatter_elements(node: &mut Attributes) -> Result<Operator> {
+    let (axis, combiner) = (node.integer_or("axis", 0)?, node.choice("reduction", &COMBINERS)?);
+    single(move |b, inputs| {
+        let [x, indices, updates] = inputs.first()?;
+        let positions = positions_along(b, x, x.axis(axis)?, indices)?;
+        let updates = updates.expect_shape(&indices.shape, "the updates")?.flattened();
+        scatter(b, &x.flattened(), &positions, &updates, combiner)?.reshape(&x.shape)
+    })
+}
+
 fn scatter_nd(node: &mut Attributes) -> Result<Operator> {
-    node.choice("reduction", &[("none", ())])?;
-    single(|b, inputs| {
+    let combiner = node.choice("reduction", &COMBINERS)?;
+    single(move |b, inputs| {
         let [x, indices, updates] = inputs.first()?;
         let (rows, positions) = rows_and_positions(b, x, indices, 0)?;
         updates.expect_shape(&[&positions.shape, &rows.shape[1..]].concat(), "the updates")?;
         let updates = updates.reshape(&shape::replaced(&rows.shape, 0, positions.count()))?;
-        b.overwrite(&rows, &positions, &updates)?.reshape(&x.shape)
+        scatter(b, &rows, &positions, &updates, combiner)?.reshape(&x.shape)
     })
 }
 

@@ -14,6 +14,8 @@ pub const OPERATORS: &[Definition] = &[
     op("Transpose", 1..=1, transpose),
     op("Concat", 1..=ANY, concat),
     op("Expand", 2..=2, |_| single(expand)),
+    op("DepthToSpace", 1..=1, depth_to_space),
+    op("SpaceToDepth", 1..=1, space_to_depth),
     op("Tile", 2..=2, |_| single(tile)),
 ];
 
@@ -110,5 +112,28 @@ fn tile(b: &mut Builder, inputs: &Inputs) -> Result<Value> {
         let (outer, inner) = (count(&x.shape[..axis]), count(&x.shape[axis..]));
         let repeated = b.expand(&x.reshape(&[outer, 1, inner])?, &[outer, times, inner])?;
         repeated.reshape(&shape::replaced(&x.shape, axis, x.shape[axis].saturating_mul(times)))
+    })
+}
+
+fn depth_to_space(node: &mut Attributes) -> Result<Operator> {
+    let (side, channels_first) =
+        (node.required("blocksize", Attributes::size)?, node.choice("mode", &[("DCR", false), ("CRD", true)])?);
+    map(move |b, x| {
+        let [batch, depth, rows, columns] = x.dims("the input")?;
+        let channels = depth / (side * side);
+        let blocks = match channels_first {
+            true => b.permute(&x.reshape(&[batch, channels, side, side, rows, columns])?, &[0, 1, 4, 2, 5, 3])?,
+            false => b.permute(&x.reshape(&[batch, side, side, channels, rows, columns])?, &[0, 3, 4, 1, 5, 2])?,
+        };
+        blocks.reshape(&[batch, channels, rows * side, columns * side])
+    })
+}
+
+fn space_to_depth(node: &mut Attributes) -> Result<Operator> {
+    let side = node.required("blocksize", Attributes::size)?;
+    map(move |b, x| {
+        let [batch, channels, rows, columns] = x.dims("the input")?;
+        let blocks = x.reshape(&[batch, channels, rows / side, side, columns / side, side])?;
+        b.permute(&blocks, &[0, 3, 5, 1, 2, 4])?.reshape(&[batch, channels * side * side, rows / side, columns / side])
     })
 }

@@ -6,13 +6,16 @@ mod constant;
 mod control;
 mod einsum;
 mod elementwise;
+mod fourier;
 mod indexing;
 mod layout;
 mod ml;
 mod normalization;
 mod product;
+mod quantised;
 mod recurrent;
 mod reduction;
+mod resize;
 mod rotary;
 mod search;
 mod slicing;
@@ -41,12 +44,15 @@ const STANDARD: &[&[Definition]] = &[
     control::OPERATORS,
     einsum::OPERATORS,
     elementwise::OPERATORS,
+    fourier::OPERATORS,
     indexing::OPERATORS,
     layout::OPERATORS,
     normalization::OPERATORS,
     product::OPERATORS,
+    quantised::OPERATORS,
     recurrent::OPERATORS,
     reduction::OPERATORS,
+    resize::OPERATORS,
     rotary::OPERATORS,
     search::OPERATORS,
     slicing::OPERATORS,
@@ -56,7 +62,7 @@ const STANDARD: &[&[Definition]] = &[
 pub fn find(domain: &str, name: &str) -> Option<&'static Definition> {
     let families = match domain {
         "" => STANDARD,
-        ML_DOMAIN => &[ml::OPERATORS],
+        ML_DOMAIN => ml::FAMILIES,
         _ => &[],
     };
     families.iter().copied().flatten().find(|entry| entry.name == name)

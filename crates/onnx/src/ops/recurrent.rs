@@ -1,9 +1,13 @@
-//! RNN, GRU and LSTM, unrolled over time. The inputs of all time steps are projected in one product.
+//! RNN, GRU and LSTM. On the `cpu` device a layer with the usual activations is one kernel. Otherwise it is unrolled
+//! over time, and the inputs of all time steps are projected in one product.
+
+use lcembed_kernels::Function;
 
 use super::product::project;
 use super::{Definition, op, several};
-use crate::builder::{Binary, Builder, Unary, Value};
+use crate::builder::{Binary, Builder, RecurrentWeights, Unary, Value};
 use crate::error::{Result, ensure};
+use crate::format::DType;
 use crate::graph::{Attributes, Inputs, Operator};
 
 pub const OPERATORS: &[Definition] = &[
@@ -166,6 +170,18 @@ impl Layer {
         Ok(outputs)
     }
 
+    /// The kernel's cell, if it has one that computes this.
+    fn kernel_cell(&self, activations: &[Unary]) -> Option<lcembed_kernels::Cell> {
+        match (self.cell, activations) {
+            _ if self.clip.is_some() => None,
+            (Cell::Plain, [Unary::Relu]) => Some(lcembed_kernels::Cell::Plain(Function::Relu)),
+            _ if activations != self.cell.parts().2 => None,
+            (Cell::Plain, _) => Some(lcembed_kernels::Cell::Plain(Function::Tanh)),
+            (Cell::Gru { late_reset }, _) => Some(lcembed_kernels::Cell::Gru { late_reset }),
+            (Cell::Lstm, _) => Some(lcembed_kernels::Cell::Lstm),
+        }
+    }
+
     /// The outputs of all time steps, and then the last states.
     fn pass(&self, b: &mut Builder, inputs: &Inputs, x: &Value, direction: usize) -> Result<Vec<Value>> {
         let ([steps, batch, features], (gates, state_count, defaults)) = (x.dims("X")?, self.cell.parts());
@@ -173,29 +189,55 @@ impl Layer {
         let part = |b: &mut Builder, value: &Value, shape: &[usize], name| {
             b.pick(value.expect_shape(&[&[self.directions.len()], shape].concat(), name)?, 0, direction)
         };
-        let weights = part(b, inputs.required(1)?, &[gates * width, features], "W")?;
-        let mut projected = project(b, x, &weights)?;
-        let mut recurrent_bias = None;
-        if let Some(biases) = inputs.optional(3) {
-            let biases = part(b, biases, &[2 * gates * width], "B")?.reshape(&[2, gates * width])?;
-            projected = b.pick(&biases, 0, 0).and_then(|bias| b.add(&projected, &bias))?;
-            recurrent_bias = Some(b.pick(&biases, 0, 1)?);
-        }
-        let pass = Pass {
-            cell: self.cell,
-            activations: &self.activations[direction * defaults.len()..],
-            clip: self.clip,
-            width,
-            recurrence: part(b, inputs.required(2)?, &[gates * width, width], "R")?,
-            recurrent_bias,
-            peepholes: inputs.optional(7).map(|peepholes| part(b, peepholes, &[3 * width], "P")).transpose()?,
-        };
         let initial = (0..state_count).map(|index| match inputs.optional(5 + index) {
             Some(state) => self.time_first(b, state).and_then(|state| part(b, &state, &[batch, width], "a state")),
             None => b.fill(x, &[batch, width], 0.0),
         });
         let mut states = initial.collect::<Result<Vec<_>>>()?;
-        let lengths = inputs.optional(4).map(|lengths| lengths.reshape(&[batch, 1])).transpose()?;
+        let lengths =
+            inputs.optional(4).map(|lengths| b.cast(&lengths.reshape(&[batch, 1])?, DType::I64)).transpose()?;
+        let (all, activations) = (gates * width, &self.activations[direction * defaults.len()..][..defaults.len()]);
+        let stored = [(1, &[all, features][..], "W"), (2, &[all, width], "R"), (3, &[2 * all], "B")];
+        for (value, shape, name) in
+            stored.iter().filter_map(|&(input, shape, name)| Some((inputs.optional(input)?, shape, name)))
+        {
+            value.expect_shape(&[&[self.directions.len()], shape].concat(), name)?;
+        }
+        let (projection, feedback, biases) = (inputs.required(1)?, inputs.required(2)?, inputs.optional(3));
+        let has_one_type =
+            [projection, feedback].into_iter().chain(biases).chain(&states).all(|own| own.dtype == x.dtype);
+        let cell = self.kernel_cell(activations).filter(|_| has_one_type && inputs.optional(7).is_none());
+        let (weights, way) = (
+            cell.map(|cell| RecurrentWeights { cell, projection, feedback, biases }),
+            (direction, self.directions[direction]),
+        );
+        if let Some(weights) = weights
+            && let Some(results) = b.try_recurrence(x, weights, way, &states, lengths.as_ref())?
+        {
+            let outputs = b.narrow(&results, 0, 0, steps);
+            return [outputs]
+                .into_iter()
+                .chain((0..state_count).map(|index| b.pick(&results, 0, steps + index)))
+                .collect();
+        }
+
+        let weights = b.pick(inputs.required(1)?, 0, direction)?;
+        let mut projected = project(b, x, &weights)?;
+        let mut recurrent_bias = None;
+        if let Some(biases) = inputs.optional(3) {
+            let biases = b.pick(biases, 0, direction)?.reshape(&[2, all])?;
+            projected = b.pick(&biases, 0, 0).and_then(|bias| b.add(&projected, &bias))?;
+            recurrent_bias = Some(b.pick(&biases, 0, 1)?);
+        }
+        let pass = Pass {
+            cell: self.cell,
+            activations,
+            clip: self.clip,
+            width,
+            recurrence: b.pick(inputs.required(2)?, 0, direction)?,
+            recurrent_bias,
+            peepholes: inputs.optional(7).map(|peepholes| part(b, peepholes, &[3 * width], "P")).transpose()?,
+        };
 
         let mut outputs = Vec::new();
         for turn in 0..steps {

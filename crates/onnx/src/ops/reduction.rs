@@ -2,7 +2,7 @@
 
 use super::layout::without;
 use super::{Definition, Integers, map, op, single};
-use crate::builder::{Builder, Reduce, Unary, Value};
+use crate::builder::{Binary, Builder, Reduce, Unary, Value};
 use crate::error::Result;
 use crate::graph::{Attributes, Operator};
 use crate::shape;
@@ -16,6 +16,8 @@ pub const OPERATORS: &[Definition] = &[
     op("ReduceL1", 1..=2, |node| over_axes(node, l1)),
     op("ReduceL2", 1..=2, |node| over_axes(node, l2)),
     op("ReduceSumSquare", 1..=2, |node| over_axes(node, sum_of_squares)),
+    op("ReduceLogSum", 1..=2, |node| over_axes(node, log_sum)),
+    op("ReduceLogSumExp", 1..=2, |node| over_axes(node, log_sum_exp)),
     op("GlobalAveragePool", 1..=1, |_| global(Reduce::Mean)),
     op("GlobalMaxPool", 1..=1, |_| global(Reduce::Max)),
     op("CumSum", 2..=2, cumulative_sum),
@@ -52,6 +54,20 @@ pub fn l2(b: &mut Builder, x: &Value, axes: &[usize]) -> Result<Value> {
     let sum = sum_of_squares(b, &wide, axes)?;
     let root = b.unary(Unary::Sqrt, &sum)?;
     b.cast(&root, x.dtype)
+}
+
+fn log_sum(b: &mut Builder, x: &Value, axes: &[usize]) -> Result<Value> {
+    let sum = b.reduce(Reduce::Sum, x.expect_float()?, axes)?;
+    b.unary(Unary::Log, &sum)
+}
+
+fn log_sum_exp(b: &mut Builder, x: &Value, axes: &[usize]) -> Result<Value> {
+    // The largest value is taken out first, so that no term overflows. An infinite one would leave only NaN.
+    let largest = b.reduce(Reduce::Max, x.expect_float()?, axes)?;
+    let is_finite = b.unary(Unary::Abs, &largest).and_then(|size| b.with_number(Binary::Less, &size, f64::INFINITY))?;
+    let shift = b.select(&is_finite, &largest, &x.scalar(0.0))?;
+    let terms = b.sub(x, &shift).and_then(|shifted| b.unary(Unary::Exp, &shifted))?;
+    log_sum(b, &terms, axes).and_then(|rest| b.add(&rest, &shift))
 }
 
 fn global(function: Reduce) -> Result<Operator> {

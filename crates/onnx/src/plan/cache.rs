@@ -4,10 +4,20 @@ use std::sync::Arc;
 
 use super::Plan;
 
-const MAX_PLANS: usize = 64;
+const MAX_PLANS: usize = 256;
 const MAX_BYTES: u64 = 256 << 20;
 
+/// What, beside the shapes of its inputs, a plan was made for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Run,
+    Gradients,
+    /// The nodes that the schedule with this id left for later.
+    RestOf(u64),
+}
+
 struct CachedPlan {
+    purpose: Purpose,
     shapes: Vec<Vec<usize>>,
     plan: Arc<Plan>,
     bytes: u64,
@@ -23,8 +33,10 @@ pub struct PlanCache {
 }
 
 impl PlanCache {
-    pub fn find(&mut self, shapes: &[Vec<usize>], differentiable: bool, prepared: bool) -> Option<Arc<Plan>> {
-        let fits = |entry: &CachedPlan| entry.shapes == shapes && entry.plan.differentiable == differentiable;
+    pub fn find(&mut self, shapes: &[impl AsRef<[usize]>], purpose: Purpose, prepared: bool) -> Option<Arc<Plan>> {
+        let same =
+            |entry: &CachedPlan| entry.shapes.iter().zip(shapes).all(|(own, shape)| own.iter().eq(shape.as_ref()));
+        let fits = |entry: &CachedPlan| entry.purpose == purpose && same(entry);
         let index = self.entries.iter().rposition(fits)?;
         self.entries[index..].rotate_left(1);
         let entry = self.entries.last_mut()?;
@@ -32,10 +44,10 @@ impl PlanCache {
         Some(entry.plan.clone())
     }
 
-    pub fn insert(&mut self, shapes: Vec<Vec<usize>>, plan: Plan, prepared: bool) -> Arc<Plan> {
+    pub fn insert(&mut self, shapes: Vec<Vec<usize>>, purpose: Purpose, plan: Plan, prepared: bool) -> Arc<Plan> {
         self.built += 1;
         // Another thread may have planned the same shapes meanwhile.
-        if let Some(earlier) = self.find(&shapes, plan.differentiable, prepared) {
+        if let Some(earlier) = self.find(&shapes, purpose, prepared) {
             return earlier;
         }
         let (bytes, plan) = (plan.bytes, Arc::new(plan));
@@ -46,7 +58,7 @@ impl PlanCache {
                 None => return plan,
             };
         }
-        self.entries.push(CachedPlan { shapes, plan: plan.clone(), bytes, prepared });
+        self.entries.push(CachedPlan { purpose, shapes, plan: plan.clone(), bytes, prepared });
         plan
     }
 

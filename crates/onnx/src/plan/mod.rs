@@ -2,17 +2,19 @@
 
 mod cache;
 mod fuse;
+mod schedule;
 
 use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use lcembed_backend::Bodies;
 use lcembed_backend::gpu::Program;
 use lcembed_backend::gpu::kernels::allows_tf32;
 
-pub use cache::PlanCache;
+pub use cache::{PlanCache, Purpose};
+pub use schedule::Schedule;
 
-use crate::builder::Builder;
+use crate::builder::{Builder, Shortening};
 use crate::compute::{Engine, Primitive, Step};
 use crate::error::{Fault, Result};
 use crate::format::DType;
@@ -24,9 +26,17 @@ pub struct Feed {
     pub id: usize,
     pub shape: Vec<usize>,
     pub dtype: DType,
+    pub placement: Placement,
+}
+
+impl Feed {
+    pub fn like(id: usize, value: &Value) -> Self {
+        Self { id, shape: value.shape.clone(), dtype: value.dtype, placement: value.placement }
+    }
 }
 
 /// A node whose shapes or control flow depend on data, or that follows such a node. It runs after the steps.
+#[derive(Clone)]
 pub struct Deferred {
     pub node: usize,
     /// The data that it needs; `None` if it only reads another deferred node.
@@ -41,6 +51,11 @@ pub struct Plan {
     /// The turns of the loops that were unrolled.
     pub iterations: u64,
     pub differentiable: bool,
+    pub shortening: Option<Shortening>,
+    /// Whether any step is worth sharing among threads, once it is optimised.
+    pub is_heavy: bool,
+    /// For the sets of outputs that were last asked for.
+    schedules: Mutex<Vec<Arc<Schedule>>>,
     /// Set once it is prepared on a GPU, where it is then replayed.
     pub program: OnceLock<Program>,
     /// The memory that only this plan holds, once it is optimised.
@@ -49,15 +64,25 @@ pub struct Plan {
 
 impl Plan {
     /// Lowers every node, and keeps every value.
-    pub fn lower(graph: &Graph, engine: &Engine, feeds: &[Feed], differentiable: bool) -> Result<Self> {
-        let mut builder = Builder::new(engine, differentiable, 0);
-        let mut values = graph.initial_values();
-        for (index, Feed { id, shape, dtype }) in feeds.iter().enumerate() {
-            let like = (*dtype, Placement::of(*dtype));
-            values[*id] = Some(builder.emit(Primitive::Input(index), Vec::new(), shape.clone(), like)?);
+    pub fn lower(graph: &Graph, mut builder: Builder, feeds: &[Feed]) -> Result<Self> {
+        let values = graph.initial_values(&mut builder)?;
+        Self::lower_nodes(graph, 0..graph.nodes.len(), builder, values, feeds)
+    }
+
+    /// Lowers some of the nodes, from the `values` that are known and those that are fed.
+    pub fn lower_nodes(
+        graph: &Graph,
+        nodes: impl Iterator<Item = usize>,
+        mut builder: Builder,
+        mut values: Vec<Option<Value>>,
+        feeds: &[Feed],
+    ) -> Result<Self> {
+        for (index, Feed { id, shape, dtype, placement }) in feeds.iter().enumerate() {
+            values[*id] =
+                Some(builder.emit(Primitive::Input(index), Vec::new(), shape.clone(), (*dtype, *placement))?);
         }
         let (mut deferred, mut folded) = (Vec::new(), Folded::default());
-        for (index, node) in graph.nodes.iter().enumerate() {
+        for (index, node) in nodes.map(|index| (index, &graph.nodes[index])) {
             if node.inputs.iter().flatten().any(|&id| values[id].is_none()) {
                 deferred.push(Deferred { node: index, cause: None });
                 continue;
@@ -66,7 +91,7 @@ impl Plan {
             builder.node = (index, builder.steps.len());
             match node.lower(&mut builder, &mut values) {
                 Err(Fault::NeedsData(what)) => {
-                    builder.steps.truncate(builder.node.1);
+                    builder.discard_node();
                     builder.iterations = iterations;
                     deferred.push(Deferred { node: index, cause: Some(what) });
                 }
@@ -75,8 +100,19 @@ impl Plan {
             folded.count(node.outputs.iter().flatten().filter_map(|&id| values[id].as_ref()));
             builder.check_bytes(folded.bytes).map_err(|fault| fault.at(&node.label))?;
         }
-        let (steps, iterations) = (builder.steps, builder.iterations);
-        Ok(Self { steps, values, deferred, iterations, differentiable, program: OnceLock::new(), bytes: 0 })
+        let Builder { steps, iterations, differentiable, shortening, packed_bytes, .. } = builder;
+        Ok(Self {
+            steps,
+            values,
+            deferred,
+            iterations,
+            differentiable,
+            shortening,
+            program: OnceLock::new(),
+            bytes: packed_bytes,
+            is_heavy: false,
+            schedules: Mutex::default(),
+        })
     }
 
     /// Fuses steps for the device's own kernels, and drops what no output needs.
@@ -88,7 +124,7 @@ impl Plan {
         }
         self.drop_unused_steps();
         // Counted now, since fusion hides computed weights in their packed form.
-        self.bytes = self.own_bytes();
+        self.bytes += self.own_bytes();
         let has_kernels = match engine.backend.bodies() {
             Bodies::Plain => false,
             Bodies::Tuned(_) => true,
@@ -98,6 +134,7 @@ impl Plan {
             fuse::fuse(&mut self, engine.isa)?;
             self.drop_unused_steps();
         }
+        self.is_heavy = self.steps.iter().any(Step::is_heavy);
         engine.limits.check_bytes(self.peak_bytes())?;
         Ok(self)
     }
@@ -151,7 +188,9 @@ impl Plan {
     fn own_bytes(&self) -> u64 {
         let mut folded = Folded::default();
         folded.count(self.steps.iter().flat_map(|step| &step.operands).chain(self.values.iter().flatten()));
-        folded.bytes + (self.steps.len() * (size_of::<Step>() + 2 * size_of::<Value>())) as u64
+        folded.bytes
+            + (self.steps.len() * size_of::<Step>() + (2 * self.steps.len() + self.values.len()) * size_of::<Value>())
+                as u64
     }
 }
 

@@ -1,16 +1,18 @@
 //! Contents that the planner knows. A weight is read when first needed, and kept only in the form that was needed.
 
+use std::any::Any;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Dispatch, DispatchDevice};
 use lcembed_kernels::{Isa, Matrix, Order, PackedMatrix};
 
-use super::{Data, host};
+use super::Data;
 use crate::error::Result;
 use crate::format::{DType, Stored};
 
-/// Packings kept for one weight. It takes one, unless it is shared by layers with different biases.
+/// The packed forms kept for one weight. Most have one; layers that share it with different biases need one each.
 const MAX_PACKINGS: usize = 4;
 
 #[allow(clippy::large_enum_variant)] // As for `Data`.
@@ -21,25 +23,23 @@ enum ConstantOrigin {
     Ready(Data),
 }
 
-#[derive(PartialEq)]
-struct Packing {
-    shape: [usize; 2],
-    order: Order,
-    /// As bits, so that a NaN equals itself.
-    bias: Option<Vec<u32>>,
-}
+/// A form of a constant that a kernel reads, after the key that it was made for.
+type Derived = (Box<dyn Any + Send + Sync>, Arc<dyn Any + Send + Sync>);
 
 pub struct Constant {
     origin: ConstantOrigin,
+    id: u64,
     live: bool,
     read: OnceLock<Data>,
     uploaded: OnceLock<Data>,
-    packed: Mutex<Vec<(Packing, Arc<PackedMatrix>)>>,
+    derived: Mutex<Vec<Derived>>,
 }
 
 impl Constant {
     fn new(origin: ConstantOrigin, live: bool) -> Self {
-        Self { origin, live, read: OnceLock::new(), uploaded: OnceLock::new(), packed: Mutex::default() }
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = if live { 0 } else { NEXT_ID.fetch_add(1, Ordering::Relaxed) };
+        Self { origin, id, live, read: OnceLock::new(), uploaded: OnceLock::new(), derived: Mutex::default() }
     }
 
     pub fn stored(stored: Stored) -> Self {
@@ -53,6 +53,11 @@ impl Constant {
 
     pub fn transposed(matrix: Arc<Self>, shape: [usize; 2]) -> Self {
         Self::new(ConstantOrigin::Transposed(matrix, shape), false)
+    }
+
+    /// A number that no other constant has, unless it is live.
+    pub fn id(&self) -> u64 {
+        self.id
     }
 
     pub fn is_live(&self) -> bool {
@@ -80,7 +85,7 @@ impl Constant {
     /// Float32 contents on `device`.
     pub fn on_device(&self, device: &DispatchDevice) -> Result<Data> {
         match &self.origin {
-            _ if self.live || *device == host() => self.on_host(),
+            _ if self.live => self.on_host(),
             ConstantOrigin::Transposed(matrix, shape) => Ok(transpose(matrix.on_device(device)?, shape)),
             _ => cached(&self.uploaded, || Ok(Data::on(device, self.borrowed()?.into_vec::<f32>()?))),
         }
@@ -91,7 +96,7 @@ impl Constant {
         match (&self.origin, self.read.get()) {
             (ConstantOrigin::Stored(stored), None) => Ok(match stored.dtype() {
                 DType::F64 => Data::on_host(stored.read::<f64>()?),
-                dtype if dtype.is_float() => Data::on_host(stored.floats()?),
+                dtype if dtype.is_float() => Data::from_floats(stored.floats()?),
                 _ => Data::from_integers(stored.integers()?),
             }),
             _ => self.on_host(),
@@ -105,23 +110,36 @@ impl Constant {
             let turned = if order == Order::InputMajor { Order::OutputMajor } else { Order::InputMajor };
             return matrix.packed(isa, [*rows, *columns], turned, bias);
         }
-        let packing = Packing { shape, order, bias: bias.map(|bias| bytemuck::cast_slice(bias).to_vec()) };
-        let find = |kept: &[(Packing, Arc<PackedMatrix>)]| Some(kept.iter().find(|kept| kept.0 == packing)?.1.clone());
-        if let Some(packed) = find(&lock(&self.packed)) {
-            return Ok(packed);
+        // The bias is compared as bits, so that a NaN equals itself.
+        let key = (shape, order, bias.map(|bias| bytemuck::cast_slice::<_, u32>(bias).to_vec()));
+        self.derived(key, |values| Ok(PackedMatrix::new(isa, Matrix::new(&values.into_vec()?, shape[1]), order, bias)))
+    }
+
+    /// What `make` gives for the contents. It is kept under `key`, so that all plans share it.
+    pub fn derived<K: PartialEq + Any + Send + Sync, T: Any + Send + Sync>(
+        &self,
+        key: K,
+        make: impl FnOnce(Data) -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let find = |kept: &[Derived]| {
+            kept.iter()
+                .filter(|(own, _)| own.downcast_ref() == Some(&key))
+                .find_map(|(_, form)| form.clone().downcast().ok())
+        };
+        if let Some(form) = find(&lock(&self.derived)) {
+            return Ok(form);
         }
         // No lock is held over work: a thread that waits inside rayon may take up another run of this model.
-        let values = self.borrowed()?.into_vec::<f32>()?;
-        let packed = Arc::new(PackedMatrix::new(isa, Matrix::new(&values, shape[1]), order, bias));
-        let mut kept = lock(&self.packed);
+        let form = Arc::new(make(self.borrowed()?)?);
+        let mut kept = lock(&self.derived);
         if let Some(earlier) = find(&kept) {
             return Ok(earlier);
         }
         if kept.len() == MAX_PACKINGS {
             kept.remove(0);
         }
-        kept.push((packing, packed.clone()));
-        Ok(packed)
+        kept.push((Box::new(key), form.clone()));
+        Ok(form)
     }
 }
 
@@ -138,5 +156,8 @@ fn cached(cell: &OnceLock<Data>, make: impl FnOnce() -> Result<Data>) -> Result<
 }
 
 fn transpose(matrix: Data, shape: &[usize; 2]) -> Data {
-    Data::Float(Dispatch::float_swap_dims(matrix.shaped(shape).into_float(), 0, 1))
+    match matrix.shaped(shape) {
+        Data::Buffer(buffer) => Data::Buffer(buffer.permuted(&[1, 0])),
+        tensor => Data::Float(Dispatch::float_swap_dims(tensor.into_float(), 0, 1)),
+    }
 }

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use burn::backend::ops::FloatTensorOps;
-use burn::backend::{
-    Dispatch, DispatchDevice, DispatchTensor, DispatchTensorKind, Element, Shape, TensorData, TensorMetadata, read_sync,
-};
+use burn::backend::{Dispatch, DispatchDevice, DispatchTensor, Element, Shape, TensorData, TensorMetadata, read_sync};
 
-use super::{Buffer, strided};
+use super::{Buffer, Pool, strided};
 use crate::error::{Fault, Result};
 use crate::format::DType;
 
@@ -33,7 +31,7 @@ impl Placement {
 }
 
 /// The device of constants and of float64.
-pub fn host() -> DispatchDevice {
+fn host() -> DispatchDevice {
     burn::tensor::Device::flex().as_dispatch().clone()
 }
 
@@ -42,11 +40,13 @@ pub fn burn_shape(shape: &[usize]) -> Shape {
     Shape::from(if shape.is_empty() { &[1][..] } else { shape })
 }
 
-/// Floats are held below Burn's `Tensor<D>`, where the rank is a run-time value.
 #[derive(Clone)]
 #[allow(clippy::large_enum_variant)] // Large only with a GPU backend; a box would cost every step an allocation.
 pub enum Data {
+    /// On one of Burn's devices. This type is below Burn's `Tensor<D>`, so its rank is a run-time value.
     Float(DispatchTensor),
+    /// Float32 on the host: constants, the caller's inputs, and all that the `cpu` device computes.
+    Buffer(Buffer),
     /// Row-major. The step that reads them knows the shape.
     Integer(Arc<Vec<i64>>),
 }
@@ -61,30 +61,54 @@ impl Data {
         Self::on(&host(), values)
     }
 
+    pub fn from_floats(values: Vec<f32>) -> Self {
+        let shape = [values.len()];
+        Self::Buffer(Buffer::new(Arc::new(values), &shape))
+    }
+
     pub fn from_integers(values: Vec<i64>) -> Self {
         Self::Integer(Arc::new(values))
     }
 
     pub fn empty(placement: Placement) -> Self {
         match placement {
-            Placement::Device => Self::on_host(Vec::<f32>::new()),
+            Placement::Device => Self::from_floats(Vec::new()),
             Placement::Double => Self::on_host(Vec::<f64>::new()),
             Placement::Integer => Self::from_integers(Vec::new()),
         }
     }
 
     pub fn shaped(self, shape: &[usize]) -> Self {
-        match (self, burn_shape(shape)) {
-            (Self::Float(tensor), shape) if tensor.shape() != shape => {
-                Self::Float(Dispatch::float_reshape(tensor, shape))
+        match self {
+            Self::Float(tensor) if tensor.shape() != burn_shape(shape) => {
+                Self::Float(Dispatch::float_reshape(tensor, burn_shape(shape)))
             }
-            (same, _) => same,
+            Self::Buffer(buffer) => Self::Buffer(Pool::default().reshape(buffer, shape)),
+            same => same,
         }
     }
 
+    /// A buffer is copied to the host's Burn device.
     pub fn into_float(self) -> DispatchTensor {
-        let Self::Float(tensor) = self else { unreachable!("the planner gives integers to integer steps only") };
-        tensor
+        match self {
+            Self::Float(tensor) => tensor,
+            Self::Buffer(buffer) => {
+                let shape = burn_shape(buffer.shape());
+                Dispatch::float_from_data(TensorData::new(buffer.into_vec(), shape), &host())
+            }
+            Self::Integer(_) => unreachable!("the planner gives integers to integer steps only"),
+        }
+    }
+
+    /// The values as float32 on the host. Only a buffer keeps its shape.
+    pub fn into_buffer(self) -> Result<Buffer> {
+        match self {
+            Self::Buffer(buffer) => Ok(buffer),
+            Self::Integer(values) => {
+                Self::from_floats(values.iter().map(|&value| value as f32).collect()).into_buffer()
+            }
+            tensor => Self::from_floats(tensor.into_vec()?).into_buffer(),
+        }
     }
 
     pub fn integers(&self) -> &[i64] {
@@ -97,6 +121,10 @@ impl Data {
         let data = match self {
             Self::Float(tensor) if tensor.shape().num_elements() == 0 => return Ok(Vec::new()),
             Self::Float(tensor) => read_sync(Dispatch::float_into_data(tensor)).map_err(failure)?,
+            Self::Buffer(buffer) => {
+                let shape = [buffer.count()];
+                TensorData::new(buffer.into_vec(), shape)
+            }
             Self::Integer(values) => TensorData::new(values.to_vec(), [values.len()]),
         };
         data.try_into_vec_as().map_err(failure)
@@ -106,17 +134,20 @@ impl Data {
     pub fn copy_to(&self, output: &mut [f32]) -> Result<()> {
         match self {
             _ if output.is_empty() => {}
-            Self::Float(DispatchTensor { kind: DispatchTensorKind::Flex(_), .. }) => {
-                let buffer = Buffer::new(self.clone());
-                strided::copy(buffer.shape(), &buffer.view(), output);
-            }
+            Self::Buffer(buffer) => strided::copy(buffer.shape(), &buffer.view(), output),
             _ => output.copy_from_slice(&self.clone().into_vec()?),
         }
         Ok(())
     }
 
     pub fn into_doubles(self) -> Result<Vec<f64>> {
-        self.into_vec()
+        match self {
+            Self::Buffer(buffer) => {
+                Ok(Pool::default().dense(buffer).values().iter().map(|&value| value.into()).collect())
+            }
+            Self::Integer(values) => Ok(values.iter().map(|&value| value as f64).collect()),
+            tensor => tensor.into_vec(),
+        }
     }
 
     /// Floats are truncated here rather than by the backend, which may panic on an infinity.

@@ -8,5 +8,5 @@ mod value;
 
 pub use buffers::{Buffer, Pool};
 pub use constant::{Constant, lock};
-pub use data::{Data, Placement, burn_shape, failure, host};
+pub use data::{Data, Placement, burn_shape, failure};
 pub use value::{Origin, Value};

@@ -14,7 +14,7 @@ pub enum Origin {
     Step(usize),
 }
 
-/// The shape is the reader's own view of the source, so reshaping takes no step.
+/// Each reader sees the source in a shape of its own, so reshaping takes no step.
 #[derive(Clone)]
 pub struct Value {
     pub shape: Vec<usize>,
@@ -48,13 +48,13 @@ impl Value {
 
     /// A vector of float32.
     pub fn floats(values: Vec<f32>) -> Self {
-        Self::new(&[values.len()], DType::F32, Placement::Device, Constant::ready(Data::on_host(values), false))
+        Self::new(&[values.len()], DType::F32, Placement::Device, Constant::ready(Data::from_floats(values), false))
     }
 
     /// One number, of this value's type and placement.
     pub fn scalar(&self, number: f64) -> Self {
         let data = match self.placement {
-            Placement::Device => Data::on_host(vec![number as f32]),
+            Placement::Device => Data::from_floats(vec![number as f32]),
             Placement::Double => Data::on_host(vec![number]),
             Placement::Integer => Data::from_integers(vec![number as i64]),
         };

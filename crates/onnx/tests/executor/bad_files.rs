@@ -14,7 +14,7 @@ fn load(sketch: &Sketch) -> Result<OnnxRuntime, Error> {
 fn everything_unsupported_is_listed_at_once() {
     let branch = |line| Sketch::default().nodes(line).outputs("inner");
     let sketch = (dense_layer().input("wave", 14, "2").tensor("tiny", 17, &[1], vec![0]))
-        .nodes("a = Resize y; c = Resize a; d = com.example.Magic c")
+        .nodes("a = RoiAlign y; c = RoiAlign a; d = com.example.Magic c")
         .node("e = Relu d", [int("colour", 1)])
         .node("f = Pad e e", [text("mode", "spiral")])
         .node(
@@ -26,7 +26,7 @@ fn everything_unsupported_is_listed_at_once() {
     let expected = [
         "data type complex, at input 'wave'",
         "data type float8, at initializer 'tiny'",
-        "operator Resize, at Resize node 'a', Resize node 'c'",
+        "operator RoiAlign, at RoiAlign node 'a', RoiAlign node 'c'",
         "operator com.example.Magic, at Magic node 'd'",
         "attribute colour of Relu, at Relu node 'e'",
         "Pad with mode 'spiral', at Pad node 'f'",

@@ -32,6 +32,7 @@ fn square(lines: &str, outputs: &str) -> Vec<String> {
     let sketch =
         sketch.input("x", FLOAT, "1 6 6").integers("last", &[-1]).integers("flat", &[6]).integers("middle", &[1]);
     let sketch = sketch.weight("w", &[6, 6]).weight("g", &[6]).weight("b", &[6]).weight("column", &[6, 1]);
+    let sketch = sketch.weight("filters", &[6, 6, 1]).integers("rows", &[1, 6, 6]);
     steps(&sketch.nodes(lines).outputs(outputs), &[("x", &[1, 6, 6])])
 }
 
@@ -74,4 +75,14 @@ fn patterns_are_fused_and_near_misses_keep_their_meaning() {
     }
     let biased = "s = MatMul x x; t = Add column s; u = Add t w; p = Softmax u; y = MatMul p x";
     assert_eq!(square(biased, "y"), ["Attention"]);
+
+    assert_eq!(square("e = Elu x; s = Mul e g; y = Add s column", "y"), ["Elementwise"]);
+    assert_eq!(square("e = Exp x; s = Mul e g; t = Add s e; y = Neg t", "y e"), ["Elementwise", "Exp"]);
+    assert_eq!(square("t = Transpose x; e = Abs t; u = Reshape e rows; y = Sub u x", "y"), ["Abs", "Sub", "Transpose"]);
+    let convolved = |lines: &str| square(&format!("c = Conv x filters b; {lines}"), "y");
+    assert_eq!(convolved("s = Mul c column; r = Add x s; y = Relu r"), ["Conv"]);
+    assert_eq!(convolved("d = Conv x filters; r = Add c d; y = Clip r eps half"), ["Conv"]);
+    assert_eq!(convolved("y = Mul c g"), ["Conv", "Mul"]);
+    assert_eq!(convolved("r = Relu c; y = Add r x"), ["Add", "Conv"]);
+    assert_eq!(convolved("y = Sub column c"), ["Conv", "Sub"]);
 }

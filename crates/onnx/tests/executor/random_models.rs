@@ -21,7 +21,14 @@ const OPERATORS: &str = "Abs 1; Neg 1; Sign 1; Sqrt 1; Exp 1; Erf 1; Round 1; Is
     MaxPool 1 kernel_shape pads strides ceil_mode; AveragePool 1 kernel_shape pads ceil_mode count_include_pad; \
     RNN 6 layout; GRU 6 hidden_size; LSTM 8; Attention 7 is_causal q_num_heads kv_num_heads left_window_size; \
     RotaryEmbedding 4 num_heads interleaved rotary_embedding_dim; ai.onnx.ml.Normalizer 1; \
-    ai.onnx.ml.Scaler 1 offset scale; ai.onnx.ml.LinearClassifier 1 coefficients classlabels_ints";
+    ai.onnx.ml.Scaler 1 offset scale; ai.onnx.ml.LinearClassifier 1 coefficients classlabels_ints; \
+    ConvTranspose 3 group pads strides dilations output_padding output_shape; ScatterElements 3 axis reduction; \
+    Resize 4 axes; DFT 3 inverse onesided; ReduceLogSumExp 2; Hardmax 1 axis; Compress 2 axis; \
+    DepthToSpace 1 blocksize; SpaceToDepth 1 blocksize; QuantizeLinear 3 axis block_size; DynamicQuantizeLinear 1; \
+    DequantizeLinear 3 axis block_size; MatMulInteger 4; ConvInteger 4 pads; ai.onnx.ml.ArrayFeatureExtractor 2; \
+    ai.onnx.ml.Imputer 1 imputed_value_floats; ai.onnx.ml.OneHotEncoder 1 cats_int64s zeros; \
+    ai.onnx.ml.FeatureVectorizer 2 inputdimensions; \
+    ai.onnx.ml.SVMRegressor 1 n_supports support_vectors coefficients rho";
 
 fn rounds() -> u64 {
     std::env::var("LCEMBED_ROUNDS").map_or(4000, |rounds| rounds.parse().unwrap())
@@ -42,8 +49,12 @@ fn random_attribute(random: &mut Random, name: &str) -> AttributeProto {
         "equation" => {
             text(name, random.pick(&["ij,jk", "...i,...i->...", "ii->i", "i...j,j->...", "ab,cd->da", "i,i->ii"]))
         }
-        "offset" | "scale" | "coefficients" => floats(name, random.floats(&[length])),
-        "perm" | "pads" | "strides" | "dilations" | "kernel_shape" | "classlabels_ints" => {
+        "reduction" => text(name, random.pick(&["none", "add", "max"])),
+        "offset" | "scale" | "coefficients" | "imputed_value_floats" | "support_vectors" | "rho" => {
+            floats(name, random.floats(&[length]))
+        }
+        "perm" | "pads" | "strides" | "dilations" | "kernel_shape" | "classlabels_ints" | "axes" | "output_padding"
+        | "output_shape" | "cats_int64s" | "inputdimensions" => {
             ints(name, &Vec::from_iter((0..length).map(|_| integer(random))))
         }
         _ => int(name, integer(random)),
@@ -54,7 +65,7 @@ fn random_attribute(random: &mut Random, name: &str) -> AttributeProto {
 fn random_graph(random: &mut Random) -> Sketch {
     let (mut sketch, operators) = (Sketch::default(), Vec::from_iter(OPERATORS.split(';')));
     let (usual_size, usual_rank) = (random.pick(&[1, 2, 2, 3, 4]), random.below(5));
-    let usual_type = random.pick(&[FLOAT, FLOAT, FLOAT, FLOAT, INT64, BOOL, 6, 10, 11]);
+    let usual_type = random.pick(&[FLOAT, FLOAT, FLOAT, FLOAT, INT64, BOOL, 3, 6, 10, 11]);
     let nodes = random.pick(&[1, 1, 2, 3]);
     for node in 0..nodes {
         let words = Vec::from_iter(random.pick(&operators).split_whitespace());

@@ -65,12 +65,12 @@ fn prepared_shapes_are_never_planned_again_and_the_cache_is_bounded() {
     let (five, nine) = (random.array(&[5, 2]), random.array(&[9, 2]));
     model.prepare(None, Some(5)).unwrap();
     model.prepare(Some(&[("x", &nine)]), None).unwrap();
-    for batch in 100..300 {
+    for batch in 100..400 {
         model.run(&[("x", &random.array(&[batch, 2]))]).unwrap();
     }
     model.run(&[("x", &five)]).unwrap();
     model.run_only(&[("x", &nine)], &["sum"]).unwrap();
-    assert_eq!(model.plan_counts(), (202, 64));
+    assert_eq!(model.plan_counts(), (302, 256));
 }
 
 #[test]
@@ -119,5 +119,30 @@ fn a_loop_gives_the_same_whether_unrolled_or_too_long_for_that() {
     for turns in [0, 3, 60_000] {
         let outputs = adding_loop(Some(turns)).load().run(&[("x", &Array::from_f32([2], vec![1.0, -2.0]))]).unwrap();
         assert_eq!(outputs[0].as_f32().unwrap(), [1.0, -2.0].map(|x| x * (turns + 1) as f32));
+    }
+}
+
+#[test]
+fn a_shortened_run_cuts_the_tables_and_shapes_of_the_exported_length() {
+    let sketch = Sketch::default().input("x", FLOAT, "1 5").floats("places", &[5], &[1.0, 2.0, 3.0, 4.0, 5.0]);
+    let sketch = sketch.integers("column", &[5, 1]).nodes("sum = Add x places; y = Reshape sum column").outputs("y");
+    let (model, short) =
+        (sketch.load_with(&Options::default().shortens(5)).unwrap(), Array::from_f32([1, 2], vec![10.0; 2]));
+    assert_eq!(model.run(&[("x", &short)]).unwrap(), [Array::from_f32([2, 1], vec![11.0, 12.0])]);
+    assert_invalid(model.run(&[("x", &Array::from_f32([1, 6], vec![0.0; 6]))]), "it has shape [1, 6]");
+    assert_invalid(sketch.load().run(&[("x", &short)]), "it has shape [1, 2]");
+}
+
+#[test]
+fn nodes_after_a_shape_that_depends_on_data_follow_each_run() {
+    let sketch =
+        Sketch::default().input("x", FLOAT, "3").nodes("at = NonZero x; kept = Gather x at; twice = Add kept kept");
+    let model = sketch.nodes("again = NonZero twice; total = ReduceSum twice").outputs("at again total").load();
+    for (x, at, total) in
+        [([1.0, 0.0, 2.0], vec![0, 2], 6.0), ([0.0, 5.0, 2.0], vec![1, 2], 14.0), ([0.0; 3], vec![], 0.0)]
+    {
+        let outputs = model.run(&[("x", &Array::from_f32([3], x.to_vec()))]).unwrap();
+        assert_eq!((outputs[0].as_i64().unwrap(), outputs[1].shape()), (&at[..], &[2, at.len()][..]));
+        assert_eq!(outputs[2].as_f32().unwrap(), [total]);
     }
 }

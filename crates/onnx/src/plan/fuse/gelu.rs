@@ -23,8 +23,8 @@ pub fn find(steps: Steps, step: &Step) -> Option<Match> {
         let (curve, _) = steps.shifted(gate).filter(|(_, shift)| *shift == 1.0)?;
         let (function, x) = error_function(steps, curve).or_else(|| approximation(steps, curve))?;
         let own_factor = if same(left, x) { 1.0 } else { scaled(steps.of(left)?).filter(|(of, _)| same(of, x))?.1 };
-        let fits = x.count() == step.count() && near(outer * gate_factor * own_factor, 0.5);
-        fits.then(|| (Tuned::Function(function), vec![x.clone()]))
+        let fits = near(outer * gate_factor * own_factor, 0.5);
+        Some((Tuned::Function(function), vec![x.reshape(&step.shape).ok().filter(|_| fits)?]))
     })
 }
 

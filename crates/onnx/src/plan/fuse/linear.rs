@@ -1,23 +1,16 @@
 //! Products with constant weights, which take in the bias, and then the activation or the residual, that follow.
 
 use lcembed_backend::gpu::kernels::Activation;
-use lcembed_kernels::{Function, Isa, Order};
+use lcembed_kernels::{Function, Isa, Operation, Order};
 
-use super::{either_order, per_column, replace};
-use crate::compute::{Binary, Primitive, Step, Tuned, Unary, tuned_function};
+use super::{either_order, per_column, replace, sole_readers};
+use crate::compute::{Binary, Primitive, Step, Tuned, Unary, operation};
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::tensor::Placement;
 
 pub fn fuse(plan: &mut Plan, isa: Option<Isa>) -> Result<()> {
-    plan.drop_unused_steps();
-    let readers = plan.all_readers();
-    let mut sole_reader = vec![None; plan.steps.len()];
-    for (index, step) in plan.steps.iter().enumerate() {
-        for source in step.operands.iter().filter_map(|operand| operand.step()) {
-            sole_reader[source] = (readers[source] == 1).then_some(index);
-        }
-    }
+    let sole_reader = sole_readers(plan);
     for index in 0..plan.steps.len() {
         let (steps, product) = (&plan.steps, &plan.steps[index]);
         let (Primitive::MatMul, Placement::Device, [rows, matrix]) =
@@ -66,11 +59,7 @@ pub fn fuse(plan: &mut Plan, isa: Option<Isa>) -> Result<()> {
 }
 
 fn activation_of(step: &Step) -> Option<Function> {
-    match step.primitive {
-        Primitive::Unary(function) => tuned_function(function),
-        Primitive::Tuned(Tuned::Function(function)) => Some(function),
-        _ => None,
-    }
+    if let Operation::Apply(function) = operation(&step.primitive)? { Some(function) } else { None }
 }
 
 fn ends_in_relu(step: &Step) -> bool {

@@ -1,7 +1,9 @@
-//! Recognises runs of steps that one tuned kernel computes. Exporters' spellings differ less here than in the file:
-//! reshapes are gone, and whatever follows from shapes is a number.
+//! Recognises runs of steps that one tuned kernel computes. Patterns are easier to match here than in the file,
+//! since reshapes are gone and shape arithmetic is folded.
 
 mod attention;
+mod convolution;
+mod formula;
 mod gelu;
 mod linear;
 mod norm;
@@ -32,7 +34,24 @@ pub fn fuse(plan: &mut Plan, isa: Option<Isa>) -> Result<()> {
             replace(&mut plan.steps[index], found);
         }
     }
-    linear::fuse(plan, isa)
+    linear::fuse(plan, isa)?;
+    if isa.is_some() {
+        convolution::fuse(plan);
+        formula::fuse(plan);
+    }
+    Ok(())
+}
+
+/// Drops unused steps, and gives for each other step the one step that reads it, if nothing else does.
+fn sole_readers(plan: &mut Plan) -> Vec<Option<usize>> {
+    plan.drop_unused_steps();
+    let (readers, mut sole_reader) = (plan.all_readers(), vec![None; plan.steps.len()]);
+    for (index, step) in plan.steps.iter().enumerate() {
+        for source in step.operands.iter().filter_map(Value::step) {
+            sole_reader[source] = (readers[source] == 1).then_some(index);
+        }
+    }
+    sole_reader
 }
 
 fn suits_a_gpu((kernel, operands): &Match) -> bool {
@@ -68,7 +87,7 @@ impl<'a> Steps<'a> {
         either_order(self.of(value)?, Binary::Add).find_map(|(x, shift)| Some((x, shift.number()?)))
     }
 
-    /// `value` as a factor times something that is no multiple itself.
+    /// `value` with its constant factors taken out, and their product.
     fn unscaled(self, value: &'a Value) -> (&'a Value, f64) {
         let (mut value, mut factor) = (value, 1.0);
         for _ in 0..4 {

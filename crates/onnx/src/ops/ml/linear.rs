@@ -1,14 +1,15 @@
-//! What a linear model from scikit-learn needs. Where the specification is silent, these follow ONNX Runtime.
+//! Linear models, and the scaling of their inputs and scores.
 
-use super::normalization::divide_by_norm;
-use super::product::project;
-use super::reduction::{Reduction, l1, l2};
-use super::search::first_extreme;
-use super::{Definition, map, op, several};
-use crate::builder::{Binary, Builder, Reduce, Unary, Value};
-use crate::error::{Result, ensure, invalid};
+use super::{TRANSFORMS, labels};
+use crate::builder::{Binary, Builder, Reduce, Value};
+use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
+use crate::ops::normalization::divide_by_norm;
+use crate::ops::product::project;
+use crate::ops::reduction::{Reduction, l1, l2};
+use crate::ops::search::first_extreme;
+use crate::ops::{Definition, map, op, several};
 
 pub const OPERATORS: &[Definition] = &[
     op("LinearClassifier", 1..=1, classifier),
@@ -17,16 +18,6 @@ pub const OPERATORS: &[Definition] = &[
     op("Normalizer", 1..=1, normalizer),
     op("ZipMap", 1..=1, zip_map),
 ];
-
-#[derive(Clone, Copy, PartialEq)]
-enum Transform {
-    None,
-    Logistic,
-    Softmax,
-}
-
-const TRANSFORMS: [(&str, Transform); 3] =
-    [("NONE", Transform::None), ("LOGISTIC", Transform::Logistic), ("SOFTMAX", Transform::Softmax)];
 
 struct Linear {
     weights: Value,
@@ -63,11 +54,6 @@ impl Linear {
     }
 }
 
-fn labels(node: &mut Attributes, integers: &str) -> Result<Value> {
-    let forms = [node.integers(integers)?.map(Value::list), node.labels("classlabels_strings")?];
-    forms.into_iter().flatten().find(|labels| labels.count() > 0).ok_or_else(|| invalid!("it has no class labels"))
-}
-
 fn classifier(node: &mut Attributes) -> Result<Operator> {
     node.ignore(&["multi_class"]);
     let (labels, transform) = (labels(node, "classlabels_ints")?, node.choice("post_transform", &TRANSFORMS)?);
@@ -76,11 +62,7 @@ fn classifier(node: &mut Attributes) -> Result<Operator> {
     ensure!(labels.count() == rows.max(2), "it has {} labels for {rows} rows of coefficients", labels.count());
     several(move |b, inputs| {
         let scores = linear.apply(b, inputs.required(0)?)?;
-        let shown = match transform {
-            Transform::Logistic => b.unary(Unary::Sigmoid, &scores)?,
-            Transform::Softmax if rows > 1 => b.softmax(&scores, 1)?,
-            _ => scores.clone(),
-        };
+        let shown = transform.apply(b, &scores)?;
         let (best, shown) = if rows > 1 {
             (first_extreme(b, &scores, 1, true)?, shown)
         } else {
