@@ -8,16 +8,29 @@ use crate::simulation::Simulated;
 use crate::windows::Windows;
 use crate::{Error, Model, Pooling, Reduction};
 
+/// The relative error within which two ways agree: half of what parity allows, and several times what rounding alone
+/// does to the probes.
+pub(crate) const AGREEMENT: f64 = 5e-5;
+
 /// Short, partly padded, and full. With under a tenth of its window filled, trained Astromer 1 magnifies rounding
 /// until two correct float32 runs differ by 1e-4, so no probe is that short.
 pub(crate) fn probes(model: Model) -> Vec<Inputs> {
-    let lengths: [fn(usize) -> usize; 3] = [|limit| (limit / 5).min(41), |limit| limit / 2 + 1, |limit| limit];
+    windows_of(model, &[|limit| (limit / 5).min(41), |limit| limit / 2 + 1, |limit| limit])
+}
+
+/// Windows that are mostly padding. Shortened, the first has no padding left, and the second has a little.
+pub(crate) fn short_probes(model: Model) -> Vec<Inputs> {
+    windows_of(model, &[|_| 6, |limit| limit / 2 + 1])
+}
+
+/// Simulated windows, each with a length that follows from the limit.
+fn windows_of(model: Model, lengths: &[fn(usize) -> usize]) -> Vec<Inputs> {
     let probe = |(length, seed): (fn(usize) -> usize, u64)| {
         let counts: Vec<usize> = model.window().iter().map(|&limit| length(limit)).collect();
         let Simulated { time, value, error, band, .. } = Simulated::new(model, &counts, seed);
         Windows::new(model.facts(), &[Reduction::End], CurveBuf { time, value, error, band }, 0).inputs(model, 0)
     };
-    lengths.into_iter().zip(1..).map(probe).collect()
+    lengths.iter().copied().zip(1..).map(probe).collect()
 }
 
 /// The embeddings of the probes under each of `poolings`.

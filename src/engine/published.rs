@@ -7,12 +7,9 @@ use lcembed_onnx::loader::{self, proto};
 use super::verdicts::Verdicts;
 use super::{Engine, Executor, RunOptions};
 use crate::error::listed;
-use crate::probes::{answers, largest_error, probes};
+use crate::probes::{AGREEMENT, answers, largest_error, probes};
 use crate::weights::{Binding, Fault, WeightsFile};
 use crate::{Device, EmbedderBuilder, Error, Model, Pooling};
-
-/// Half of what parity allows, and several times what rounding alone does to the probes.
-const AGREEMENT: f64 = 5e-5;
 
 pub(crate) struct PublishedFile<'a> {
     options: &'a EmbedderBuilder,
@@ -78,9 +75,10 @@ impl<'a> PublishedFile<'a> {
             let problem = format!("{path} runs on the executor, which has no {precision}; use float32");
             return Err(Error::InvalidOption(problem));
         }
-        let executor = Executor::new(model, &self.onnx, max_weights_bytes, backend)?;
+        let mut executor = Executor::new(model, &self.onnx, max_weights_bytes, backend)?;
         // Exporters leave the sizes of outputs unstated, so only a run shows a model of another size.
         executor.run(&probes(model)[..1], pooling, &RunOptions::default())?;
+        executor.skip_padding_if_safe(pooling);
         Ok(Engine::Executor(Box::new(executor)))
     }
 
