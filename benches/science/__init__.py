@@ -1,1 +1,1 @@
-"""Periods and classes of real variable stars, beside the hand-made way."""
+"""Periods and classes of real variable stars and transients, beside the hand-made way."""

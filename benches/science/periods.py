@@ -1,11 +1,9 @@
 """Whether the periods are right, exact, repeatable and fast."""
 
-import tempfile
 import time as clock
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import nifty_ls
@@ -13,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from . import baseline
-from .ours import embed
+from .ours import embed_rows, seconds_per_object, seconds_to_read
 from .stars import Floats, Sample, Star
 
 # `light-curve` takes only powers of 2, and this is the nearest to what Catalina needs.
@@ -22,19 +20,22 @@ STEPS = 2**18
 COPIES = 5
 
 
-def hits(found: Any, published: Any) -> tuple[float, float]:
-    """The shares within 1% of the published period, and of it or its half."""
-    right, half = (np.abs(np.asarray(found) * factor / np.asarray(published) - 1) < 0.01 for factor in (1, 2))
-    return float(right.mean()), float((right | half).mean())
+def hits(found: Any, published: Any, tolerance: float = 0.01) -> tuple[float, float, float, float]:
+    """The shares that are right, half, twice and otherwise wrong. The rest have no period."""
+    ratio = np.asarray(found) / np.asarray(published)
+    right, half, twice = (float(np.mean(np.abs(ratio * factor - 1) < tolerance)) for factor in (1, 2, 0.5))
+    return right, half, twice, float(np.mean(np.isfinite(ratio))) - right - half - twice
 
 
 def documented_power(star: Star, period: float) -> float:
     """`period_power` as `docs/features.md` defines it, in float64."""
     bands = []
     for time, mag, error in star.values():
-        extremes = 1 + len(mag) // 100
-        low, high = np.sort(mag)[[extremes, -1 - extremes]]
-        clipped = np.clip(mag, low - (high - low) / 10, high + (high - low) / 10) - np.median(mag)
+        clipped = mag
+        for extremes, margin in ((1 + len(mag) // 100, 0.1), (len(mag) // 20, 0.25)):
+            low, high = np.sort(mag)[[extremes, -1 - extremes]]
+            clipped = np.clip(clipped, low - margin * (high - low), high + margin * (high - low))
+        clipped = clipped - np.median(mag)
         bands.append([time, clipped / clipped.std(), 1 / np.hypot(error / clipped.std(), 0.3)])
     time, value, weight = np.hstack(bands)
     return float(1 - baseline.fourier_fit(time, value, weight, 1 / period, 4)[1])
@@ -42,17 +43,18 @@ def documented_power(star: Star, period: float) -> float:
 
 def largest_power_error(sample: Sample, table: Any) -> float:
     found = zip(sample.stars(), table["period"], table["period_power"], strict=True)
-    errors = (abs(documented_power(star, period) - power) for star, period, power in found if np.isfinite(period))
+    # Longer curves may be binned first.
+    unbinned = (entry for entry in found if sum(len(band[0]) for band in entry[0].values()) < 400)
+    errors = (abs(documented_power(star, period) - power) for star, period, power in unbinned if np.isfinite(period))
     return float(max(errors))
 
 
 def is_repeatable(sample: Sample, table: Any) -> bool:
     """Whether every tenth star, alone and on two threads, gets the same numbers to the bit."""
     some = table.iloc[::10].filter(regex="^(period|f_)")
-    with tempfile.TemporaryDirectory() as folder:
-        rows = pd.read_parquet(sample.curves)
-        rows[rows["id"].isin(some.index)].to_parquet(path := Path(folder, "some.parquet"), index=False)
-        return bool(embed(path, "--features", threads=2)[0][some.columns].equals(some))
+    rows = pd.read_parquet(sample.curves)
+    again = embed_rows(rows[rows["id"].isin(some.index)], "--model=none", "--features", threads=2)
+    return bool(again[some.columns].equals(some))
 
 
 def milliseconds(sample: Sample, count: int) -> dict[str, float]:
@@ -88,12 +90,10 @@ def milliseconds(sample: Sample, count: int) -> dict[str, float]:
         "nifty-ls": timed(nifty),
         "nifty-ls, with a tolerance of 1e-3": timed(partial(nifty, eps=1e-3)),
     }
-    with tempfile.TemporaryDirectory() as folder:
-        frames = [
-            pd.DataFrame({"id": index, "time": time, "mag": mag, "error": error})
-            for index, (time, mag, error) in enumerate(curves * COPIES)
-        ]
-        pd.concat(frames).to_parquet(path := Path(folder, "stretched.parquet"), index=False)
-        searching, plain = (min(embed(path, *options)[1] for _ in range(3)) for options in (["--period=auto"], []))
-    seconds["lcembed"] = (searching - plain) / COPIES
+    rows = pd.concat(
+        pd.DataFrame({"id": index, "time": time, "mag": mag, "error": error})
+        for index, (time, mag, error) in enumerate(curves * COPIES)
+    )
+    searching = seconds_per_object(rows, "--model=none", "--period=auto") - seconds_to_read(rows)
+    seconds["lcembed"] = searching * len(curves)
     return {name: 1000 * total / len(curves) for name, total in seconds.items()}

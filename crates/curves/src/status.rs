@@ -16,6 +16,8 @@ pub enum Status {
     NonFiniteOutput,
     /// A job was to embed the curve by phase, and its object has no period.
     NoPeriod,
+    /// A job had no model, and only described the object.
+    NoModel,
 }
 
 impl Status {
@@ -28,6 +30,7 @@ impl Status {
             Self::Constant => "constant",
             Self::NonFiniteOutput => "non_finite_output",
             Self::NoPeriod => "no_period",
+            Self::NoModel => "no_model",
         }
     }
 }

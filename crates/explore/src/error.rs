@@ -35,7 +35,7 @@ pub enum Error {
          that lcembed wrote, or weigh the whole embedding as one view with ‹weigh=time=1›"
     )]
     UnknownViews { table: String },
-    #[error("{table} has no {view} view to weigh; embed with ‹view=time,phase›")]
+    #[error("{table} has no {view} view to weigh; add it to ‹view› when you embed")]
     NoView { table: String, view: String },
     #[error("‹weigh› leaves nothing to compare; give some view or column a weight above 0")]
     NothingWeighed,

@@ -3,7 +3,7 @@
 use crate::objects::Objects;
 use crate::search::Neighbour;
 use crate::space::Space;
-use crate::weights::{PHASE, TIME};
+use crate::weights::{PHASE, SHAPE, TIME};
 use crate::{Report, Source};
 
 /// The objects on which the leak is measured, and the neighbours of each.
@@ -43,8 +43,8 @@ fn centred_ranks(values: &[u64]) -> Vec<f64> {
 /// Warns if the neighbours that `objects` have among themselves follow their numbers of points.
 pub fn check(table: &Source, space: &Space, objects: &Objects, neighbours: &[Vec<Neighbour>], report: &mut Report) {
     let Some(leak) = leak(objects, neighbours).filter(|&leak| leak > LIMIT) else { return };
-    let advice = match (table.view(PHASE).is_empty(), space.weighs(TIME)) {
-        (true, _) => "for periodic stars, embed with ‹view=phase› and ‹features›",
+    let advice = match ([PHASE, SHAPE].iter().all(|view| table.view(view).is_empty()), space.weighs(TIME)) {
+        (true, _) => "embed with ‹view=shape› and ‹features›",
         (false, true) => "leave out the time view with ‹weigh=time=0›",
         (false, false) => "kinds of object may have been observed differently",
     };

@@ -8,6 +8,7 @@ use crate::{Error, Source};
 
 pub const TIME: &str = "time";
 pub const PHASE: &str = "phase";
+pub const SHAPE: &str = "shape";
 
 /// Weights that replace the default ones, written as `phase=1,period=2`.
 ///
@@ -45,7 +46,7 @@ pub enum Kind {
 fn kind_of(name: &str) -> Kind {
     let scalar = |column: &str, is_logarithmic| Kind::Scalar { column: column.to_owned(), is_logarithmic };
     match name {
-        TIME | PHASE => Kind::View,
+        TIME | PHASE | SHAPE => Kind::View,
         "period" => scalar(PERIOD, true),
         "amplitude" => scalar(AMPLITUDE, true),
         column => scalar(column, false),
@@ -53,9 +54,9 @@ fn kind_of(name: &str) -> Kind {
 }
 
 /// As worked best on labelled variable stars; see `benches/exploring`.
-fn defaults(has_phase: bool) -> [(&'static str, f32); 4] {
+fn defaults(has_grid: bool) -> [(&'static str, f32); 5] {
     // The time view follows the number of points, so it counts only when there is no other.
-    [(TIME, if has_phase { 0.0 } else { 1.0 }), (PHASE, 1.0), ("period", 4.0), ("amplitude", 1.0)]
+    [(TIME, if has_grid { 0.0 } else { 1.0 }), (PHASE, 1.0), (SHAPE, 1.0), ("period", 4.0), ("amplitude", 1.0)]
 }
 
 impl Weights {
@@ -73,7 +74,7 @@ impl Weights {
         if !table.has_recipe() && table.column_type(PERIOD_POWER).is_ok() && !names_a_view {
             return Err(Error::UnknownViews { table: table.name().to_owned() });
         }
-        let mut weights = Vec::from(defaults(check(PHASE).is_ok()));
+        let mut weights = Vec::from(defaults(check(PHASE).is_ok() || check(SHAPE).is_ok()));
         weights.retain(|(name, _)| check(name).is_ok());
         for (name, weight) in &self.0 {
             match weights.iter_mut().find(|(known, _)| known == name) {

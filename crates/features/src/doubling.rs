@@ -15,14 +15,15 @@ const LONGEST_HALF_ORBIT: f64 = 50.0;
 
 /// Whether the star's period is twice `1 / frequency`.
 pub(crate) fn is_half_the_period(series: &Series, frequency: f64) -> bool {
-    let single = Fit::new(series, frequency);
+    let single = Fit::new(series, frequency, HARMONICS);
     cycles_alternate(series, frequency, &single) || looks_like_one_eclipse(series, frequency, &single)
 }
 
 /// Whether odd and even cycles differ by clearly more than the scatter explains, in level or in shape.
 fn cycles_alternate(series: &Series, frequency: f64, single: &Fit) -> bool {
     let (half, residuals) = (frequency / 2.0, single.shape(HARMONICS).residuals(series, frequency));
-    let (of_level, of_shape) = (Fit::new(&residuals, half).shape(1), Fit::new(series, half).shape(2 * HARMONICS));
+    let (of_level, of_shape) =
+        (Fit::new(&residuals, half, 1).shape(1), Fit::new(series, half, 2 * HARMONICS).shape(2 * HARMONICS));
     // What each fit leaves, the terms that it adds, and the F ratio that chance passes once in some thousands.
     let tests =
         [(of_level.residuals(&residuals, half), 2, 12.0), (of_shape.residuals(series, half), 2 * HARMONICS, 6.0)];
@@ -45,7 +46,7 @@ fn looks_like_one_eclipse(series: &Series, frequency: f64, single: &Fit) -> bool
     let (sharpness, lopsidedness) = (ratio * phase.cos(), (ratio * phase.sin()).abs());
     let scatter = (series.variance - single.explained(HARMONICS)).max(0.0);
     let error = (2.0 * scatter / series.effective_len).sqrt() / shape.amplitude(1);
-    let least = if CONTACT_HALF_ORBITS.contains(&period) { (2.5 * error).max(0.05) } else { (3.0 * error).max(0.2) };
+    let least = if CONTACT_HALF_ORBITS.contains(&period) { (2.5 * error).max(0.09) } else { (3.0 * error).max(0.2) };
     // One eclipse gives a first harmonic above the second. If it is not, the cycle holds two already.
     period < LONGEST_HALF_ORBIT && (least..0.9).contains(&sharpness) && lopsidedness < 0.25 * sharpness + error
 }

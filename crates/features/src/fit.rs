@@ -2,62 +2,36 @@
 
 use std::f64::consts::TAU;
 
+use crate::cholesky::{Cholesky, dot};
 use crate::joined::Series;
 
-pub(crate) const MAX_HARMONICS: usize = 8;
-const MAX_TERMS: usize = 1 + 2 * MAX_HARMONICS;
-
 /// The normal equations, factored. Terms come in the order 1, cos θ, sin θ, cos 2θ, …, so that one factorisation
-/// holds the fit of every number of harmonics.
-pub(crate) struct Fit<const TERMS: usize = MAX_TERMS> {
-    /// The Cholesky factor.
-    lower: [[f64; TERMS]; TERMS],
-    /// The values' component along each term, once it is made orthogonal to those before it.
-    components: [f64; TERMS],
-}
+/// holds the fit of every smaller number of harmonics.
+pub(crate) struct Fit(Cholesky);
 
-impl<const TERMS: usize> Fit<TERMS> {
+impl Fit {
     /// `window` and `signal` are as in [`lcembed_kernels::HarmonicSums`]. `damping` holds back the terms that gaps in
     /// phase leave undetermined.
     pub fn from_sums(window: &[[f64; 2]], signal: &[[f64; 2]], damping: f64) -> Self {
         let window = |harmonic: usize| if harmonic == 0 { [1.0, 0.0] } else { window[harmonic - 1] };
         let is_sine = |term: usize| term > 0 && term.is_multiple_of(2);
-        let (mut lower, mut components) = ([[0.0; TERMS]; TERMS], [0.0; TERMS]);
-        let mut inverse_diagonal = [0.0; TERMS];
-        for row in 0..TERMS {
-            for column in 0..=row {
-                let (high, low) = (row.div_ceil(2), column.div_ceil(2));
-                let ([cos_sum, sin_sum], [cos_gap, sin_gap]) = (window(high + low), window(high - low));
-                let product = match (is_sine(row), is_sine(column)) {
-                    (false, false) => cos_gap + cos_sum,
-                    (true, true) => cos_gap - cos_sum,
-                    (true, false) => sin_sum + sin_gap,
-                    (false, true) => sin_sum - sin_gap,
-                };
-                let rest = 0.5 * product - dot(&lower[row][..column], &lower[column]);
-                if column < row {
-                    lower[row][column] = rest * inverse_diagonal[column];
-                } else {
-                    lower[row][row] = (rest.max(0.0) + damping).sqrt();
-                    inverse_diagonal[row] = 1.0 / lower[row][row];
-                }
+        let product = |row: usize, column: usize| {
+            let (high, low) = (row.div_ceil(2), column.div_ceil(2));
+            let ([cos_sum, sin_sum], [cos_gap, sin_gap]) = (window(high + low), window(high - low));
+            0.5 * match (is_sine(row), is_sine(column)) {
+                (false, false) => cos_gap + cos_sum,
+                (true, true) => cos_gap - cos_sum,
+                (true, false) => sin_sum + sin_gap,
+                (false, true) => sin_sum - sin_gap,
             }
-            let sum = if row == 0 { 0.0 } else { signal[(row - 1) / 2][(row - 1) % 2] };
-            components[row] = (sum - dot(&lower[row][..row], &components)) * inverse_diagonal[row];
-        }
-        Self { lower, components }
+        };
+        let right = |row: usize| if row == 0 { 0.0 } else { signal[(row - 1) / 2][(row - 1) % 2] };
+        Self(Cholesky::new(1 + 2 * signal.len(), product, |_| damping, right))
     }
 
-    /// The variance that this many harmonics explain.
-    pub fn explained(&self, harmonics: usize) -> f64 {
-        dot(&self.components[..=2 * harmonics], &self.components)
-    }
-}
-
-impl Fit {
-    /// The fit in float64.
-    pub fn new(series: &Series, frequency: f64) -> Self {
-        let (mut window, mut signal) = ([[0.0; 2]; 2 * MAX_HARMONICS], [[0.0; 2]; MAX_HARMONICS]);
+    /// The fit of up to this many harmonics, in float64.
+    pub fn new(series: &Series, frequency: f64, harmonics: usize) -> Self {
+        let (mut window, mut signal) = (vec![[0.0; 2]; 2 * harmonics], vec![[0.0; 2]; harmonics]);
         for ((time, value), weight) in series.time.iter().zip(&series.value).zip(&series.weight) {
             for (harmonic, [cos, sin]) in waves(time * frequency).take(window.len()).enumerate() {
                 window[harmonic] = [window[harmonic][0] + weight * cos, window[harmonic][1] + weight * sin];
@@ -69,13 +43,19 @@ impl Fit {
         Self::from_sums(&window, &signal, 1e-9)
     }
 
+    /// The variance that this many harmonics explain.
+    pub fn explained(&self, harmonics: usize) -> f64 {
+        self.0.explained(1 + 2 * harmonics)
+    }
+
+    /// How many times larger the variance of `harmonic` is, in a fit of `harmonics`, than if the phases were even.
+    pub fn variance_inflation(&self, harmonic: usize, harmonics: usize) -> f64 {
+        [2 * harmonic - 1, 2 * harmonic].map(|term| self.0.variance(term, 1 + 2 * harmonics)).iter().sum::<f64>() / 4.0
+    }
+
     /// The best curve of this many harmonics.
     pub fn shape(&self, harmonics: usize) -> Shape {
-        let mut terms = self.components[..=2 * harmonics].to_vec();
-        for row in (0..terms.len()).rev() {
-            let later: f64 = (row + 1..terms.len()).map(|other| self.lower[other][row] * terms[other]).sum();
-            terms[row] = (terms[row] - later) / self.lower[row][row];
-        }
+        let terms = self.0.solve(1 + 2 * harmonics);
         Shape { level: terms[0], harmonics: terms[1..].as_chunks().0.to_vec() }
     }
 }
@@ -112,11 +92,7 @@ impl Shape {
 }
 
 /// The cosine and sine of each harmonic of a phase, from the first up.
-fn waves(cycles: f64) -> impl Iterator<Item = [f64; 2]> {
+pub(crate) fn waves(cycles: f64) -> impl Iterator<Item = [f64; 2]> {
     let (sin, cos) = (TAU * cycles.fract()).sin_cos();
     std::iter::successors(Some([cos, sin]), move |[re, im]| Some([re * cos - im * sin, re * sin + im * cos]))
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

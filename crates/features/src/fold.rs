@@ -2,8 +2,9 @@
 
 use lcembed_curves::{Curve, CurveBuf};
 
-use crate::joined::{Band, Joined};
-use crate::statistics::{median, vertex};
+use crate::band::Band;
+use crate::joined::Joined;
+use crate::statistics::{median, phase_of, vertex};
 
 /// The phases of the grid in one cycle.
 pub const GRID_PHASES: usize = 64;
@@ -29,8 +30,13 @@ impl Fold {
     /// Puts phase 0 where the object is faintest, after dropping outliers and smoothing. `None` if the period is not
     /// a positive number, or no band has three points that differ.
     pub fn new(curves: &[Curve<'_>], period: f64) -> Option<Self> {
-        let bands: Vec<_> = curves.iter().map(Band::new).collect();
+        let bands: Vec<_> = curves.iter().map(|curve| Band::new(curve, None)).collect();
         Joined::new(&bands).filter(|_| is_period(period)).map(|joined| Self::of(&joined, period))
+    }
+
+    /// Puts phase 0 at `origin`.
+    pub(crate) fn at(period: f64, origin: f64) -> Self {
+        Self { period, origin }
     }
 
     /// For the times of a [`Joined`] series, when the origin does not matter.
@@ -50,8 +56,9 @@ impl Fold {
 
     /// The phase of a time, from 0 up to 1.
     pub fn phase(&self, time: f64) -> f64 {
-        // The second remainder turns a 1 that came of rounding into 0.
-        (time - self.origin).rem_euclid(self.period) / self.period % 1.0
+        // Rounding can give 1.
+        let phase = phase_of((time - self.origin) / self.period);
+        if phase < 1.0 { phase } else { 0.0 }
     }
 
     /// A band on the grid, in its own units. The times are days since phase 0. A band with too few points to have a
@@ -103,25 +110,29 @@ pub(crate) fn is_period(period: f64) -> bool {
     period.is_finite() && period > 0.0
 }
 
-/// The mean around each phase of the grid, weighted by a Gaussian of at least `width` cycles, and wider if points
+/// `points` are in the order of phase. Gives the mean around each phase of the grid, weighted by a Gaussian of at least `width` cycles, and wider if points
 /// are few.
 fn smooth(points: &[(f64, f64)], width: f64) -> [f64; GRID_PHASES] {
     let width = width.max(1.5 / points.len() as f64);
-    std::array::from_fn(|step| {
-        let exponent = |phase: f64| {
-            let distance = (phase - step as f64 / GRID_PHASES as f64).abs();
-            0.5 * (distance.min(1.0 - distance) / width).powi(2)
-        };
+    let (mut sums, mut totals) = ([0.0; GRID_PHASES], [0.0; GRID_PHASES]);
+    let exponent = |phase: f64, step: usize| {
+        let distance = (phase - step as f64 / GRID_PHASES as f64).abs();
+        0.5 * (distance.min(1.0 - distance) / width).powi(2)
+    };
+    for step in 0..GRID_PHASES {
         // Measuring from the nearest point keeps the weights from vanishing in a gap.
-        let nearest = points.iter().map(|&(phase, _)| exponent(phase)).fold(f64::INFINITY, f64::min);
-        let (mut sum, mut total) = (0.0, 0.0);
-        for &(phase, value) in points {
-            let exponent = exponent(phase) - nearest;
-            if exponent < 12.0 {
-                let weight = (-exponent).exp();
-                (sum, total) = (sum + weight * value, total + weight);
-            }
+        let next = points.partition_point(|point| point.0 < step as f64 / GRID_PHASES as f64);
+        let (before, after) = points.split_at(next);
+        let onwards = || after.iter().chain(before).map(|&(phase, value)| (exponent(phase, step), value));
+        let nearest = onwards().take(1).chain(onwards().next_back()).fold(f64::INFINITY, |least, at| at.0.min(least));
+        let is_near = |point: &(f64, f64)| point.0 - nearest < 12.0;
+        let ahead = onwards().take_while(is_near).count();
+        let behind = onwards().rev().take(points.len() - ahead).take_while(is_near);
+        for (exponent, value) in onwards().take(ahead).chain(behind) {
+            let weight = (nearest - exponent).exp();
+            sums[step] += weight * value;
+            totals[step] += weight;
         }
-        sum / total
-    })
+    }
+    std::array::from_fn(|step| sums[step] / totals[step])
 }

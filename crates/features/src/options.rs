@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use crate::fold::is_period;
 use crate::period::{DEFAULT_MIN_PERIOD, PeriodRange};
+use crate::wavelength::Wavelength;
 
 const HEADING: &str = "Periods and features";
 
@@ -21,7 +22,7 @@ pub struct Options {
     /// Add the columns period and period_power: search all bands together, or take the period in days from a column
     #[arg(long, value_name = "auto|COL", help_heading = HEADING)]
     pub period: Option<PeriodSource>,
-    /// The shortest period to search [default: 0.04]
+    /// The shortest period to search [default: 0.04, or less if the cadence is faster]
     #[arg(long, value_name = "DAYS", allow_negative_numbers = true, help_heading = HEADING)]
     #[serde(deserialize_with = "de::optional")]
     pub min_period: Option<f64>,
@@ -29,13 +30,17 @@ pub struct Options {
     #[arg(long, value_name = "DAYS", allow_negative_numbers = true, help_heading = HEADING)]
     #[serde(deserialize_with = "de::optional")]
     pub max_period: Option<f64>,
-    /// Embed the curve in time, folded onto a grid of phases, or both, joined [default: time]
-    #[arg(long, value_name = "time,phase", value_delimiter = ',', help_heading = HEADING)]
+    /// Embed the curve as observed (time), folded (phase), or on a grid that suits its kind (shape); several are joined [default: time]
+    #[arg(long, value_name = "time,phase,shape", value_delimiter = ',', help_heading = HEADING)]
     #[serde(deserialize_with = "de::list")]
     pub view: Vec<View>,
-    /// Add the columns f_*: amplitude, moments, a Fourier fit and colours
+    /// Add the column variability, and the numbers f_*: moments, a Fourier fit, eclipses, red noise, an event and colours
     #[arg(long, help_heading = HEADING)]
     pub features: bool,
+    /// The wavelengths in ångströms of bands that lack a usual name, for an event's temperature and colours
+    #[arg(long, value_name = "BAND=Å,...", value_delimiter = ',', help_heading = HEADING)]
+    #[serde(deserialize_with = "de::list")]
+    pub wavelengths: Vec<Wavelength>,
 }
 
 /// Where periods come from.
@@ -78,6 +83,12 @@ pub enum View {
     Time,
     /// Folded onto a fixed grid of phases.
     Phase,
+    /// As `Phase` if the object has a period, and else on a grid of times round its peak.
+    Shape,
+}
+
+impl View {
+    const ALL: [Self; 3] = [Self::Time, Self::Phase, Self::Shape];
 }
 
 impl fmt::Display for View {
@@ -85,6 +96,7 @@ impl fmt::Display for View {
         f.pad(match self {
             Self::Time => "time",
             Self::Phase => "phase",
+            Self::Shape => "shape",
         })
     }
 }
@@ -93,8 +105,7 @@ impl FromStr for View {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let view =
-            [Self::Time, Self::Phase].into_iter().find(|view| name.trim().eq_ignore_ascii_case(&view.to_string()));
+        let view = Self::ALL.into_iter().find(|view| name.trim().eq_ignore_ascii_case(&view.to_string()));
         view.ok_or_else(|| Error::UnknownView(name.to_owned()))
     }
 }
@@ -113,8 +124,12 @@ pub struct Model<'a> {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("there is no view {0:?}; give time, phase or time,phase")]
+    #[error("there is no view {0:?}; give time, phase or shape, or several with commas")]
     UnknownView(String),
+    #[error("{0:?} is no wavelength; give a band and its ångströms, from 100 to 10 million, as in g=4800")]
+    NotAWavelength(String),
+    #[error("‹wavelengths› serve ‹features› and ‹view=shape›; give one of those, or leave it out")]
+    UnusedWavelengths,
     #[error("‹{option}={days}› is no period; give a positive number of days")]
     NotAPeriod { option: &'static str, days: f64 },
     #[error("‹max_period={max}› is not above ‹min_period={min}›; widen the range")]
@@ -122,10 +137,10 @@ pub enum Error {
     #[error("‹{option}› limits a search, and there is none; give ‹period=auto›, or leave it out")]
     RangeWithoutSearch { option: &'static str },
     #[error(
-        "{model} takes an object's bands together, with their dates and errors, which ‹view=phase› lacks; use \
+        "{model} takes an object's bands together, with their dates and errors, which ‹view={view}› lacks; use \
          ‹view=time›, or a model of one band such as chronos-bolt-tiny"
     )]
-    NoPhaseView { model: String },
+    NoGridView { model: String, view: View },
     #[error("sequences differ in length, so two views cannot be joined; give one ‹view›, or another ‹pooling›")]
     JoinedSequences,
     #[error(
@@ -136,9 +151,14 @@ pub enum Error {
 }
 
 impl Options {
-    /// Whether anything is asked for. The phase view and the features need a period, so they imply the search.
+    /// Whether anything is asked for. The grids and the features need a period, so they imply the search.
     pub fn is_active(&self) -> bool {
-        self.period.is_some() || self.features || self.view.contains(&View::Phase)
+        self.period.is_some() || self.features || self.grid_view().is_some()
+    }
+
+    /// The first view other than the curve as observed.
+    fn grid_view(&self) -> Option<View> {
+        self.view.iter().copied().find(|view| *view != View::Time)
     }
 
     /// The column that gives the periods, if they are not searched for.
@@ -150,19 +170,16 @@ impl Options {
     }
 
     /// The views in the order in which they are joined, whatever order they were asked for in.
-    pub fn views(&self) -> &'static [View] {
-        match (self.view.contains(&View::Time), self.view.contains(&View::Phase)) {
-            (true, true) => &[View::Time, View::Phase],
-            (false, true) => &[View::Phase],
-            (_, false) => &[View::Time],
-        }
+    pub fn views(&self) -> Vec<View> {
+        let is_wanted = |view: &View| self.view.contains(view) || self.view.is_empty() && *view == View::Time;
+        View::ALL.into_iter().filter(is_wanted).collect()
     }
 
     /// The same request in the one spelling that is stored and compared.
     pub fn normalised(&self) -> Self {
         Self {
             period: self.period.clone().or(self.is_active().then_some(PeriodSource::Auto)),
-            view: if self.view.contains(&View::Phase) { self.views().to_vec() } else { Vec::new() },
+            view: if self.grid_view().is_some() { self.views() } else { Vec::new() },
             ..self.clone()
         }
     }
@@ -187,8 +204,10 @@ impl Options {
             Err(Error::EmptyRange { min, max })
         } else if self.is_active() && is_folded {
             Err(Error::AlreadyFolded)
-        } else if self.view.contains(&View::Phase) && model.takes_bands_or_errors {
-            Err(Error::NoPhaseView { model: model.name.to_owned() })
+        } else if let Some(view) = self.grid_view().filter(|_| model.takes_bands_or_errors) {
+            Err(Error::NoGridView { model: model.name.to_owned(), view })
+        } else if !(self.wavelengths.is_empty() || self.features || self.view.contains(&View::Shape)) {
+            Err(Error::UnusedWavelengths)
         } else if self.views().len() > 1 && model.is_sequence {
             Err(Error::JoinedSequences)
         } else {

@@ -14,8 +14,32 @@ pub(crate) fn quantile(sorted: &[f64], share: f64) -> f64 {
     below + (above - below) * place.fract()
 }
 
+/// NaN if there is no value.
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    quantile(&sorted(values), 0.5)
+    let mut values = Vec::from_iter(values);
+    let count = values.len();
+    if count == 0 {
+        return f64::NAN;
+    }
+    let (below, &mut middle, _) = values.select_nth_unstable_by(count / 2, f64::total_cmp);
+    if count % 2 == 1 { middle } else { middle.midpoint(below.iter().copied().fold(f64::MIN, f64::max)) }
+}
+
+/// The standard deviation of Gaussian values round zero, from the median of their sizes.
+pub(crate) fn robust_scatter(values: impl IntoIterator<Item = f64>) -> f64 {
+    1.4826 * median(values.into_iter().map(f64::abs))
+}
+
+/// The item with the highest score. A NaN is never the highest.
+pub(crate) fn best_by<T>(items: impl IntoIterator<Item = T>, score: impl Fn(&T) -> f64) -> Option<T> {
+    let scored = items.into_iter().map(|item| (score(&item), item)).filter(|(score, _)| !score.is_nan());
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, item)| item)
+}
+
+/// The part of a number of cycles that is not whole, from 0 to 1. It is faster than `rem_euclid`.
+pub(crate) fn phase_of(cycles: f64) -> f64 {
+    let rest = cycles - (cycles as i64) as f64;
+    if rest < 0.0 { rest + 1.0 } else { rest }
 }
 
 pub(crate) fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {

@@ -14,6 +14,8 @@ use crate::simd::{Isa, Kernel, MAX_LANES, Simd};
 const REACH: usize = 8;
 /// The shape of the spreading function, for a grid with 4 cells to 3 frequencies.
 const SHARPNESS: f64 = 0.97 * PI * REACH as f64 * (1.0 - 0.375);
+/// The steps between two cells at which the spreading function is tabulated.
+const PLACES: usize = 128;
 const GRID_CELLS: [usize; 5] = [256, 1024, 4096, 16_384, 65_536];
 
 /// Sets `power[k]` to |Σ `values[j]` exp(2πi k `cycles[j]`)|². The error is under 1e-3 of a pure sine's power.
@@ -44,6 +46,8 @@ struct Plan {
     twiddles: Vec<[f32; 2]>,
     /// For each frequency of a block: the cell where the transform leaves it, and the factor that undoes the spreading.
     outputs: Vec<(usize, f32)>,
+    /// The spreading function on [`REACH`] cells, for even steps of a point's place between two cells.
+    shares: Vec<[f32; REACH]>,
 }
 
 impl Plan {
@@ -60,7 +64,23 @@ impl Plan {
             (reversed, gain.powi(-2) as f32)
         });
         let twiddles = (0..cells).map(|index| phasor(index as f64 / cells as f64).map(|part| part as f32));
-        Self { twiddles: twiddles.collect(), outputs: outputs.collect() }
+        let distance =
+            |cell: usize, place: usize| (cell + 1) as f64 - REACH as f64 / 2.0 - place as f64 / PLACES as f64;
+        let shares = (0..=PLACES).map(|place| std::array::from_fn(|cell| spread(distance(cell, place)) as f32));
+        Self { twiddles: twiddles.collect(), outputs: outputs.collect(), shares: shares.collect() }
+    }
+
+    /// The first cell that a point reaches, and its share in each. `place` is in cells, and at least [`REACH`].
+    #[inline(always)]
+    fn spread_at(&self, place: f64) -> (usize, [f32; REACH]) {
+        let steps = place * PLACES as f64;
+        let (whole, rest) = (steps as usize, steps.fract() as f32);
+        let (below, above) = (&self.shares[whole % PLACES], &self.shares[whole % PLACES + 1]);
+        let mut shares = [0.0; REACH];
+        for cell in 0..REACH {
+            shares[cell] = below[cell] + rest * (above[cell] - below[cell]);
+        }
+        (whole / PLACES + 1 - REACH / 2, shares)
     }
 }
 
@@ -93,14 +113,10 @@ impl Kernel for Power<'_> {
             let angle = simd.mul(lane_numbers, simd.splat((-TAU * cycles.fract()) as f32));
             let (cos, sin) = (math::wave(simd, angle, simd.splat(0.5)), math::wave(simd, angle, simd.splat(0.0)));
             store(simd, turned, [simd.mul(cos, simd.splat(value)), simd.mul(sin, simd.splat(value))]);
-            let place = ((cycles * S::LANES as f64).rem_euclid(1.0) + 1.0) * cells as f64;
-            let first_cell = (place - REACH as f64 / 2.0).ceil() as usize;
-            points.push(Point {
-                first_cell,
-                shares: std::array::from_fn(|cell| spread((first_cell + cell) as f64 - place) as f32),
-                phase: phasor(cycles * (block / 2) as f64),
-                turn_per_block: phasor(cycles * block as f64),
-            });
+            let turns = cycles * S::LANES as f64;
+            let (first_cell, shares) = plan.spread_at((turns - turns.floor() + 1.0) * cells as f64);
+            let phase @ [cos, sin] = phasor(cycles * (block / 2) as f64);
+            points.push(Point { first_cell, shares, phase, turn_per_block: [cos * cos - sin * sin, 2.0 * cos * sin] });
         }
 
         let mut grid = Scratch::new(cells * 2 * S::LANES);

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use lcembed::{Embedder, Pooling};
+use lcembed::{Device, Embedder, Model, Pooling};
 use lcembed_backend::profile;
 use lcembed_catalog::{Catalog, Input, ReadOptions, Reader};
 use lcembed_common::atomic::{PendingFile, remove_abandoned_files};
-use lcembed_features::Analyser;
+use lcembed_features::{Analyser, View};
 use lcembed_table::{OutputKind, Recipe, Shape};
 
 use crate::bands::{self, FoundBands, MAX_BANDS};
@@ -65,24 +65,26 @@ impl Run {
         drop(preparing);
 
         let embedder = match &self.embedder {
-            Some(loaded) => model::reuse(&self.spec, loaded)?,
+            Some(loaded) => Some(model::reuse(&self.spec, loaded)?),
             None => model::load(&self.spec, &inputs)?,
         };
-        let embedder = embedder.cancelled_by(read.cancel.clone());
+        let embedder = embedder.map(|embedder| embedder.cancelled_by(read.cancel.clone()));
+        let embedder = embedder.as_ref();
         read.check_cancel()?;
-        (summary.model, summary.device) = (embedder.model(), embedder.device());
+        summary.model = embedder.map(Embedder::model);
+        summary.device = embedder.map_or(Device::Cpu, Embedder::device);
 
         let analysis = &self.spec.analysis;
         let rows = RowMaker {
-            views: Views { embedder: &embedder, views: analysis.views(), seed: self.spec.model.seed },
+            views: Views { embedder, views: analysis.views(), seed: self.spec.model.seed },
             analyser: analysis.is_active().then(|| Analyser::new(analysis, &bands)),
             folds: self.spec.model.fold.is_some(),
             join: join.as_ref(),
             keep: &self.spec.read.keep,
-            shape: self.shape(&embedder, bands_of_rows),
+            shape: self.shape(embedder, bands_of_rows),
             read: &read,
         };
-        let recipe = self.recipe(&embedder, bands, join.as_ref());
+        let recipe = self.recipe(embedder, bands, join.as_ref());
         if let (Output::Folder(path), Some(share)) = (output, share) {
             let opening = profile::span("stage", "open the folder");
             let folder = Folder::open(path, catalog, &recipe, &read, join.as_ref(), self.spec.output.separate_files)?;
@@ -160,9 +162,12 @@ impl Run {
             return within_limit(bands::blue_to_red(known.clone()));
         }
         if !inputs.iter().any(Input::is_stream) {
-            let found = FoundBands::read(catalog, read, self.spec.model.model.min_points())?;
+            let found = FoundBands::read(catalog, read, self.spec.model.model.0.map_or(1, Model::min_points))?;
             let bands = within_limit(found.names())?;
-            return if output.wide { found.check_wide_rows().map(|()| bands) } else { Ok(bands) };
+            // The shape view fills in a band that an object lacks.
+            let needs_every_band =
+                output.wide && self.spec.model.model.0.is_some() && analysis.views() != [View::Shape];
+            return if needs_every_band { found.check_wide_rows().map(|()| bands) } else { Ok(bands) };
         }
         if output.wide {
             return Err(Fault::BandsOfStream);
@@ -174,21 +179,27 @@ impl Run {
     }
 
     /// `bands_of_rows` are the bands that every object has a curve for.
-    fn shape(&self, embedder: &Embedder, bands_of_rows: Vec<String>) -> Shape {
+    fn shape(&self, embedder: Option<&Embedder>, bands_of_rows: Vec<String>) -> Shape {
         let JobSpec { output, analysis, .. } = &self.spec;
-        let is_sequence = embedder.pooling() == Pooling::Sequence;
-        let embeddings = if is_sequence { 1 } else { analysis.views().len() * embedder.reductions().len() };
+        let is_sequence = embedder.is_some_and(|embedder| embedder.pooling() == Pooling::Sequence);
+        // Without a model every embedding is null, and as narrow as the format allows.
+        let width = embedder.map_or(1, |embedder| {
+            let embeddings = if is_sequence { 1 } else { analysis.views().len() * embedder.reductions().len() };
+            embeddings * embedder.model().dimension()
+        });
         let wide_bands = (output.wide && !bands_of_rows.is_empty()).then_some(bands_of_rows);
-        Shape { width: embeddings * embedder.model().dimension(), is_sequence, dtype: output.dtype, wide_bands }
+        Shape { width, is_sequence, dtype: output.dtype, wide_bands }
     }
 
-    fn recipe(&self, embedder: &Embedder, bands: Vec<String>, join: Option<&Join>) -> Recipe {
+    fn recipe(&self, embedder: Option<&Embedder>, bands: Vec<String>, join: Option<&Join>) -> Recipe {
         let mut spec = self.spec.clone();
-        (spec.model.pooling, spec.model.reduction) = (Some(embedder.pooling()), embedder.reductions().to_vec());
+        if let Some(embedder) = embedder {
+            (spec.model.pooling, spec.model.reduction) = (Some(embedder.pooling()), embedder.reductions().to_vec());
+        }
         let mut options = spec.stored_options();
         options.colours = if options.features { bands } else { Vec::new() };
         options.join = join.map(Join::fingerprint);
-        Recipe::new(embedder.model().name(), embedder.weights_sha256(), options)
+        Recipe::new(spec.model.model.name(), embedder.map_or("", Embedder::weights_sha256), options)
     }
 }
 

@@ -80,7 +80,8 @@ fn request(spec: &JobSpec, control: &Control) -> ReadOptions {
 
 /// What `spec` asks of the reader, with what its model needs of a curve.
 pub(crate) fn for_model(spec: &JobSpec, control: &Control) -> ReadOptions {
-    let (mut read, model) = (request(spec, control), spec.model.model);
+    let mut read = request(spec, control);
+    let Some(model) = spec.model.model.0 else { return read };
     read.model.bands = model.bands().iter().map(|&band| band.to_owned()).collect();
     read.model.errors = model.needs_errors();
     read.model.brightness = model.brightness();

@@ -62,6 +62,7 @@ impl JobSpec {
             max_period: analysis.max_period,
             view: texts(&analysis.view),
             features: analysis.features,
+            wavelengths: texts(&analysis.wavelengths),
             ..Options::default()
         }
     }
@@ -71,9 +72,11 @@ impl JobSpec {
         let [ours, named] = [self, named].map(|spec| {
             let mut options = spec.stored_options();
             // A recipe spells out the model's own defaults.
-            let pooling = spec.model.pooling.unwrap_or(spec.model.model.poolings()[0]);
-            options.pooling.clear();
-            options.reductions.retain(|_| spec.model.reduction != [spec.model.model.default_reduction_for(pooling)]);
+            if let Some(model) = spec.model.model.0 {
+                let pooling = spec.model.pooling.unwrap_or(model.poolings()[0]);
+                options.pooling.clear();
+                options.reductions.retain(|_| spec.model.reduction != [model.default_reduction_for(pooling)]);
+            }
             let mut options = json!(options);
             options["model"] = json!(spec.model.model.name());
             options
@@ -97,6 +100,8 @@ impl JobSpec {
         for key in ["survey", "time_unit", "reductions", "shard", "join", "colours"] {
             keywords.remove(key);
         }
+        // A job without a model has no pooling.
+        keywords.retain(|name, value| name != "pooling" || value != "");
         let group = |pairs: &Vec<(String, String)>| {
             Vec::from_iter(pairs.iter().map(|(label, band)| format!("{label}={band}"))).join(",")
         };

@@ -8,7 +8,7 @@ use lcembed::Status;
 use lcembed_backend::profile;
 use lcembed_catalog::{Chunk, ObjectColumns, ReadOptions, Row};
 use lcembed_curves::MAX_SPAN_DAYS;
-use lcembed_features::{Analyser, Analysis};
+use lcembed_features::{Analyser, Analysis, VARIABILITY, Variability};
 use lcembed_table::{Columns, Embedded, Rows, Shape};
 use rayon::prelude::*;
 
@@ -39,7 +39,8 @@ impl RowMaker<'_> {
     /// The table's columns, given those that a reader found.
     pub fn columns(&self, found: &ObjectColumns) -> Result<Columns, Fault> {
         let names = self.analyser.iter().flat_map(Analyser::columns);
-        let extra: Vec<_> = names.map(|name| (name.clone(), DataType::Float64)).collect();
+        let mut extra: Vec<_> = names.map(|name| (name.clone(), DataType::Float64)).collect();
+        extra.extend(self.has_variability().then(|| (VARIABILITY.to_owned(), DataType::Utf8)));
         let of_join = |column: &Column| (column.name.clone(), column.values.data_type().clone());
         let mut kept = self.in_order_asked(found.kept.clone(), of_join);
         for ((name, _), entry) in kept.iter_mut().zip(self.keep) {
@@ -73,8 +74,7 @@ impl RowMaker<'_> {
         fold::replace_curves(&mut curves, &folded);
 
         let span = profile::span("stage", "embed");
-        let phase_curves: Vec<_> = analyses.iter().flat_map(|found| &found.phase_curves).map(Option::as_ref).collect();
-        let outcomes = self.views.embed(chunk, &curves, &phase_curves)?;
+        let outcomes = self.views.embed(chunk, &curves, &analyses)?;
         drop(span);
 
         let _span = profile::span("stage", "write");
@@ -98,6 +98,7 @@ impl RowMaker<'_> {
         summary.cut = outcomes.count(lcembed::Outcome::was_cut);
         summary.thin_windows = outcomes.count(lcembed::Outcome::has_thin_window);
         for analysis in &analyses {
+            analysis.variability.inspect(|kind| *summary.variability.entry(kind.name()).or_default() += 1);
             match analysis.no_period {
                 Some(reason) => *summary.no_period.entry(reason.name()).or_default() += 1,
                 None => summary.with_period += 1,
@@ -139,7 +140,13 @@ impl RowMaker<'_> {
         let column = |index: usize| -> ArrayRef {
             Arc::new(Float64Array::from_iter(objects.iter().map(|&object| analyses[object].values[index])))
         };
-        (0..self.analyser.as_ref().map_or(0, |analyser| analyser.columns().len())).map(column).collect()
+        let numbers = (0..self.analyser.as_ref().map_or(0, |analyser| analyser.columns().len())).map(column);
+        let kinds = objects.iter().map(|&object| analyses[object].variability.map(Variability::name));
+        numbers.chain(self.has_variability().then(|| Arc::new(StringArray::from_iter(kinds)) as ArrayRef)).collect()
+    }
+
+    fn has_variability(&self) -> bool {
+        self.analyser.as_ref().is_some_and(Analyser::has_variability)
     }
 
     /// The ids and the kept columns of these objects.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use clap::Args;
-use lcembed::{Device, Model, Parallelism, Pooling, Precision, Reduction};
+use lcembed::{Device, Parallelism, Pooling, Precision, Reduction};
 use lcembed_catalog::{InputOptions, Limits};
 use lcembed_common::options::{de, parse};
 use lcembed_common::text::escaped;
@@ -13,6 +13,7 @@ use lcembed_table::Dtype;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::model::ModelChoice;
 use crate::{Fault, Shard, keep};
 
 /// The definition of every option, as a flag.
@@ -49,10 +50,10 @@ pub struct JobSpec {
 #[serde(default)]
 #[non_exhaustive]
 pub struct ModelSpec {
-    /// See `lcembed models`. Chronos and MOMENT ignore times: they see only the values, in order
+    /// See `lcembed models`; none gives only the columns of --features. Chronos and MOMENT ignore times: they see only the values, in order
     #[arg(long, default_value_t, help_heading = MODEL)]
     #[serde(deserialize_with = "de::parsed")]
-    pub model: Model,
+    pub model: ModelChoice,
     /// Weights to use instead of the published ones
     #[arg(long, value_name = "FILE|DIR", help_heading = MODEL)]
     pub weights: Option<PathBuf>,
@@ -164,7 +165,7 @@ impl JobSpec {
             return Err(Fault::UnknownOption { name: name.clone(), similar: most_similar(name, known) });
         }
         keywords.retain(|_, value| !value.is_null());
-        let spec = Self::deserialize(&keywords).map_err(|error| {
+        let mut spec = Self::deserialize(&keywords).map_err(|error| {
             // serde does not say which field of a flattened struct is at fault.
             let fails_alone = |(name, value): (&String, &Value)| {
                 let error = Self::deserialize(&Map::from_iter([(name.clone(), value.clone())])).err()?;
@@ -174,6 +175,8 @@ impl JobSpec {
             let value = keywords.get(&name).and_then(Value::as_str).map(|text| format!(" {}", escaped(text)));
             Fault::InvalidOption { name, value: value.unwrap_or_default(), problem: error.to_string() }
         })?;
+        // Without a model, the columns are all there is to write.
+        spec.analysis.features |= spec.model.model.0.is_none() && !spec.analysis.is_active();
         spec.check().map(|()| spec)
     }
 
@@ -191,13 +194,31 @@ impl JobSpec {
         if !self.read.bands.is_empty() && !self.read.band_groups.is_empty() {
             return conflict("bands", "band_groups", "a group lists its own bands; give one");
         }
-        let (model, is_sequence) = (self.model.model, self.model.pooling == Some(Pooling::Sequence));
+        let is_sequence = self.model.pooling == Some(Pooling::Sequence);
         if self.output.wide && is_sequence {
             return conflict("wide", "pooling=sequence", "sequences differ in length; choose another ‹pooling›");
         }
-        let takes_bands_or_errors = !model.bands().is_empty() || model.needs_errors();
-        let model = lcembed_features::Model { name: model.name(), takes_bands_or_errors, is_sequence };
+        let ModelChoice(model) = self.model.model;
+        if let Some(option) = self.option_for_a_model().filter(|_| model.is_none()) {
+            return conflict(option, "model=none", "nothing is embedded; leave one out");
+        }
+        let takes_bands_or_errors = model.is_some_and(|model| !model.bands().is_empty() || model.needs_errors());
+        let model = lcembed_features::Model { name: self.model.model.name(), takes_bands_or_errors, is_sequence };
         Ok(self.analysis.check(model, self.model.fold.is_some())?)
+    }
+
+    /// An option that is set, and that only a model would use.
+    fn option_for_a_model(&self) -> Option<&'static str> {
+        let ModelSpec { weights, pooling, reduction, fold, precision, .. } = &self.model;
+        let options = [
+            ("weights", weights.is_some()),
+            ("pooling", pooling.is_some()),
+            ("reduction", !reduction.is_empty()),
+            ("fold", fold.is_some()),
+            ("precision", *precision != Precision::default()),
+            ("view", !self.analysis.normalised().view.is_empty()),
+        ];
+        options.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
     }
 }
 

@@ -38,10 +38,12 @@ pub struct Summary {
     pub with_period: u64,
     /// The other objects, by the reason that they have none.
     pub no_period: BTreeMap<&'static str, u64>,
+    /// The objects of each kind of variability, if features were asked for.
+    pub variability: BTreeMap<&'static str, u64>,
     /// Objects that the joined table has no row for.
     pub not_joined: u64,
-    /// The model that ran.
-    pub model: Model,
+    /// The model that ran, unless the option `model` was `none`.
+    pub model: Option<Model>,
     /// Where it ran.
     pub device: Device,
     /// Parts that this run wrote. A single file is one.
@@ -106,6 +108,10 @@ impl Summary {
             lines.push(format!("{with_period} with a period, {} without", count(without_period)));
             lines.extend(self.no_period.iter().map(|(reason, objects)| format!("  {}: {reason}", count(*objects))));
         }
+        if !self.variability.is_empty() {
+            let kinds = self.variability.iter().map(|(kind, objects)| format!("{} {kind}", count(*objects)));
+            lines.push(format!("variability: {}", words::list(kinds)));
+        }
         if self.not_joined > 0 {
             lines.push(format!("{} with no row in the joined table", counted(self.not_joined, "object")));
         }
@@ -132,6 +138,7 @@ impl Summary {
         self.report.add(other.report);
         other.statuses.into_iter().for_each(|(status, count)| *self.statuses.entry(status).or_default() += count);
         other.no_period.into_iter().for_each(|(reason, count)| *self.no_period.entry(reason).or_default() += count);
+        other.variability.into_iter().for_each(|(kind, count)| *self.variability.entry(kind).or_default() += count);
         self.cut += other.cut;
         self.thin_windows += other.thin_windows;
         self.with_period += other.with_period;

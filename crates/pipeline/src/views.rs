@@ -1,11 +1,11 @@
-//! What a model makes of each curve of a chunk: in time, on a grid of phases, or both.
+//! What a model makes of each curve of a chunk, under each view.
 
 use std::borrow::Cow;
 
 use lcembed::{Embedder, Outcome, Reduction, Status};
 use lcembed_catalog::{Chunk, Row};
 use lcembed_curves::{Curve, CurveBuf, SplitMix64};
-use lcembed_features::View;
+use lcembed_features::{Analysis, View};
 
 use crate::Fault;
 
@@ -13,8 +13,8 @@ use crate::Fault;
 type Viewed<T> = Result<T, Status>;
 
 pub(crate) struct Views<'a> {
-    pub embedder: &'a Embedder,
-    pub views: &'a [View],
+    pub embedder: Option<&'a Embedder>,
+    pub views: Vec<View>,
     pub seed: u64,
 }
 
@@ -22,27 +22,29 @@ pub(crate) struct Views<'a> {
 pub(crate) struct Outcomes(Vec<Vec<Viewed<Outcome>>>);
 
 impl Views<'_> {
-    /// With the phase view, `phase_curves` has one entry for each row.
-    pub fn embed(
-        &self,
-        chunk: &Chunk,
-        rows: &[Row<'_>],
-        phase_curves: &[Option<&CurveBuf>],
-    ) -> Result<Outcomes, Fault> {
+    /// `analyses` has the grids of the views other than `time`: one entry for each object, and one grid for each row.
+    pub fn embed(&self, chunk: &Chunk, rows: &[Row<'_>], analyses: &[Analysis]) -> Result<Outcomes, Fault> {
+        let Some(embedder) = self.embedder else {
+            return Ok(Outcomes(vec![rows.iter().map(|_| Err(Status::NoModel)).collect()]));
+        };
+        let phase_curves = Vec::from_iter(analyses.iter().flat_map(|found| &found.phase_curves));
+        let shape_curves = Vec::from_iter(analyses.iter().flat_map(|found| &found.shape_curves));
         let embed_view = |view: &View| {
             let curves = rows.iter().enumerate().map(|(index, row)| match view {
                 _ if row.is_withheld => Err(Status::TooFewPoints),
-                View::Time => Ok(row.curve.with_seed(self.seed_of(chunk, row))),
-                View::Phase => on_grid(row, phase_curves[index]),
+                View::Time => Ok(row.curve.with_seed(self.seed_of(embedder, chunk, row))),
+                View::Phase if row.curve.is_empty() => Err(Status::Empty),
+                View::Phase => on_grid(row, phase_curves[index].as_ref().ok_or(Status::NoPeriod)?),
+                View::Shape => on_grid(row, shape_curves[index]),
             });
-            self.embed_curves(curves.collect(), |index, problem| chunk.fault(index, problem).into())
+            Self::embed_curves(embedder, curves.collect(), |index, problem| chunk.fault(index, problem).into())
         };
         self.views.iter().map(embed_view).collect::<Result<_, _>>().map(Outcomes)
     }
 
     /// It depends on the id and the band, and so not on the order of the input or on the shard.
-    fn seed_of(&self, chunk: &Chunk, row: &Row<'_>) -> u64 {
-        if !self.embedder.reductions().contains(&Reduction::RandomSubsample) {
+    fn seed_of(&self, embedder: &Embedder, chunk: &Chunk, row: &Row<'_>) -> u64 {
+        if !embedder.reductions().contains(&Reduction::RandomSubsample) {
             return 0;
         }
         let (id, band) = (chunk.id_text(row.object), row.band.unwrap_or_default());
@@ -50,13 +52,13 @@ impl Views<'_> {
     }
 
     fn embed_curves(
-        &self,
+        embedder: &Embedder,
         curves: Vec<Viewed<Curve<'_>>>,
         refused: impl FnOnce(usize, String) -> Fault,
     ) -> Result<Vec<Viewed<Outcome>>, Fault> {
         let (indices, given): (Vec<usize>, Vec<Curve<'_>>) =
             curves.iter().enumerate().filter_map(|(index, curve)| Some((index, curve.ok()?))).unzip();
-        let mut outcomes = match lcembed::raw::embed_screened(self.embedder, &given) {
+        let mut outcomes = match lcembed::raw::embed_screened(embedder, &given) {
             Ok(outcomes) => outcomes.into_iter(),
             Err(lcembed::Error::UnsuitableCurve { index, problem, .. }) => {
                 return Err(refused(indices[index], problem));
@@ -68,12 +70,11 @@ impl Views<'_> {
     }
 }
 
-fn on_grid<'a>(row: &Row<'_>, grid: Option<&'a CurveBuf>) -> Viewed<Curve<'a>> {
-    match grid {
-        _ if row.curve.is_empty() => Err(Status::Empty),
-        None => Err(Status::NoPeriod),
-        Some(grid) if grid.time.is_empty() => Err(Status::TooFewPoints),
-        Some(grid) => Ok(grid.as_curve().with_brightness(row.curve.brightness())),
+fn on_grid<'a>(row: &Row<'_>, grid: &'a CurveBuf) -> Viewed<Curve<'a>> {
+    match (grid.time.is_empty(), row.curve.is_empty()) {
+        (true, true) => Err(Status::Empty),
+        (true, false) => Err(Status::TooFewPoints),
+        (false, _) => Ok(grid.as_curve().with_brightness(row.curve.brightness())),
     }
 }
 

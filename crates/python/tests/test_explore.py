@@ -84,7 +84,7 @@ def test_flux_is_not_compared_with_magnitudes(table, curves, bolt):
 
 
 def test_a_leak_is_a_warning():
-    with pytest.warns(UserWarning, match='follow the number of points.*`view`="phase"'):
+    with pytest.warns(UserWarning, match='follow the number of points.*`view`="shape"'):
         lcembed.similar({"embedding": VECTORS[:, :2], "n_used": (100 + 20 * VECTORS[:, 0]).astype(int)}, 0)
 
 

@@ -116,3 +116,15 @@ def test_arrays_do_not_mix_with_a_table(bolt, three):
         bolt.embed_batch(three, period=period_of(IDS))
     with pytest.raises(TypeError, match="`join` is a list"):
         bolt.embed_batch(three, join=["a", "b", "c"])
+
+
+def test_the_columns_need_no_model(bolt, three, tmp_path):
+    three.to_parquet(tmp_path / "in.parquet")
+    options = {"min_period": 0.2, "wavelengths": "g=4770", "wide": True}
+    summary = lcembed.embed_files(tmp_path / "in.parquet", tmp_path / "out.parquet", "none", **options)
+    table, embedded = (
+        lcembed.read_embeddings(tmp_path / "out.parquet"),
+        bolt.embed_batch(three, view="shape", **options),
+    )
+    assert summary.statuses == {"no_model": 3} and table["variability"].tolist() == ["periodic"] * 3
+    assert embedded.summary.statuses == {"ok": 3} and table["period"].tolist() == embedded["period"].tolist()

@@ -97,6 +97,54 @@ fn features_have_colours_from_blue_to_red_whatever_the_model() {
     }
 }
 
+/// A supernova in difference flux, with an offset in time for each band.
+fn supernova(id: &str, band: &str, size: f64) -> String {
+    let line = |at: usize| {
+        let days = 4.3 * at as f64 - 80.0 + size / 100.0;
+        let noise = (at * at * 7 % 23) as f64 / 7.0 - 1.6;
+        format!("{id},{},{band},{},1\n", 59_000.0 + days, size / ((-days / 4.0).exp() + (days / 25.0).exp()) + noise)
+    };
+    (0..80).map(line).collect()
+}
+
+#[test]
+fn the_shape_view_embeds_a_transient_and_a_wide_row_that_lacks_a_band() {
+    let curves = [supernova("1", "g", 90.0), supernova("1", "x", 60.0), supernova("2", "g", 70.0)];
+    let folder = Folder::with("id,mjd,band,flux,fluxerr\n".to_owned() + &curves.concat());
+    let (rows, said) = folder.embed("in.csv --view shape --features --wide --wavelengths x=6200");
+    assert!(rows.iter().all(|row| row.embedding.as_ref().is_some_and(|values| values.len() == 2 * WIDTH)));
+    assert_eq!((texts(&folder, "variability"), texts(&folder, "period")), ("transient|transient".into(), "|".into()));
+    assert_says(&said, &["2: one event", "variability: 2 transient"]);
+    assert_near(&numbers(&folder, "f_rainbow_fall"), &[Some(25.0); 2], 3.0);
+    assert!(matches!(numbers(&folder, "f_rainbow_temperature")[..], [Some(_), None]));
+
+    let folder = stars();
+    let [phase, shape] =
+        ["phase", "shape"].map(|view| folder.embed(&format!("in.csv --min-period 0.2 --view {view}")).0);
+    assert_eq!(shape[..3], phase[..3]);
+    assert_eq!(outline(&shape)[3..], ["2 r ok 3 0", "3 g too_few_points 3 0"]);
+}
+
+#[test]
+fn without_a_model_the_columns_are_the_same_and_no_weights_are_needed() {
+    let folder = stars();
+    folder.embed("in.csv --features --min-period 0.2");
+    let with_model = folder.read("out.parquet");
+    assert_says(&folder.succeed("embed in.csv --model none --min-period 0.2 -o out.parquet"), &["with no model"]);
+    assert!(folder.read("out.parquet").columns()[6..] == with_model.columns()[6..]);
+    assert_eq!(texts(&folder, "variability"), "periodic|periodic|periodic|periodic|");
+    assert_eq!(texts(&folder, "status"), ["no_model"; 5].join("|"));
+    assert_eq!(folder.inspect("out.parquet")["model"], "none");
+    folder.fail("outliers out.parquet", &["has no embeddings"]);
+
+    folder.write("more.csv", HEADER.to_owned() + &pulsator("7", "g", 0.45, 0.0, 40));
+    folder.succeed("embed in.csv --model none --min-period 0.2 -o out");
+    assert_says(
+        &folder.succeed("embed in.csv more.csv --model none -o out"),
+        &["stored options", "1 already finished"],
+    );
+}
+
 #[test]
 fn what_cannot_be_done_is_refused_before_anything_is_written() {
     let folder = Folder::with("id,mjd,mag,period,f_median\na,1,17,2,0\na,2,18,2,0\n");
@@ -104,6 +152,8 @@ fn what_cannot_be_done_is_refused_before_anything_is_written() {
         ("--view phase --model astra-clr", "astra-clr"),
         ("--view time,phase --pooling sequence", "sequences"),
         ("--period auto --fold period", "fold"),
+        ("--view shape --model none", "nothing is embedded"),
+        ("--features --wavelengths g=0.48", "ångströms"),
         ("--period auto --min-period 2 --max-period 1", "range"),
         ("--period absent", "`absent` for --period"),
         ("--period auto --keep period", "already has a column `period`, which --period"),

@@ -61,7 +61,9 @@ fn a_query_is_embedded_as_the_table_was() {
     let stars: String = (3..6).map(|kind| pulsating(&kind.to_string(), kind)).collect();
     let folder = Folder::with(HEADER.to_owned() + &stars);
     folder.write("new.csv", "which,mjd,band,light,magerr\n".to_owned() + &pulsating("new", 4));
-    for options in ["--reduction beginning,end", "--wide --view time,phase --features"] {
+    for options in
+        ["--reduction beginning,end", "--wide --view time,phase --features", "--wide --view shape --features"]
+    {
         folder.embed(&format!("in.csv {options}"));
         let columns = "--id-column which --mag light --error magerr";
         let weights = weights(BOLT).display().to_string().replace(' ', "~");
@@ -98,7 +100,7 @@ fn mistakes_are_named_and_leave_no_file() {
     folder.fail("similar out.parquet --id 9 -o near.parquet", &["no object \"9\""]);
     folder.fail("similar out.parquet --all -k 0", &["at least 1"]);
     folder.fail("similar out.parquet --all -o ./out.parquet", &["choose another output"]);
-    folder.fail("similar out.parquet --all --weigh phase=1", &["no phase view", "--view time,phase"]);
+    folder.fail("similar out.parquet --all --weigh phase=1", &["no phase view", "add it to --view"]);
     folder.fail("outliers out.parquet -o strange.csv", &[".parquet"]);
     folder.fail("outliers in.csv", &["in.csv", "lcembed embed"]);
     folder.fail("outliers sequence.parquet", &["sequences", "--pooling"]);

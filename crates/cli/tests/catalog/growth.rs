@@ -121,7 +121,9 @@ fn a_new_band_adds_a_colour_and_embeds_only_the_new_input() {
         let [a, b] = ["a", "b"].map(|part| folder.read(&format!("out/{part}.parquet")));
         assert_eq!((a.schema().fields(), rows_of(&a)), (b.schema().fields(), before));
         let names = b.schema_ref().fields().iter().map(|field| field.name().as_str());
-        let colours = Vec::from_iter(names.filter(|name| name.contains("_minus_")));
+        let colours = Vec::from_iter(
+            names.filter(|name| name.contains("_minus_") && !name.ends_with("_peak") && !name.ends_with("_late")),
+        );
         assert_eq!(colours.join(" ").replace("f_", ""), expected);
         assert!(colours.iter().all(|&colour| b[colour].null_count() == 0));
         assert_eq!(colours.iter().filter(|&&colour| a[colour].null_count() == 0).count(), 1);

@@ -37,8 +37,22 @@ fn both_front_ends_start_from_the_same_defaults() {
 /// Each option's keyword, with flags that set it and the keyword's value that should do the same. A new option is
 /// covered without a word here, if one of these texts is a value for it.
 fn each_option() -> Vec<(String, JobSpec, Value)> {
-    let texts =
-        ["7", "1/4", "astromer1", "max", "end", "int8", "float16", "flex", "curves", "ogle", "h", "mag<19", "phase"];
+    let texts = [
+        "7",
+        "1/4",
+        "astromer1",
+        "max",
+        "end",
+        "int8",
+        "float16",
+        "flex",
+        "curves",
+        "ogle",
+        "h",
+        "mag<19",
+        "phase",
+        "g=4800",
+    ];
     let set = |argument: &clap::Arg| {
         let (keyword, flag) = (argument.get_id().to_string(), format!("--{}", argument.get_long().unwrap()));
         if !argument.get_action().takes_values() {

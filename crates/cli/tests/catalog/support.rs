@@ -139,7 +139,7 @@ impl Folder {
         let words: Vec<_> = line.split_whitespace().map(|word| word.replace('~', " ")).collect();
         let mut command = Command::new(env!("CARGO_BIN_EXE_lcembed"));
         command.args(&words).current_dir(self.0.path()).env_remove("SLURM_ARRAY_TASK_ID").env("HF_HUB_OFFLINE", "1");
-        if words[0] == "embed" {
+        if words[0] == "embed" && !line.contains("--model none") {
             let model = words.iter().skip_while(|word| *word != "--model").nth(1);
             command.arg("--weights").arg(weights(model.map_or(BOLT, String::as_str)));
         }

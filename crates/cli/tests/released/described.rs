@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::support::{Folder, assert_says, rows_of, weights};
-use super::{assert_alike, job, parts, recorded_json, restored, rows_of_parts};
+use super::{assert_alike, job, parts, recorded_json, restored};
 
 const RELEASE: &str = "4b3c109";
 
@@ -40,14 +40,26 @@ fn the_lower_precisions_are_explored_on_any_processor_and_never_mixed() {
 }
 
 #[test]
-fn an_unfinished_folder_with_periods_views_and_features_resumes() {
+fn an_unfinished_folder_with_older_periods_is_never_mixed_with_newer_ones() {
     let (folder, path) = (restored(RELEASE), "outputs/unfinished-described");
     let before = parts(&folder, path);
-    folder.succeed(&format!("{} -o {path}/", job(&folder, "unfinished-described/").replace("0/2", "1/2")));
-    folder.succeed(&format!("status {path}"));
-    let after = parts(&folder, path);
-    assert!(before.len() == 1 && before.iter().all(|(name, bytes)| after[name] == *bytes));
-    assert_alike(&rows_of_parts(&folder, path), &rows_of(&folder.read("outputs/described.parquet")), 1e-4);
+    let resume = format!("{} -o {path}/", job(&folder, "unfinished-described/").replace("0/2", "1/2"));
+    folder.fail(&resume, &["revision 1 of `periods`", "red noise"]);
+    assert!(before.len() == 1 && parts(&folder, path) == before);
+}
+
+#[test]
+fn a_table_with_older_periods_is_queried_with_one_warning() {
+    let folder = restored(RELEASE);
+    let weights = weights("chronos-bolt-tiny").display().to_string().replace(' ', "~");
+    let query = format!("similar outputs/described.parquet --query inputs/stars/field1.csv -k 1 --weights {weights}");
+    let output = folder.run(&query);
+    let [found, said] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success() && said.matches("revision 2 of `periods`, not 1").count() == 1, "{said}");
+    // The query's six stars are in the table, and each finds itself there.
+    let finds_itself =
+        |line: &str| matches!(Vec::from_iter(line.split('\t'))[..], [query, found, ..] if query == found);
+    assert!(found.lines().filter(|line| finds_itself(line)).count() == 6, "{found}");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::{Found, Star, everything, nights, rr_lyrae, sine};
 fn the_manual_defines_every_column() {
     let manual = include_str!("../../../../docs/features.md");
     let analyser = Analyser::new(&everything(), &["g".to_owned(), "r".to_owned()]);
-    assert_eq!(analyser.columns().len(), 28);
+    assert_eq!(analyser.columns().len(), 52);
     assert!(analyser.columns().iter().all(|column| manual.contains(&format!("`{column}`"))));
     let period_alone = Options { period: "auto".parse().ok(), ..Options::default() };
     assert_eq!(Analyser::new(&period_alone, &[]).columns(), ["period", "period_power"]);
@@ -62,6 +62,18 @@ fn the_fourier_numbers_are_those_simulated() {
 }
 
 #[test]
+fn fourier_numbers_that_gaps_in_phase_leave_open_are_null() {
+    let covering = |share: f64| {
+        let time = nights(400, 1).into_iter().filter(|time| (time / 0.5671).fract() < share).collect();
+        Found::at_period(&Star::new(time, 0.5671, sine, 0.01), 0.5671)
+    };
+    covering(0.9).assert_near("f_a1", 0.3, 0.01);
+    let gappy = covering(0.4);
+    assert_eq!(["f_a1", "f_r21", "f_cos_phi21"].map(|column| gappy.get(column)), [None; 3]);
+    gappy.assert_near("f_residual_std", 0.01, 0.003);
+}
+
+#[test]
 fn a_second_mode_is_found() {
     let mut star = Star::new(nights(200, 1), 0.41, sine, 0.01);
     star.value.iter_mut().zip(&star.time).for_each(|(value, time)| *value += 0.4 * sine(time / 0.41 * 0.745));
@@ -97,6 +109,7 @@ fn extreme_numbers_give_nulls_or_finite_values() {
         let times = Star { time: star.time.iter().map(|time| (time - 58_500.0) * scale).collect(), ..star.clone() };
         for found in [Found::of(&values), Found::of(&times), Found::at_period(&star, scale)] {
             assert!(found.1.values.iter().flatten().all(|value| value.is_finite()));
+            assert!(found.1.shape_curves[0].value.iter().all(|value| value.is_finite()));
             assert_eq!(found.get("period").is_none(), found.1.no_period.is_some());
         }
     }

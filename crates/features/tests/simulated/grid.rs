@@ -81,3 +81,11 @@ fn without_a_period_there_is_no_grid() {
         assert_eq!(Fold::new(&[star.curve()], period), None);
     }
 }
+
+#[test]
+fn the_shape_of_a_periodic_object_is_its_fold_even_in_a_band_without_points() {
+    let (g, missing) = (Star::new(nights(300, 4), 0.77, sine, 0.01), Star::constant(Vec::new(), 0.01));
+    let found = Found::new(&everything(), &[("g", &g), ("r", &missing)], None);
+    assert_eq!(found.1.shape_curves[0].value, found.grid(0));
+    assert!(found.grid(1).is_empty() && largest_difference(&found.1.shape_curves[1].value, found.grid(0)) < 0.01);
+}

@@ -1,6 +1,9 @@
 //! Periods, grids and features of simulated stars.
 
 mod columns;
+mod eclipses;
+mod events;
+mod false_periods;
 mod grid;
 mod options;
 mod periods;
@@ -8,7 +11,7 @@ mod periods;
 use std::f64::consts::TAU;
 
 use lcembed_curves::{Brightness, Curve, SplitMix64};
-use lcembed_features::{Analyser, Analysis, Options, View};
+use lcembed_features::{Analyser, Analysis, Options, Variability, View};
 
 /// One band.
 #[derive(Clone)]
@@ -22,10 +25,19 @@ struct Star {
 impl Star {
     /// The magnitudes `15 + shape(time / period)`, with Gaussian noise.
     fn new(time: Vec<f64>, period: f64, shape: impl Fn(f64) -> f64, noise: f64) -> Self {
-        let mut random = SplitMix64::new(time.iter().sum::<f64>().to_bits());
-        let mut normal = || (0..12).map(|_| f64::from(random.uniform())).sum::<f64>() - 6.0;
+        let mut normal = gaussian(time.iter().sum::<f64>().to_bits());
         let value = time.iter().map(|time| 15.0 + shape((time / period).rem_euclid(1.0)) + noise * normal()).collect();
         Self { error: vec![noise; time.len()], time, value, brightness: Brightness::Magnitude }
+    }
+
+    /// With `change(time)` added to each value.
+    fn plus(mut self, mut change: impl FnMut(f64) -> f64) -> Self {
+        self.value.iter_mut().zip(&self.time).for_each(|(value, &time)| *value += change(time));
+        self
+    }
+
+    fn constant(time: Vec<f64>, noise: f64) -> Self {
+        Self::new(time, 1.0, |_| 0.0, noise)
     }
 
     fn in_flux(&self) -> Self {
@@ -47,6 +59,31 @@ fn nights(count: usize, seed: u64) -> Vec<f64> {
     (0..count).map(|_| night()).collect()
 }
 
+/// Times as a satellite has them: `minutes` apart, for this many days.
+fn continuous(days: f64, minutes: f64) -> Vec<f64> {
+    (0..(days * 1440.0 / minutes) as u32).map(|step| 59_000.0 + f64::from(step) * minutes / 1440.0).collect()
+}
+
+fn gaussian(seed: u64) -> impl FnMut() -> f64 {
+    let mut random = SplitMix64::new(seed);
+    move || (0..12).map(|_| f64::from(random.uniform())).sum::<f64>() - 6.0
+}
+
+/// A damped random walk, to be sampled at times that rise.
+fn walk(time_scale: f64, amplitude: f64, seed: u64) -> impl FnMut(f64) -> f64 {
+    let (mut normal, mut before, mut value) = (gaussian(seed), f64::MIN, 0.0);
+    move |time| {
+        let kept = ((std::mem::replace(&mut before, time) - time) / time_scale).exp();
+        value = value * kept + amplitude * (1.0 - kept * kept).sqrt() * normal();
+        value
+    }
+}
+
+fn in_order(mut time: Vec<f64>) -> Vec<f64> {
+    time.sort_by(f64::total_cmp);
+    time
+}
+
 fn sine(phase: f64) -> f64 {
     0.3 * (TAU * phase).sin()
 }
@@ -65,7 +102,7 @@ fn binary(depths: [f64; 2], width: f64) -> impl Fn(f64) -> f64 {
 }
 
 fn everything() -> Options {
-    Options { features: true, view: vec![View::Phase], ..Options::default() }
+    Options { features: true, view: vec![View::Phase, View::Shape], ..Options::default() }
 }
 
 /// An analysis with its columns' names.
@@ -99,6 +136,10 @@ impl Found {
             found.is_some_and(|found| (found - expected).abs() <= tolerance),
             "{column}: {found:?}, not {expected}"
         );
+    }
+
+    fn variability(&self) -> Variability {
+        self.1.variability.unwrap()
     }
 
     fn grid(&self, band: usize) -> &[f64] {

@@ -1,4 +1,4 @@
-use lcembed_features::{Error, Model, Options, PeriodSource, View};
+use lcembed_features::{Error, Model, Options, PeriodSource, View, Wavelength, wavelength_of};
 
 use crate::everything;
 
@@ -32,10 +32,28 @@ fn a_range_must_hold_periods_and_serve_a_search() {
 fn views_that_a_model_cannot_take_are_refused() {
     let (atat, sequence) = (Model { takes_bands_or_errors: true, ..BOLT }, Model { is_sequence: true, ..BOLT });
     let with = |view: &[View]| Options { view: view.to_vec(), ..everything() };
-    assert!(matches!(with(&[View::Phase]).check(atat, false), Err(Error::NoPhaseView { .. })));
+    assert!(matches!(with(&[View::Phase]).check(atat, false), Err(Error::NoGridView { .. })));
+    assert!(matches!(with(&[View::Shape]).check(atat, false), Err(Error::NoGridView { .. })));
     assert_eq!(with(&[]).check(atat, false), Ok(()));
     assert_eq!(with(&[View::Phase]).check(sequence, false), Ok(()));
     assert_eq!(with(&[View::Time, View::Phase]).check(sequence, false), Err(Error::JoinedSequences));
     assert_eq!(with(&[]).check(BOLT, true), Err(Error::AlreadyFolded));
     assert_eq!(Options::default().check(BOLT, true), Ok(()));
+}
+
+#[test]
+fn a_band_has_the_wavelength_given_for_it_or_that_of_its_name() {
+    for name in ["g", "zg", "ZTF_g", "lsstg", "LSST-g", "sdss g"] {
+        assert_eq!(wavelength_of(name, &[]), Some(4830.0), "{name}");
+    }
+    assert_eq!(
+        ["R", "z", "Clear", "zo", "ztf", ""].map(|name| wavelength_of(name, &[])),
+        [Some(6410.0), Some(8690.0), None, None, None, None]
+    );
+    let given: Vec<Wavelength> = ["g=4770", " F200W = 2e4"].map(|text| text.parse().unwrap()).into();
+    assert_eq!(["g", "F200W", "r"].map(|name| wavelength_of(name, &given)), [4770.0, 20_000.0, 6220.0].map(Some));
+    for text in ["g", "g=blue", "g=0.48", "g=nan"] {
+        assert_eq!(text.parse::<Wavelength>(), Err(Error::NotAWavelength(text.to_owned())));
+    }
+    assert_eq!(Options { wavelengths: given, ..Options::default() }.check(BOLT, false), Err(Error::UnusedWavelengths));
 }

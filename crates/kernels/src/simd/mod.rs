@@ -31,9 +31,13 @@ impl Isa {
         tuned.into_iter().flatten().map(Self).chain([Self::PORTABLE])
     }
 
-    /// The fastest instruction set of this processor.
+    /// The instruction set that `LCEMBED_ISA` names if this processor has it, and else the fastest.
     pub fn best() -> Self {
-        Self::available().next().unwrap_or(Self::PORTABLE)
+        static BEST: std::sync::LazyLock<Isa> = std::sync::LazyLock::new(|| {
+            let wanted = std::env::var_os("LCEMBED_ISA").unwrap_or_default();
+            Isa::available().find(|isa| wanted == isa.name()).or(Isa::available().next()).unwrap_or(Isa::PORTABLE)
+        });
+        *BEST
     }
 
     /// `avx512`, `avx2` or `portable`.

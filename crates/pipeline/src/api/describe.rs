@@ -1,12 +1,15 @@
 use lcembed::Curve;
 use lcembed_curves::Cleaning;
-use lcembed_features::Analyser;
+use lcembed_features::{Analyser, Variability};
 
 use crate::{Error, Options};
 
 /// The period and the features of one object, under the names of a table's columns.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Description(Vec<(String, Option<f64>)>);
+pub struct Description {
+    numbers: Vec<(String, Option<f64>)>,
+    variability: Option<Variability>,
+}
 
 impl Description {
     /// The number in a column such as `period` or `f_amplitude`, if the object has it.
@@ -14,14 +17,20 @@ impl Description {
         self.iter().find(|(name, _)| *name == column)?.1
     }
 
-    /// Every column, in a table's order.
+    /// `constant`, `stochastic`, `transient`, `periodic` or `eclipsing`, unless the object has too few points to tell.
+    pub fn variability(&self) -> Option<&'static str> {
+        self.variability.map(Variability::name)
+    }
+
+    /// Every column of numbers, in a table's order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Option<f64>)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), *value))
+        self.numbers.iter().map(|(name, value)| (name.as_str(), *value))
     }
 }
 
 /// Finds what a job with `features` would add for one object. Each of its `curves` comes with its band, and is cleaned
-/// first. The period is searched for unless it is given, in days. `options` may set the range of that search.
+/// first. The period is searched for unless it is given, in days. `options` may set the range of that search,
+/// and the bands' wavelengths.
 ///
 /// ```
 /// use lcembed_pipeline::{Options, describe, lcembed::Curve};
@@ -30,6 +39,7 @@ impl Description {
 /// let mag = Vec::from_iter(mjd.iter().map(|mjd| 17.0 + 0.4 * (mjd * std::f64::consts::TAU / 0.61).sin()));
 /// let star = describe(&[(Some("g"), Curve::new(&mjd, &mag)?)], None, &Options::default())?;
 /// assert!((star.get("period").unwrap() - 0.61).abs() < 1e-4);
+/// assert_eq!(star.variability(), Some("periodic"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn describe(
@@ -48,6 +58,7 @@ pub fn describe(
     let cleaned = cleaned.map(|((band, raw), points)| (*band, points.as_curve().with_brightness(raw.brightness())));
     let bands = crate::bands::blue_to_red(curves.iter().filter_map(|(band, _)| band.map(str::to_owned)).collect());
     let analyser = Analyser::new(&spec.analysis, &bands);
-    let values = analyser.analyse(&Vec::from_iter(cleaned), period).values;
-    Ok(Description(analyser.columns().iter().cloned().zip(values).collect()))
+    let analysis = analyser.analyse(&Vec::from_iter(cleaned), period);
+    let numbers = analyser.columns().iter().cloned().zip(analysis.values).collect();
+    Ok(Description { numbers, variability: analysis.variability })
 }

@@ -19,9 +19,9 @@ def embed_files(
 ) -> _jobs.Summary:
     """Does what `lcembed embed INPUTS -o OUTPUT` does.
 
-    `model` is a name or a loaded model, and chronos-bolt-tiny by default. The options are the command's:
-    `min_points=10` is `--min-points 10`, `bands=["g", "r"]` is `--bands g,r`, and `strict=True` is `--strict`. `quiet`
-    and `progress` are as in `embed_batch`.
+    `model` is a name or a loaded model, and chronos-bolt-tiny by default; `"none"` gives only the periods and features.
+    The options are the command's: `min_points=10` is `--min-points 10`, `bands=["g", "r"]` is `--bands g,r`, and
+    `strict=True` is `--strict`. `quiet` and `progress` are as in `embed_batch`.
     """
     names = [os.fspath(name) for name in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not names:

@@ -55,13 +55,15 @@ class JobOptions(TypedDict, total=False):
     seed: int | None
     """For `random-subsample`, which also draws from each curve's id and band."""
     view: Names | None
-    """`time`, `phase` (the curve folded onto a fixed grid), or both, joined."""
+    """`time`, `phase` (folded onto a grid), `shape` (a grid that suits the object's kind), or several, joined."""
     min_period: float | None
     """The shortest period that `period="auto"` tries, in days."""
     max_period: float | None
     """The longest period that `period="auto"` tries, in days."""
     features: Switch | None
-    """Add the columns `f_*`: plain numbers that describe each object."""
+    """Add the column `variability`, and the columns `f_*`: plain numbers that describe each object."""
+    wavelengths: Names | None
+    """The wavelengths of bands in ångströms, as in `"g=4770,r=6420"`, for an event's temperature and colours."""
     join: Any
     """A file or a table with one row for each object, whose columns `keep`, `period` and `fold` may name."""
     keep: Names | None

@@ -75,7 +75,7 @@ def _check_needs_no_times(options: dict[str, Any]) -> None:
     timed = [name for name in (*OF_CURVES, "features") if is_set(options.get(name))]
     # As text, which unlike an iterator can be read again.
     options.update(encode({"view": options.get("view")}))
-    if "phase" in str(options.get("view")).lower():
+    if any(grid in str(options.get("view")).lower() for grid in ("phase", "shape")):
         timed.append("view")
     if timed:
         raise ValueError(f"`{timed[0]}` needs `time`; give each curve's times")

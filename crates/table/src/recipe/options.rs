@@ -62,6 +62,9 @@ pub struct Options {
     pub view: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub features: bool,
+    /// As `BAND=ÅNGSTRÖMS`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wavelengths: Vec<String>,
     /// The bands that name the colours among the features.
     #[serde(skip_serializing_if = "is_default")]
     pub colours: Vec<String>,
@@ -124,6 +127,7 @@ impl Default for Options {
             max_period: None,
             view: Vec::new(),
             features: false,
+            wavelengths: Vec::new(),
             colours: Vec::new(),
             join: None,
             unknown: BTreeMap::new(),

@@ -27,19 +27,28 @@ pub(super) const ALGORITHMS: [Algorithm; 5] = [
         name: "periods",
         is_used_by: |recipe| recipe.options.period.is_some(),
         affects: |_| true,
-        changes: &[],
+        changes: &[Change {
+            what: "a period is given only if it beats red noise, an event and the survey's own cycles, and narrow eclipses are found",
+            stays_comparable: true,
+        }],
     },
     Algorithm {
         name: "views",
         is_used_by: |recipe| !recipe.options.view.is_empty(),
         affects: |compared| compared.embeddings,
-        changes: &[],
+        changes: &[Change {
+            what: "phase 0 is the primary eclipse, and dense curves are binned first",
+            stays_comparable: true,
+        }],
     },
     Algorithm {
         name: "features",
         is_used_by: |recipe| recipe.options.features,
         affects: |compared| compared.features,
-        changes: &[],
+        changes: &[Change {
+            what: "there are columns for the kind of variability, eclipses, red noise and events, and undetermined numbers are null",
+            stays_comparable: true,
+        }],
     },
     Algorithm {
         name: "int8",

@@ -35,7 +35,8 @@ pub fn run(Arguments { inputs, path, flags, profile }: Arguments) -> crate::Outc
         let (written, skipped) = (counted(summary.parts_written as u64, "part"), summary.parts_skipped);
         let parts = matches!(output, Output::Folder(_)).then(|| format!("{written} ({skipped} already finished) to "));
         let (parts, seconds) = (parts.unwrap_or_default(), start.elapsed().as_secs_f64());
-        log::info!("wrote {parts}{} with {} on {} in {seconds:.1} s", path.display(), summary.model, summary.device);
+        let model = summary.model.map_or("no model".to_owned(), |model| format!("{model} on {}", summary.device));
+        log::info!("wrote {parts}{} with {model} in {seconds:.1} s", path.display());
     }
     Ok(outcome.map(drop)?)
 }

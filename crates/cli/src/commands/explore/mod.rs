@@ -84,8 +84,8 @@ struct TableArguments {
     /// A file or folder that `lcembed embed` wrote
     #[arg(value_name = "TABLE")]
     path: PathBuf,
-    /// How much time, phase, period, amplitude or any column of numbers counts, such as "time=0,period=2" [default:
-    /// whichever of the four the table has]
+    /// How much a view, period, amplitude or any column of numbers counts, such as "time=0,period=2" [default:
+    /// whichever of those the table has]
     #[arg(long, value_name = "NAME=WEIGHT,...")]
     weigh: Option<Weights>,
     /// Maximum number of threads [default: the cores that this process may use]

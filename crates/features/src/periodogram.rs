@@ -14,16 +14,19 @@ const SAMPLES_PER_PEAK: f64 = 4.0;
 const MAX_FREQUENCIES: f64 = (1 << 24) as f64;
 
 /// The power from frequency 0 up, as the share of the variance that a sine would explain if phases were even.
-pub(crate) struct Screen {
+pub(crate) struct Periodogram {
     pub step: f64,
     power: Vec<f32>,
 }
 
-impl Screen {
+impl Periodogram {
     /// `None` if reaching `highest` takes too many frequencies.
     pub fn new(isa: Isa, series: &Series, highest: f64) -> Option<Self> {
-        let step = 1.0 / (SAMPLES_PER_PEAK * series.span());
-        let count = Some(highest / step).filter(|count| *count <= MAX_FREQUENCIES)? as usize + 3;
+        Self::with_step(isa, series, highest, 1.0 / (SAMPLES_PER_PEAK * series.span()))
+    }
+
+    pub fn with_step(isa: Isa, series: &Series, highest: f64, step: f64) -> Option<Self> {
+        let count = Some(highest / step).filter(|count| *count <= MAX_FREQUENCIES && step.is_normal())? as usize + 3;
         let cycles: Vec<_> = series.time.iter().map(|time| time * step).collect();
         let scale = (2.0 / series.variance).sqrt();
         let values: Vec<_> = series.value.iter().zip(&series.weight).map(|(y, w)| (scale * y * w) as f32).collect();
@@ -35,6 +38,15 @@ impl Screen {
     /// The power at the nearest trial frequency; 0 past the last.
     pub fn at(&self, frequency: f64) -> f64 {
         self.power.get((frequency / self.step + 0.5) as usize).map_or(0.0, |&power| f64::from(power))
+    }
+
+    /// The highest frequency whose power is above `least`.
+    pub fn last_above(&self, least: f64) -> Option<f64> {
+        self.power.iter().rposition(|&power| f64::from(power) > least).map(|index| index as f64 * self.step)
+    }
+
+    pub fn power(&self) -> &[f32] {
+        &self.power
     }
 
     /// The frequencies of the `count` highest peaks in `range` that are `wanted`, highest first.
@@ -72,7 +84,7 @@ impl Screen {
     }
 }
 
-/// The power that a [`Screen`] has at one frequency, summed in float64.
+/// The power that a [`Periodogram`] has at one frequency, summed in float64.
 pub(crate) fn exact_power(series: &Series, frequency: f64) -> f64 {
     let terms = series.value.iter().zip(&series.weight).map(|(value, weight)| value * weight);
     2.0 * fourier_amplitude(&series.time, terms, frequency).powi(2) / series.variance
