@@ -11,3 +11,8 @@ pub fn open(path: impl AsRef<Path>, max_bytes: u64) -> Result<Model, Error> {
     let bytes = lcembed_backend::map_file(path).map_err(|source| Error::Io { file: path.to_owned(), source })?;
     Model::parse(bytes, Some(path), max_bytes).map_err(|fault| fault.in_file(path))
 }
+
+/// Opens a model that is in memory, and so has no external data. `name` is what an error calls it.
+pub fn from_bytes(name: &Path, bytes: Vec<u8>) -> Result<Model, Error> {
+    Model::parse(bytes.into(), None, u64::MAX).map_err(|fault| fault.in_file(name))
+}
