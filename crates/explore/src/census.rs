@@ -1,88 +1,134 @@
-//! A first pass without the embeddings: the bands, the number of objects, and which of them a sample holds.
+//! A first pass without the embeddings: the bands, the number of objects, and where some of them are.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, BinaryHeap, HashMap};
+use std::ops::Range;
 
 use lcembed_table::RepeatFinder;
 use twox_hash::XxHash64;
 
+use crate::batch::{LastId, Number, Pass, Rows};
 use crate::{Control, Error, Report, Source};
 
 /// An object's bands are the bits of a `u64`.
 const MAX_BANDS: u32 = u64::BITS;
 const SAMPLE_SEED: u64 = 0x6c63_656d_6265_6421;
 
-fn lot(id: &str) -> u64 {
+fn hash(id: &str) -> u64 {
     XxHash64::oneshot(SAMPLE_SEED, id.as_bytes())
 }
 
 /// The objects whose ids have the least hashes. So it depends on neither their order nor their files.
-#[derive(Clone, Copy)]
 pub struct Sample {
-    last_lot: u64,
+    last_hash: u64,
+    spans: Vec<Range<u64>>,
 }
 
 impl Sample {
-    pub fn holds(self, id: &str) -> bool {
-        lot(id) <= self.last_lot
+    pub fn holds(&self, id: &str) -> bool {
+        hash(id) <= self.last_hash
+    }
+
+    pub fn rows(&self) -> Rows<'_> {
+        Rows::Only(&self.spans)
     }
 }
 
+/// What the pass looks out for.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted<'a> {
+    /// A row that has one of these counts even without an embedding.
+    pub numbers: &'a [Number],
+    /// The most objects that [`Census::sample`] will be asked for.
+    pub sample: usize,
+    /// The objects whose rows are noted.
+    pub ids: &'a [String],
+}
+
+#[derive(Default)]
 pub struct Census {
     /// Sorted. A table without bands has one, with an empty name.
     pub bands: Vec<String>,
-    /// Those with an embedding.
+    /// Without a column `status`, this includes objects whose embedding turns out to be null.
     pub objects: u64,
     pub first_id: String,
-    /// The least hashes, in order.
-    lots: Vec<u64>,
+    /// The rows of the wanted ids, in the table's order.
+    pub found: Vec<Range<u64>>,
+    /// The least hashes in order, each with its object's first row and the row after its last.
+    least: Vec<(u64, u64, u64)>,
+}
+
+/// The object whose rows are being passed.
+#[derive(Default)]
+struct Current {
+    rows: Range<u64>,
+    hash: u64,
+    is_wanted: bool,
 }
 
 impl Census {
-    /// `largest_sample` is the most objects that [`sample`](Self::sample) will be asked for.
-    pub fn take(table: &Source, largest_sample: usize, control: Control<'_>) -> Result<Self, Error> {
+    pub fn take(table: &Source, wanted: Wanted<'_>, control: Control<'_>) -> Result<Self, Error> {
         let name = || table.name().to_owned();
-        let (mut bands, mut lots) = (BTreeSet::new(), BTreeSet::new());
-        let (mut objects, mut first_id, mut last_lot) = (0, None, None);
-        let (room, mut repeats) = (largest_sample.max(1), RepeatFinder::default());
-        table.for_each_row(false, &[], "counting", control, &mut |row| {
-            if !bands.contains(row.band) {
-                bands.insert(row.band.to_owned());
+        let pass = Pass { with_vectors: false, numbers: wanted.numbers, rows: Rows::All };
+        let key = |id: &str| RepeatFinder::hash(id.as_bytes());
+        let wanted_ids: HashMap<_, _> = wanted.ids.iter().map(|id| (key(id), id)).collect();
+        let (mut census, mut bands, mut least) = (Self::default(), BTreeSet::<String>::new(), BinaryHeap::new());
+        let (mut repeats, mut last_id, mut current) = (RepeatFinder::default(), LastId::default(), Current::default());
+        let mut found = Vec::new();
+        let mut close = |Current { rows, hash, is_wanted }: Current| {
+            let entry = (hash, rows.start, rows.end);
+            if !rows.is_empty() && least.len() < wanted.sample {
+                least.push(entry);
+            } else if let Some(mut greatest) = least.peek_mut().filter(|greatest| entry < **greatest) {
+                *greatest = entry;
             }
-            if bands.len() > MAX_BANDS as usize {
+            found.extend(is_wanted.then_some(rows));
+        };
+        table.for_each_row(pass, "counting", control, |row| {
+            if !bands.contains(row.band) && bands.insert(row.band.to_owned()) && bands.len() > MAX_BANDS as usize {
                 return Err(Error::TooManyBands { table: name(), limit: MAX_BANDS });
             }
-            let lot = lot(row.id);
-            if last_lot.replace(lot) == Some(lot) {
+            if last_id.is(row.id) {
+                current.rows.end = row.number + 1;
                 return Ok(());
             }
-            objects += 1;
-            repeats.add(RepeatFinder::hash(row.id.as_bytes()))?;
-            first_id.get_or_insert_with(|| row.id.to_owned());
-            if lots.len() == room && lots.last().is_some_and(|&last| lot > last) {
-                return Ok(());
+            last_id.set(row.id);
+            let mut digits = itoa::Buffer::new();
+            let id = row.id.text(&mut digits);
+            if census.objects == 0 {
+                id.clone_into(&mut census.first_id);
             }
-            lots.insert(lot);
-            if lots.len() > room {
-                lots.pop_last();
-            }
-            Ok(())
+            census.objects += 1;
+            let key = key(id);
+            let is_wanted = match wanted.ids {
+                [only] => only == id,
+                _ => wanted_ids.get(&key).is_some_and(|wanted| *wanted == id),
+            };
+            let hash = if wanted.sample > 0 { hash(id) } else { 0 };
+            close(std::mem::replace(&mut current, Current { rows: row.number..row.number + 1, hash, is_wanted }));
+            Ok(repeats.add(key)?)
         })?;
+        if census.objects == 0 {
+            return Err(Error::Empty { table: name() });
+        }
+        close(current);
         if let Some(mut suspects) = repeats.finish()? {
-            let (mut object, mut last_id) = (0, String::new());
-            table.for_each_row(false, &[], "counting", control, &mut |row| {
-                object += usize::from(row.id != last_id);
-                row.id.clone_into(&mut last_id);
-                let earlier = suspects.earlier_place(row.id.as_bytes(), object);
-                earlier.map_or(Ok(()), |_| Err(Error::Scattered { table: name(), id: row.id.to_owned() }))
+            let (mut object, mut last_id) = (0, LastId::default());
+            table.for_each_row(pass, "counting", control, |row| {
+                object += usize::from(!last_id.is(row.id));
+                last_id.set(row.id);
+                let earlier = suspects.earlier_place(row.id.text(&mut itoa::Buffer::new()).as_bytes(), object);
+                earlier.map_or(Ok(()), |_| Err(Error::Scattered { table: name(), id: row.id.owned() }))
             })?;
         }
-        let first_id = first_id.ok_or_else(|| Error::Empty { table: name() })?;
-        Ok(Self { bands: Vec::from_iter(bands), objects, first_id, lots: Vec::from_iter(lots) })
+        Ok(Self { bands: Vec::from_iter(bands), found, least: least.into_sorted_vec(), ..census })
     }
 
     /// `size` objects, or all if there are no more. A smaller sample is part of a larger one.
     pub fn sample(&self, size: usize) -> Sample {
-        Sample { last_lot: self.lots[size.clamp(1, self.lots.len()) - 1] }
+        let least = &self.least[..size.min(self.least.len())];
+        let mut spans = Vec::from_iter(least.iter().map(|&(_, start, end)| start..end));
+        spans.sort_unstable_by_key(|span| span.start);
+        Sample { last_hash: least.last().map_or(0, |&(hash, ..)| hash), spans }
     }
 }
 
@@ -92,6 +138,6 @@ pub fn report_unused(table: &Source, used_rows: u64, report: &mut Report) {
     if used_rows < rows {
         report
             .lines
-            .push(format!("left out {} of the {rows} rows of {name}, for want of an embedding", rows - used_rows));
+            .push(format!("left out {} of the {rows} rows of {name}, which have nothing to compare", rows - used_rows));
     }
 }

@@ -18,7 +18,7 @@ pub enum Error {
     Scattered { table: String, id: String },
     #[error("{table}: object {id:?} has two rows for one band; drop one, or give it another id")]
     Repeated { table: String, id: String },
-    #[error("{table} has no object {id:?} with an embedding; its ids look like {example:?}")]
+    #[error("{table} has no object {id:?} with anything to compare; its ids look like {example:?}")]
     NoObject { table: String, id: String, example: String },
     #[error("{query} cannot be compared with {table}: {difference}")]
     OtherRecipe { table: String, query: String, difference: String },
@@ -35,7 +35,7 @@ pub enum Error {
          that lcembed wrote, or weigh the whole embedding as one view with ‹weigh=time=1›"
     )]
     UnknownViews { table: String },
-    #[error("{table} has no {view} view to weigh; add it to ‹view› when you embed")]
+    #[error("{table} has no {view} view to weigh; embed with ‹view={view}›")]
     NoView { table: String, view: String },
     #[error("‹weigh› leaves nothing to compare; give some view or column a weight above 0")]
     NothingWeighed,

@@ -9,6 +9,8 @@ use crate::{Report, Source};
 /// The objects on which the leak is measured, and the neighbours of each.
 pub const SAMPLE: usize = 2500;
 pub const NEIGHBOURS: usize = 10;
+/// For a question about a few objects, which must not wait for the larger sample.
+pub const QUICK_SAMPLE: usize = 500;
 /// With fewer objects, chance alone could pass the limit.
 const LEAST_OBJECTS: usize = 30;
 const LIMIT: f64 = 0.5;
@@ -43,7 +45,7 @@ fn centred_ranks(values: &[u64]) -> Vec<f64> {
 /// Warns if the neighbours that `objects` have among themselves follow their numbers of points.
 pub fn check(table: &Source, space: &Space, objects: &Objects, neighbours: &[Vec<Neighbour>], report: &mut Report) {
     let Some(leak) = leak(objects, neighbours).filter(|&leak| leak > LIMIT) else { return };
-    let advice = match ([PHASE, SHAPE].iter().all(|view| table.view(view).is_empty()), space.weighs(TIME)) {
+    let advice = match (table.view(PHASE).is_empty() && table.view(SHAPE).is_empty(), space.weighs(TIME)) {
         (true, _) => "embed with ‹view=shape› and ‹features›",
         (false, true) => "leave out the time view with ‹weigh=time=0›",
         (false, false) => "kinds of object may have been observed differently",

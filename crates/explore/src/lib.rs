@@ -3,27 +3,32 @@
 //! A [`Source`] is read in passes. A `census` finds its bands and picks a sample, a `space` weighs its views and
 //! scalars, and `search` measures objects against each other. Work runs in the caller's rayon pool.
 //!
-//! This crate serves the `lcembed` command and promises no stable API.
+//! This crate serves `lcembed-pipeline` and promises no stable API.
 
+mod batch;
 mod census;
 mod error;
+mod index;
 mod leak;
 mod map;
 mod objects;
 mod outliers;
 mod ranking;
 mod reader;
+mod scalar;
 mod screen;
 mod search;
 mod similar;
 mod sorter;
 mod source;
 mod space;
+mod trend;
 mod weights;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use error::Error;
+pub use index::Index;
 pub use map::{Draft, Map, MapOptions};
 pub use outliers::{OutlierOptions, outlier_schema, outliers};
 pub use ranking::Sink;

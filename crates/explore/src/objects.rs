@@ -1,7 +1,5 @@
 //! Objects as points of a space: one vector for each band that an object has.
 
-use std::sync::Arc;
-
 /// A block of this size takes a few milliseconds to search, and stays in the L3 cache.
 const BLOCK_BYTES: usize = 2 << 20;
 
@@ -45,7 +43,8 @@ pub fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
 #[derive(Clone)]
 pub struct Objects {
     pub shape: Shape,
-    pub ids: Vec<Arc<str>>,
+    /// The number of each object's first row in its table.
+    pub rows: Vec<u64>,
     /// Bit `b` is set if the object has band `b`.
     pub bands: Vec<u64>,
     /// The observations behind each object's embeddings.
@@ -56,15 +55,15 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(shape: Shape) -> Self {
-        Self { shape, ids: Vec::new(), bands: Vec::new(), points: Vec::new(), vectors: Vec::new() }
+        Self { shape, rows: Vec::new(), bands: Vec::new(), points: Vec::new(), vectors: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
-        self.ids.len()
+        self.rows.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ids.is_empty()
+        self.rows.is_empty()
     }
 
     /// All bands of an object, joined.
@@ -78,11 +77,18 @@ impl Objects {
     }
 
     /// Adds an object without bands.
-    pub fn start(&mut self, id: &str) {
-        self.ids.push(id.into());
+    pub fn start(&mut self, row: u64) {
+        self.rows.push(row);
         self.bands.push(0);
         self.points.push(0);
         self.vectors.resize(self.vectors.len() + self.shape.numbers(), 0.0);
+    }
+
+    /// Takes the last object's bands away.
+    pub fn restart(&mut self) {
+        let last = self.len() - 1;
+        (self.bands[last], self.points[last]) = (0, 0);
+        self.vectors[last * self.shape.numbers()..].fill(0.0);
     }
 
     /// Gives the last object a band, and returns the vector to fill. `None` if it has that band already.
@@ -99,7 +105,7 @@ impl Objects {
     /// Adds the objects of `others` that `wanted` picks by their index there.
     pub fn extend_from(&mut self, others: &Self, wanted: impl IntoIterator<Item = usize>) {
         for object in wanted {
-            self.ids.push(others.ids[object].clone());
+            self.rows.push(others.rows[object]);
             self.bands.push(others.bands[object]);
             self.points.push(others.points[object]);
             self.vectors.extend_from_slice(others.vector(object));

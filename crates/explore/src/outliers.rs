@@ -2,11 +2,12 @@
 
 use arrow_schema::SchemaRef;
 
-use crate::census::{Census, report_unused};
+use crate::batch::Rows;
+use crate::census::{Wanted, report_unused};
 use crate::objects::Objects;
-use crate::ranking::{self, Ranking, Sink};
+use crate::ranking::{self, Entry, Ranking, Sink};
 use crate::reader::Reader;
-use crate::search;
+use crate::search::{Candidates, Neighbour, SameRow};
 use crate::sorter::Sorter;
 use crate::space::{Purpose, Space};
 use crate::{Control, Error, Report, Source, Weights};
@@ -31,20 +32,20 @@ impl Default for OutlierOptions {
     }
 }
 
-/// `id`, `rank` and `distance`.
+/// `id`, `rank`, `distance` and the kept columns.
 pub fn outlier_schema(table: &Source) -> SchemaRef {
-    ranking::schema(&[("id", table.id_type())])
+    ranking::schema(None, table)
 }
 
 /// Each object's distance to its `k`th neighbour in `reference`, or its furthest. `None` if no band is shared.
-pub(crate) fn strangeness(objects: &Objects, reference: &Objects, k: usize) -> Vec<Option<f32>> {
-    let neighbours = search::nearest(objects, reference, k);
-    neighbours.iter().map(|neighbours| neighbours.last().map(search::Neighbour::distance)).collect()
+pub(crate) fn strangeness(objects: &Objects, reference: &Candidates, k: usize) -> Vec<Option<f32>> {
+    let neighbours = reference.nearest(objects, k, SameRow::Skip);
+    neighbours.iter().map(|neighbours| neighbours.last().map(Neighbour::distance)).collect()
 }
 
 /// In a small table, the `k`th neighbour would be on its far side, where the distance says little of an object.
-pub(crate) fn usable_k(k: usize, reference: &Objects) -> usize {
-    k.min(reference.len() / 2).max(1)
+pub(crate) fn usable_k(k: usize, reference: &Candidates) -> usize {
+    k.min(reference.objects.len() / 2).max(1)
 }
 
 /// Gives `sink` every object of `table`, the strangest first.
@@ -57,29 +58,29 @@ pub fn outliers(
     if options.k == 0 || options.sample == 0 {
         return Err(Error::Zero(if options.k == 0 { "‹k›" } else { "‹sample›" }));
     }
-    let census = Census::take(table, options.sample, control)?;
-    let space = Space::fit(table, &census, &options.weights, Purpose::Outliers, control)?;
+    let wanted = Wanted { sample: options.sample, ..Wanted::default() };
+    let (space, census) = Space::fit(table, None, &options.weights, Purpose::Outliers, wanted, control)?;
     let sample = census.sample(options.sample);
-    let reference = Reader::new(table, &space, control)?.only(&|id| sample.holds(id)).rest()?;
+    let reference = Candidates::new(Reader::new(table, &space, sample.rows(), control)?.rest()?);
     let k = usable_k(options.k, &reference);
 
     let (mut sorter, mut ranked, mut alone) = (Sorter::default(), 0, 0);
-    let mut reader = Reader::new(table, &space, control)?;
+    let mut reader = Reader::new(table, &space, Rows::All, control)?;
     reader.for_each_block(space.shape().block().min(HELD_NEIGHBOURS.div_ceil(k)), &mut |block, rows| {
-        for (id, distance) in block.ids.iter().zip(strangeness(block, &reference, k)) {
+        for (&row, distance) in block.rows.iter().zip(strangeness(block, &reference, k)) {
             match distance {
-                Some(distance) => sorter.push(id.clone(), distance).map_err(Error::Spill)?,
+                Some(distance) => sorter.push(row, distance).map_err(Error::Spill)?,
                 None => alone += 1,
             }
         }
         control.step("measuring", rows, table.rows())
     })?;
 
-    let mut ranking = Ranking::new(outlier_schema(table), sink);
+    let mut ranking = Ranking::new(None, table, sink);
     for entry in sorter.sorted().map_err(Error::Spill)? {
         let entry = entry.map_err(Error::Spill)?;
         ranked += 1;
-        ranking.push([entry.id.clone()], ranked, entry.distance())?;
+        ranking.push(Entry { query: entry.row, row: entry.row, rank: ranked, distance: entry.distance() })?;
         control.check()?;
     }
     ranking.flush()?;
@@ -87,7 +88,7 @@ pub fn outliers(
     let mut report = Report::default();
     report_unused(table, reader.used_rows, &mut report);
     let is_sample = census.objects > options.sample as u64;
-    let among = if is_sample { format!(" in a sample of {}", reference.len()) } else { String::new() };
+    let among = if is_sample { format!(" in a sample of {}", reference.objects.len()) } else { String::new() };
     report.lines.push(format!(
         "ranked {ranked} objects by the distance to neighbour {k}{among}, weighing {}",
         space.describe()

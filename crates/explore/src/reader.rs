@@ -1,38 +1,32 @@
 //! A pass over a table that gives its objects as points of a space, a block at a time.
 
+use std::ops::Range;
+
+use crate::batch::{Batch, LastId, Pass, Rows};
 use crate::objects::Objects;
-use crate::source::{Batch, Batches};
+use crate::source::Batches;
 use crate::space::Space;
 use crate::{Control, Error, Source};
-
-type Wanted<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
 pub struct Reader<'a> {
     table: &'a Source,
     space: &'a Space,
     /// What this table calls each band of the space.
     bands: &'a [String],
-    wanted: Wanted<'a>,
+    wanted: Rows<'a>,
     control: Control<'a>,
     batches: Batches<'a>,
     batch: Option<Batch>,
-    next_row: usize,
-    /// The rows that had an embedding, so far.
+    /// The wanted rows that come next in the batch.
+    span: Range<u64>,
+    /// The rows that had something to compare, so far.
     pub used_rows: u64,
-    /// All rows of the batches begun.
-    pub rows: u64,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(table: &'a Source, space: &'a Space, control: Control<'a>) -> Result<Self, Error> {
-        let (bands, batches) = (&space.bands[..], table.batches(true, &space.columns)?);
-        let wanted: Wanted<'a> = &|_| true;
-        Ok(Self { table, space, bands, wanted, control, batches, batch: None, next_row: 0, used_rows: 0, rows: 0 })
-    }
-
-    /// Gives only the objects with these ids.
-    pub fn only(self, wanted: Wanted<'a>) -> Self {
-        Self { wanted, ..self }
+    pub fn new(table: &'a Source, space: &'a Space, wanted: Rows<'a>, control: Control<'a>) -> Result<Self, Error> {
+        let batches = table.batches(Pass { with_vectors: space.has_views(), numbers: &space.numbers, rows: wanted })?;
+        Ok(Self { table, space, bands: &space.bands, wanted, control, batches, batch: None, span: 0..0, used_rows: 0 })
     }
 
     /// For a table that calls the space's bands by other names.
@@ -40,47 +34,69 @@ impl<'a> Reader<'a> {
         Self { bands, ..self }
     }
 
+    /// Moves on to the next wanted rows, and returns whether there are any.
+    fn advance(&mut self, stage: Option<&str>) -> Result<bool, Error> {
+        loop {
+            let rest = self.batch.as_ref().map_or(0..0, |batch| self.span.end.max(batch.rows.start)..batch.rows.end);
+            if let Some(span) = self.wanted.within(rest).next() {
+                self.span = span;
+                return Ok(true);
+            }
+            match stage {
+                Some(stage) => self.control.step(stage, self.span.end, self.table.rows())?,
+                None => self.control.check()?,
+            }
+            self.batch = self.batches.next().transpose()?;
+            if self.batch.is_none() {
+                return Ok(false);
+            }
+        }
+    }
+
     /// The next `limit` objects, or as many as are left. Rows in bands that the space lacks are passed over.
+    ///
+    /// An object that has an embedding in some band is placed by those bands alone.
     pub fn next(&mut self, limit: usize, stage: Option<&str>) -> Result<Objects, Error> {
         let shape = self.space.shape();
         let mut objects = Objects::new(shape);
         objects.vectors.reserve(limit.min(shape.block()) * shape.numbers());
-        loop {
-            let Some(batch) = self.batch.as_ref().filter(|batch| self.next_row < batch.len()) else {
-                match stage {
-                    Some(stage) => self.control.step(stage, self.rows, self.table.rows())?,
-                    None => self.control.check()?,
-                }
-                self.next_row = 0;
-                self.batch = self.batches.next().transpose()?;
-                match &self.batch {
-                    Some(batch) => self.rows += batch.len() as u64,
-                    None => return Ok(objects),
-                }
+        let (mut last_id, mut is_embedded) = (LastId::default(), false);
+        while !self.span.is_empty() || self.advance(stage)? {
+            let Some(row) = self.batch.as_ref().and_then(|batch| batch.row(self.span.start)) else {
+                self.span.start += 1;
                 continue;
             };
-            if let Some(row) = batch.row(self.next_row) {
-                let band = self.bands.iter().position(|band| band == row.band);
-                if let Some(band) = band.filter(|_| (self.wanted)(row.id)) {
-                    if objects.ids.last().is_none_or(|last| **last != *row.id) {
-                        if objects.len() == limit {
-                            return Ok(objects);
-                        }
-                        objects.start(row.id);
+            if let Some(band) = self.bands.iter().position(|band| band == row.band) {
+                if !last_id.is(row.id) {
+                    if objects.len() == limit {
+                        break;
                     }
-                    let repeated = || Error::Repeated { table: self.table.name().to_owned(), id: row.id.to_owned() };
-                    self.space.place(&row, objects.add_band(band, row.points).ok_or_else(repeated)?);
+                    last_id.set(row.id);
+                    objects.start(row.number);
+                    is_embedded = false;
+                } else if row.vector.is_some() && !is_embedded {
+                    objects.restart();
                 }
-                self.used_rows += 1;
+                is_embedded |= row.vector.is_some();
+                if row.vector.is_some() || !is_embedded {
+                    let repeated = || Error::Repeated { table: self.table.name().to_owned(), id: row.id.owned() };
+                    self.space.place(&row, band, objects.add_band(band, row.points).ok_or_else(repeated)?);
+                }
             }
-            self.next_row += 1;
+            self.used_rows += 1;
+            self.span.start += 1;
         }
+        Ok(objects)
     }
 
     /// All objects that are left, of which there must be one.
     pub fn rest(&mut self) -> Result<Objects, Error> {
         let objects = self.next(usize::MAX, Some("reading"))?;
-        if objects.is_empty() { Err(Error::Empty { table: self.table.name().to_owned() }) } else { Ok(objects) }
+        if objects.is_empty() { Err(self.has_nothing()) } else { Ok(objects) }
+    }
+
+    pub fn has_nothing(&self) -> Error {
+        Error::Empty { table: self.table.name().to_owned() }
     }
 
     /// Hands `work` each block of `size` objects with the rows read so far, while the next block is read.
@@ -91,8 +107,8 @@ impl<'a> Reader<'a> {
     ) -> Result<(), Error> {
         let mut block = self.next(size, None)?;
         while !block.is_empty() {
-            let rows = self.rows;
-            let (done, next) = rayon::join(|| work(&block, rows), || self.next(size, None));
+            let rows = self.span.start;
+            let (next, done) = rayon::join(|| self.next(size, None), || work(&block, rows));
             done?;
             block = next?;
         }

@@ -17,14 +17,20 @@ const RUN: usize = 16;
 /// Some queries, ready to be multiplied.
 pub enum Screen {
     Bytes(DistanceScreen),
-    Floats { packed: PackedMatrix, bounds: Vec<f32> },
+    Floats {
+        packed: PackedMatrix,
+        bounds: Vec<f32>,
+    },
+    /// Lets every pair through.
+    Open,
 }
 
 /// The other factor of a screen's product.
-pub enum Candidates<'a> {
+pub enum Prepared<'a> {
     Bytes(ByteRows),
     /// With the bands that each has.
     Floats(&'a [f32], &'a [u64]),
+    Nothing,
 }
 
 /// Which factor of the product of floats a row is.
@@ -80,34 +86,44 @@ impl Screen {
     }
 
     /// Prepares some objects for this screen and for any other of the same shape and centre. `rows` is for its work.
-    pub fn candidates<'a>(
+    pub fn prepare<'a>(
         &self,
         objects: &'a Objects,
         range: Range<usize>,
         centre: &[f32],
         rows: &'a mut Vec<f32>,
-    ) -> Candidates<'a> {
-        match self {
-            Self::Bytes(screen) => Candidates::Bytes(screen.round(centred(objects, range, centre, rows))),
-            Self::Floats { .. } => {
-                write_factor(objects, range.clone(), centre, Factor::Candidate, rows);
-                Candidates::Floats(rows, &objects.bands[range])
-            }
+    ) -> Prepared<'a> {
+        if let Self::Floats { .. } = self {
+            write_factor(objects, range.clone(), centre, Factor::Candidate, rows);
+            return Prepared::Floats(rows, &objects.bands[range]);
         }
+        self.prepare_bytes(objects, range, centre, rows).unwrap_or(Prepared::Nothing)
+    }
+
+    /// The same, if this is a screen of bytes.
+    pub fn prepare_bytes(
+        &self,
+        objects: &Objects,
+        range: Range<usize>,
+        centre: &[f32],
+        rows: &mut Vec<f32>,
+    ) -> Option<Prepared<'static>> {
+        let Self::Bytes(screen) = self else { return None };
+        Some(Prepared::Bytes(screen.round(centred(objects, range, centre, rows))))
     }
 
     /// Appends each pair of a candidate of one tile and a query whose squared distance may be under that query's limit.
     /// Each query's pairs come in the order of the candidates.
     pub fn list_near(
         &mut self,
-        candidates: &Candidates<'_>,
+        candidates: &Prepared<'_>,
         tile: Range<usize>,
         limits: &[f32],
         pairs: &mut Vec<(usize, usize)>,
     ) {
         match (self, candidates) {
-            (Self::Bytes(screen), Candidates::Bytes(rows)) => screen.list_near(rows, tile, limits, pairs),
-            (Self::Floats { packed, bounds }, Candidates::Floats(rows, bands)) => {
+            (Self::Bytes(screen), Prepared::Bytes(rows)) => screen.list_near(rows, tile, limits, pairs),
+            (Self::Floats { packed, bounds }, Prepared::Floats(rows, bands)) => {
                 let (columns, count) = (packed.inputs(), limits.len());
                 let input = Matrix::new(&rows[tile.start * columns..tile.end * columns], columns);
                 let output = MatrixMut::strided(bounds, tile.len(), count, count);
@@ -118,6 +134,7 @@ impl Screen {
                     for_each_below(bounds, per_band, limits, |query| pairs.push((row, query)));
                 }
             }
+            (Self::Open, _) => tile.for_each(|row| pairs.extend((0..limits.len()).map(|query| (row, query)))),
             _ => unreachable!("screens of one shape are of one kind"),
         }
     }

@@ -7,25 +7,27 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use crate::objects::{Objects, squared_distance};
-use crate::screen::{Candidates, Screen, TILE_ROWS};
+use crate::screen::{Prepared, Screen, TILE_ROWS};
 
 /// The most queries of one task. With [`TILE_ROWS`], its product stays in the L2 cache.
 const GROUP_QUERIES: usize = 256;
 /// A group is a multiple of this, which no screen has to pad.
 const QUERY_STEP: usize = 32;
+/// For so few queries, preparing candidates for a screen takes longer than measuring them all.
+const UNSCREENED_QUERIES: usize = 2;
 
 /// One entry of a ranking. Of two at the same distance, the earlier in the table comes first.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Neighbour {
     pub squared_distance: f32,
     /// The number of objects that were offered before it.
     pub position: usize,
-    pub id: Arc<str>,
+    /// Its first row in its table.
+    pub row: u64,
 }
 
 impl Neighbour {
@@ -54,9 +56,9 @@ impl PartialEq for Neighbour {
 
 impl Eq for Neighbour {}
 
-/// Whether an object with a query's own id may be its neighbour.
+/// Whether the object in a query's own row may be its neighbour, as it may if the query is from another table.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SameId {
+pub enum SameRow {
     Skip,
     Keep,
 }
@@ -76,7 +78,7 @@ struct Group {
 struct Question<'a> {
     queries: &'a Objects,
     k: usize,
-    same_id: SameId,
+    same_row: SameRow,
 }
 
 /// A search in progress.
@@ -91,31 +93,37 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(queries: &'a Objects, k: usize, same_id: SameId) -> Self {
-        let centre = queries.centre();
+    pub fn new(queries: &'a Objects, k: usize, same_row: SameRow) -> Self {
+        Self::around(queries.centre(), Question { queries, k, same_row }, queries.len() > UNSCREENED_QUERIES)
+    }
+
+    fn around(centre: Vec<f32>, question: Question<'a>, is_screened: bool) -> Self {
+        let queries = question.queries;
         // Twice as many tasks as threads even out the time that one thread spends reading.
         let size = queries.len().div_ceil(2 * rayon::current_num_threads()).max(1);
         let size = size.next_multiple_of(QUERY_STEP).min(GROUP_QUERIES);
         let group = |index: usize| {
             let first = index * size;
             let count = size.min(queries.len() - first);
-            let screen = Screen::new(queries, first..first + count, &centre);
+            let screen = if is_screened { Screen::new(queries, first..first + count, &centre) } else { Screen::Open };
             Group { first, screen, nearest: vec![BinaryHeap::new(); count], limits: vec![f32::INFINITY; count] }
         };
         let groups = (0..queries.len().div_ceil(size)).into_par_iter().map(group).collect();
-        Self { question: Question { queries, k, same_id }, centre, groups, rows: Vec::new(), offered: 0 }
+        Self { question, centre, groups, rows: Vec::new(), offered: 0 }
     }
 
     /// Measures every query against every one of `candidates`.
     pub fn offer(&mut self, candidates: &Objects) {
-        for first in (0..candidates.len()).step_by(candidates.shape.block()) {
-            let Some(Group { screen, .. }) = self.groups.first() else { break };
-            let range = first..candidates.len().min(first + candidates.shape.block());
-            let screened = screen.candidates(candidates, range.clone(), &self.centre, &mut self.rows);
-            let block = Block { candidates, range, screened, offered: self.offered };
-            self.groups.par_iter_mut().for_each(|group| group.meet(self.question, &block));
-        }
+        blocks(candidates).for_each(|range| self.offer_block(candidates, range, None));
         self.offered += candidates.len();
+    }
+
+    fn offer_block(&mut self, candidates: &Objects, range: Range<usize>, prepared: Option<&Prepared<'_>>) {
+        let Some(Group { screen, .. }) = self.groups.first() else { return };
+        let fresh = prepared.is_none().then(|| screen.prepare(candidates, range.clone(), &self.centre, &mut self.rows));
+        let prepared = prepared.or(fresh.as_ref()).expect("it is one or the other");
+        let block = Block { candidates, range, prepared, offered: self.offered };
+        self.groups.par_iter_mut().for_each(|group| group.meet(self.question, &block));
     }
 
     /// The neighbours of each query, nearest first.
@@ -124,9 +132,55 @@ impl<'a> Search<'a> {
     }
 }
 
+fn blocks(objects: &Objects) -> impl Iterator<Item = Range<usize>> {
+    let (count, size) = (objects.len(), objects.shape.block());
+    (0..count).step_by(size).map(move |first| first..count.min(first + size))
+}
+
+/// Objects that are searched many times, and so are prepared for the screen only once.
+pub struct Candidates {
+    pub objects: Objects,
+    centre: Vec<f32>,
+    /// Each block, with its bytes if the screen takes bytes. Floats would double the memory.
+    blocks: Vec<(Range<usize>, Option<Prepared<'static>>)>,
+}
+
+impl Candidates {
+    /// There must be an object.
+    pub fn new(objects: Objects) -> Self {
+        let centre = objects.centre();
+        let screen = Screen::new(&objects, 0..1, &centre);
+        let prepare =
+            |range: Range<usize>| (range.clone(), screen.prepare_bytes(&objects, range, &centre, &mut Vec::new()));
+        let blocks = Vec::from_iter(blocks(&objects)).into_par_iter().map(prepare).collect();
+        Self { objects, centre, blocks }
+    }
+
+    /// The neighbours of each query, nearest first.
+    pub fn nearest(&self, queries: &Objects, k: usize, same_row: SameRow) -> Vec<Vec<Neighbour>> {
+        let is_screened = self.blocks[0].1.is_some() || queries.len() > UNSCREENED_QUERIES;
+        // Many queries are shared out among the threads. For a few, the candidates are.
+        let shares = if queries.len() > QUERY_STEP { 1 } else { rayon::current_num_threads() };
+        let search = |blocks: &[(Range<usize>, Option<Prepared<'_>>)]| {
+            let mut search = Search::around(self.centre.clone(), Question { queries, k, same_row }, is_screened);
+            blocks.iter().for_each(|(range, bytes)| search.offer_block(&self.objects, range.clone(), bytes.as_ref()));
+            search.finish()
+        };
+        let merge = |mut all: Vec<Vec<Neighbour>>, more: Vec<Vec<Neighbour>>| {
+            for (nearest, more) in all.iter_mut().zip(more) {
+                nearest.extend(more);
+                nearest.sort();
+                nearest.truncate(k);
+            }
+            all
+        };
+        self.blocks.par_chunks(self.blocks.len().div_ceil(shares)).map(search).reduce_with(merge).unwrap_or_default()
+    }
+}
+
 /// The neighbours of `queries` among `candidates`, but for themselves.
 pub fn nearest(queries: &Objects, candidates: &Objects, k: usize) -> Vec<Vec<Neighbour>> {
-    let mut search = Search::new(queries, k, SameId::Skip);
+    let mut search = Search::new(queries, k, SameRow::Skip);
     search.offer(candidates);
     search.finish()
 }
@@ -135,7 +189,7 @@ pub fn nearest(queries: &Objects, candidates: &Objects, k: usize) -> Vec<Vec<Nei
 struct Block<'a> {
     candidates: &'a Objects,
     range: Range<usize>,
-    screened: Candidates<'a>,
+    prepared: &'a Prepared<'a>,
     offered: usize,
 }
 
@@ -144,7 +198,7 @@ impl Group {
         let mut pairs = Vec::new();
         for top in (0..block.range.len()).step_by(TILE_ROWS) {
             let rows = top..block.range.len().min(top + TILE_ROWS);
-            self.screen.list_near(&block.screened, rows, &self.limits, &mut pairs);
+            self.screen.list_near(block.prepared, rows, &self.limits, &mut pairs);
             for (row, query) in pairs.drain(..) {
                 self.measure(question, query, block, block.range.start + row);
             }
@@ -152,7 +206,7 @@ impl Group {
     }
 
     fn measure(&mut self, question: Question<'_>, query: usize, block: &Block<'_>, candidate: usize) {
-        let (Question { queries, k, same_id }, candidates) = (question, block.candidates);
+        let (Question { queries, k, same_row }, candidates) = (question, block.candidates);
         let (mut sum, mut shared) = (0.0, 0);
         for band in 0..queries.shape.bands {
             if let (Some(a), Some(b)) = (queries.band(self.first + query, band), candidates.band(candidate, band)) {
@@ -163,16 +217,18 @@ impl Group {
         if shared == 0 {
             return;
         }
-        let (squared_distance, id) = (sum / shared as f32, &candidates.ids[candidate]);
-        let is_itself = || same_id == SameId::Skip && *id == queries.ids[self.first + query];
+        let (squared_distance, row) = (sum / shared as f32, candidates.rows[candidate]);
+        let is_itself = || same_row == SameRow::Skip && row == queries.rows[self.first + query];
         if squared_distance >= self.limits[query] || is_itself() {
             return;
         }
         let nearest = &mut self.nearest[query];
-        if nearest.len() == k {
-            nearest.pop();
+        let neighbour = Neighbour { squared_distance, position: block.offered + candidate, row };
+        if nearest.len() < k {
+            nearest.push(neighbour);
+        } else if let Some(mut furthest) = nearest.peek_mut() {
+            *furthest = neighbour;
         }
-        nearest.push(Neighbour { squared_distance, position: block.offered + candidate, id: id.clone() });
         if let Some(furthest) = nearest.peek().filter(|_| nearest.len() == k) {
             self.limits[query] = furthest.squared_distance;
         }

@@ -1,15 +1,17 @@
 //! The nearest neighbours of some objects, of all, or of new ones.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use arrow_schema::SchemaRef;
 use lcembed_table::Compared;
 
-use crate::census::{Census, report_unused};
+use crate::batch::Rows;
+use crate::census::{Census, Wanted, report_unused};
 use crate::objects::Objects;
-use crate::ranking::{self, Ranking, Sink};
+use crate::ranking::{self, Entry, Ranking, Sink};
 use crate::reader::Reader;
-use crate::search::{self, Neighbour, SameId, Search};
+use crate::search::{self, Neighbour, SameRow, Search};
+use crate::source::POINTS;
 use crate::space::{Purpose, Space};
 use crate::{Control, Error, Report, Source, Weights, leak};
 
@@ -29,6 +31,16 @@ pub enum Queries<'a> {
     Others(&'a Source),
 }
 
+impl<'a> Queries<'a> {
+    pub(crate) fn others(self) -> Option<&'a Source> {
+        if let Self::Others(others) = self { Some(others) } else { None }
+    }
+
+    pub(crate) fn same_row(self) -> SameRow {
+        if self.others().is_some() { SameRow::Keep } else { SameRow::Skip }
+    }
+}
+
 /// The options of a search for neighbours.
 #[derive(Clone, Debug)]
 pub struct SimilarOptions {
@@ -44,13 +56,14 @@ impl Default for SimilarOptions {
     }
 }
 
-/// `id`, `neighbour`, `rank` and `distance`.
+/// `id`, `neighbour`, `rank`, `distance`, and the neighbour's kept columns.
 pub fn neighbour_schema(table: &Source, queries: Queries<'_>) -> SchemaRef {
-    let asking = if let Queries::Others(others) = queries { others } else { table };
-    ranking::schema(&[("id", asking.id_type()), ("neighbour", table.id_type())])
+    ranking::schema(Some(queries.others().unwrap_or(table)), table)
 }
 
 /// Gives `sink` the `k` nearest objects of `table` for each query, in the queries' order in their table.
+///
+/// The table streams past the queries, so it need not fit in memory.
 pub fn similar(
     table: &Source,
     queries: Queries<'_>,
@@ -58,94 +71,153 @@ pub fn similar(
     control: Control<'_>,
     sink: Sink<'_>,
 ) -> Result<Report, Error> {
-    if options.k == 0 {
-        return Err(Error::Zero("‹k›"));
-    }
-    let mut report = Report::default();
-    if let Queries::Others(others) = queries {
-        // Of the features, only the amplitude counts by default.
-        let features = options.weights.parts(table)?.iter().any(|part| part.name.starts_with("f_"));
-        report.warnings.extend(table.check_comparable(others, Compared { embeddings: true, features })?);
-    }
-    let census = Census::take(table, leak::SAMPLE, control)?;
-    let space = Space::fit(table, &census, &options.weights, Purpose::Neighbours, control)?;
+    let mut answer = Answer::new(table, queries, options, sink)?;
+    let ids = if let Queries::Ids(ids) = queries { ids } else { &[] };
+    let leak_sample = match queries {
+        _ if !table.has(POINTS) => 0,
+        Queries::Ids(_) => leak::QUICK_SAMPLE,
+        _ => leak::SAMPLE,
+    };
+    let wanted = Wanted { sample: leak_sample, ids, ..Wanted::default() };
+    let (space, census) = Space::fit(table, queries.others(), &options.weights, Purpose::Neighbours, wanted, control)?;
     let k = options.k.min(usize::try_from(census.objects).unwrap_or(usize::MAX));
-    let mut job = Job {
-        table,
-        census: &census,
-        space: &space,
-        k,
-        same_id: if matches!(queries, Queries::Others(_)) { SameId::Keep } else { SameId::Skip },
-        control,
-        ranking: Ranking::new(neighbour_schema(table, queries), sink),
-        report,
-        expected: census.objects,
-        searched: 0,
-        short: 0,
+    let (sample, mut objects) = (census.sample(leak_sample), 0);
+
+    // One pass over the table. The first also gathers the sample that the leak is measured on.
+    let mut search = |answer: &mut Answer<'_, '_>, asking: &Objects, expected: u64| {
+        let (searched, mut sampled) = (answer.searched, Objects::new(asking.shape));
+        let mut search = Search::new(asking, k, queries.same_row());
+        let mut reader = Reader::new(table, &space, Rows::All, control)?;
+        reader.for_each_block(asking.shape.block(), &mut |block, rows| {
+            search.offer(block);
+            if searched == 0 {
+                objects += block.len();
+                sampled.extend_from(block, (0..block.len()).filter(|&object| sample.rows().hold(block.rows[object])));
+            }
+            let done = searched * table.rows() + asking.len() as u64 * rows;
+            control.step("searching", done, expected * table.rows())
+        })?;
+        if searched == 0 {
+            report_unused(table, reader.used_rows, &mut answer.report);
+            let neighbours = search::nearest(&sampled, &sampled, leak::NEIGHBOURS);
+            leak::check(table, &space, &sampled, &neighbours, &mut answer.report);
+        }
+        answer.add(asking, search.finish())
     };
     match queries {
-        Queries::All => job.search_each(&mut Reader::new(table, &space, control)?)?,
-        Queries::Ids(ids) => job.search_ids(ids)?,
-        Queries::Others(others) => job.search_others(others)?,
+        Queries::Ids(ids) => {
+            let asking = Reader::new(table, &space, Rows::Only(&census.found), control)?.next(usize::MAX, None)?;
+            let found = HashSet::<String>::from_iter(table.ids_at(&asking.rows)?);
+            if let Some(id) = ids.iter().find(|&id| !found.contains(id)) {
+                return Err(Error::NoObject {
+                    table: table.name().to_owned(),
+                    id: id.clone(),
+                    example: census.first_id,
+                });
+            }
+            search(&mut answer, &asking, asking.len() as u64)?;
+        }
+        Queries::All => {
+            let mut reader = Reader::new(table, &space, Rows::All, control)?;
+            answer.ask_each(&mut reader, &space, &mut |answer, asking| search(answer, asking, census.objects))?;
+        }
+        Queries::Others(others) => answer.ask_others(others, &space, control, &mut search)?,
     }
-    job.ranking.flush()?;
-    let Job { mut report, searched, short, .. } = job;
-    let (objects, weights) = (census.objects, space.describe());
-    report.lines.push(format!("compared {searched} with {objects} objects, weighing {weights}"));
-    if short > 0 {
-        report
-            .warnings
-            .push(format!("{short} of {searched} have too few objects in their bands for ‹k={}›", options.k));
-    }
-    Ok(report)
+    answer.finish(objects, &space)
 }
 
-struct Job<'a, 'sink> {
+/// Finds the neighbours of some queries and adds them to the answer. The last argument counts all the queries.
+type Find<'a, 'table, 'sink> = &'a mut dyn FnMut(&mut Answer<'table, 'sink>, &Objects, u64) -> Result<(), Error>;
+
+/// The neighbours found so far, and what to say of them.
+pub(crate) struct Answer<'a, 'sink> {
     table: &'a Source,
-    census: &'a Census,
-    space: &'a Space,
     k: usize,
-    same_id: SameId,
-    control: Control<'a>,
-    ranking: Ranking<'sink, 2>,
-    report: Report,
-    /// The queries in all, those done, and those with fewer than `k` neighbours.
-    expected: u64,
-    searched: u64,
+    ranking: Ranking<'a, 'sink>,
+    pub report: Report,
+    /// The queries done, and those with fewer than `k` neighbours.
+    pub searched: u64,
     short: u64,
 }
 
-impl Job<'_, '_> {
-    fn search_ids(&mut self, ids: &[String]) -> Result<(), Error> {
-        let wanted = BTreeSet::from_iter(ids.iter().map(String::as_str));
-        let is_wanted = |id: &str| wanted.contains(id);
-        let mut reader = Reader::new(self.table, self.space, self.control)?.only(&is_wanted);
-        let queries = reader.next(usize::MAX, Some("reading"))?;
-        let (table, mut missing) = (self.table.name().to_owned(), wanted.clone());
-        if let Some(id) = queries.ids.iter().find(|&id| !missing.remove(&**id)) {
-            return Err(Error::Scattered { table, id: id.to_string() });
+impl<'a, 'sink> Answer<'a, 'sink> {
+    /// Fails if the queries cannot be compared with the table.
+    pub fn new(
+        table: &'a Source,
+        queries: Queries<'a>,
+        options: &SimilarOptions,
+        sink: Sink<'sink>,
+    ) -> Result<Self, Error> {
+        if options.k == 0 {
+            return Err(Error::Zero("‹k›"));
         }
-        if let Some(id) = missing.first() {
-            return Err(Error::NoObject { table, id: id.to_string(), example: self.census.first_id.clone() });
+        let mut report = Report::default();
+        if let Some(others) = queries.others() {
+            // The amplitude has had one definition in every release.
+            let features = options.weights.parts(table)?.iter().any(|part| part.name.starts_with("f_"));
+            report.warnings.extend(table.check_comparable(others, Compared { embeddings: true, features })?);
         }
-        self.expected = queries.len() as u64;
-        self.search(&queries)
+        let ranking = Ranking::new(Some(queries.others().unwrap_or(table)), table, sink);
+        Ok(Self { table, k: options.k, ranking, report, searched: 0, short: 0 })
     }
 
-    fn search_others(&mut self, others: &Source) -> Result<(), Error> {
-        let census = Census::take(others, 0, self.control)?;
+    /// Looks up the ids and kept columns in `labels`, which has the table's rows.
+    pub fn labelled_by(mut self, labels: &'a Source, queries: Queries<'a>) -> Self {
+        self.ranking = self.ranking.reading(queries.others().unwrap_or(labels), labels);
+        self
+    }
+
+    pub fn add(&mut self, queries: &Objects, neighbours: Vec<Vec<Neighbour>>) -> Result<(), Error> {
+        for (&query, neighbours) in queries.rows.iter().zip(neighbours) {
+            self.short += u64::from(neighbours.len() < self.k);
+            for (rank, neighbour) in (1..).zip(neighbours) {
+                self.ranking.push(Entry { query, row: neighbour.row, rank, distance: neighbour.distance() })?;
+            }
+        }
+        self.searched += queries.len() as u64;
+        Ok(())
+    }
+
+    /// How many queries are searched for together.
+    pub fn queries_at_once(&self, space: &Space) -> usize {
+        let ranking_bytes = self.k.min(self.table.rows() as usize).max(1) * size_of::<Neighbour>();
+        (QUERY_BYTES / (2 * space.shape().bytes())).max(LEAST_QUERIES).min((QUERY_BYTES / ranking_bytes).max(1))
+    }
+
+    fn ask_each(
+        &mut self,
+        reader: &mut Reader<'_>,
+        space: &Space,
+        find: &mut dyn FnMut(&mut Self, &Objects) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        loop {
+            let queries = reader.next(self.queries_at_once(space), None)?;
+            if queries.is_empty() {
+                return if self.searched > 0 { Ok(()) } else { Err(reader.has_nothing()) };
+            }
+            find(self, &queries)?;
+        }
+    }
+
+    /// Asks for the neighbours of every object of another table.
+    pub fn ask_others(
+        &mut self,
+        others: &Source,
+        space: &Space,
+        control: Control<'_>,
+        find: Find<'_, 'a, 'sink>,
+    ) -> Result<(), Error> {
+        let census = Census::take(others, Wanted { numbers: &space.numbers, ..Wanted::default() }, control)?;
         // A curve in no named band can only mean the one band that the other side has.
-        let is_same_band =
-            matches!((&census.bands[..], &self.space.bands[..]), ([a], [b]) if a.is_empty() || b.is_empty());
-        let bands = if is_same_band { &census.bands } else { &self.space.bands };
+        let is_same_band = matches!((&census.bands[..], &space.bands[..]), ([a], [b]) if a.is_empty() || b.is_empty());
+        let bands = if is_same_band { &census.bands } else { &space.bands };
         let unknown = Vec::from_iter(census.bands.iter().filter(|band| !bands.contains(band)));
         let (table, query) = (self.table.name().to_owned(), others.name().to_owned());
         if unknown.len() == census.bands.len() {
             return Err(Error::OtherBands { table, query, bands: bands.clone(), query_bands: census.bands });
         }
-        self.expected = census.objects;
-        let mut reader = Reader::new(others, self.space, self.control)?.with_bands(bands);
-        self.search_each(&mut reader)?;
+        let mut reader = Reader::new(others, space, Rows::All, control)?.with_bands(bands);
+        self.ask_each(&mut reader, space, &mut |answer, queries| find(answer, queries, census.objects))?;
         report_unused(others, reader.used_rows, &mut self.report);
         if !unknown.is_empty() {
             self.report.warnings.push(format!("{table} lacks the bands {unknown:?} of {query}, which are left out"));
@@ -153,44 +225,14 @@ impl Job<'_, '_> {
         Ok(())
     }
 
-    fn search_each(&mut self, reader: &mut Reader<'_>) -> Result<(), Error> {
-        let (vector_bytes, ranking_bytes) = (2 * self.space.shape().bytes(), self.k * size_of::<Neighbour>());
-        let size = (QUERY_BYTES / vector_bytes).max(LEAST_QUERIES).min((QUERY_BYTES / ranking_bytes).max(1));
-        loop {
-            let queries = reader.next(size, None)?;
-            if queries.is_empty() {
-                return Ok(());
-            }
-            self.search(&queries)?;
+    /// `objects` counts those of the table.
+    pub fn finish(mut self, objects: usize, space: &Space) -> Result<Report, Error> {
+        self.ranking.flush()?;
+        let Self { mut report, searched, short, k, .. } = self;
+        report.lines.push(format!("compared {searched} with {objects} objects, weighing {}", space.describe()));
+        if short > 0 {
+            report.warnings.push(format!("{short} of {searched} have too few objects in their bands for ‹k={k}›"));
         }
-    }
-
-    /// One pass over the table. The first also gathers the sample that the leak is measured on.
-    fn search(&mut self, queries: &Objects) -> Result<(), Error> {
-        let (table, control, is_first) = (self.table, self.control, self.searched == 0);
-        let (sample, mut sampled) = (self.census.sample(leak::SAMPLE), Objects::new(queries.shape));
-        let (searched, expected, count) = (self.searched, self.expected, queries.len() as u64);
-        let mut search = Search::new(queries, self.k, self.same_id);
-        let mut reader = Reader::new(table, self.space, control)?;
-        reader.for_each_block(queries.shape.block(), &mut |block, rows| {
-            search.offer(block);
-            if is_first {
-                sampled.extend_from(block, (0..block.len()).filter(|&object| sample.holds(&block.ids[object])));
-            }
-            control.step("searching", searched * table.rows() + count * rows, expected * table.rows())
-        })?;
-        if is_first {
-            report_unused(table, reader.used_rows, &mut self.report);
-            let neighbours = search::nearest(&sampled, &sampled, leak::NEIGHBOURS);
-            leak::check(table, self.space, &sampled, &neighbours, &mut self.report);
-        }
-        for (id, neighbours) in queries.ids.iter().zip(search.finish()) {
-            self.short += u64::from(neighbours.len() < self.k);
-            for (rank, neighbour) in (1..).zip(neighbours) {
-                self.ranking.push([id.clone(), neighbour.id.clone()], rank, neighbour.distance())?;
-            }
-        }
-        self.searched += count;
-        Ok(())
+        Ok(report)
     }
 }

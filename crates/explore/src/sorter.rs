@@ -1,22 +1,20 @@
-//! Sorts any number of scored ids in fixed memory, by way of a temporary file.
+//! Sorts any number of scored rows in fixed memory, by way of a temporary file.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::Arc;
 
 /// The entries that are sorted in memory.
 const RUN_ENTRIES: usize = 1 << 16;
 
-/// An id and its distance. The order is that of a ranking: furthest first, then as they came.
+/// A row and its distance. The order is that of a ranking: furthest first, then as in the table.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     /// The bits of floats that are not negative sort as the floats do.
     distance_bits: Reverse<u32>,
-    position: u64,
-    pub id: Arc<str>,
+    pub row: u64,
 }
 
 impl Entry {
@@ -26,9 +24,7 @@ impl Entry {
 
     fn write(&self, to: &mut impl Write) -> io::Result<()> {
         to.write_all(&self.distance_bits.0.to_le_bytes())?;
-        to.write_all(&self.position.to_le_bytes())?;
-        to.write_all(&self.id.len().to_le_bytes())?;
-        to.write_all(self.id.as_bytes())
+        to.write_all(&self.row.to_le_bytes())
     }
 
     fn read(from: &mut impl BufRead) -> io::Result<Option<Self>> {
@@ -40,29 +36,24 @@ impl Entry {
             return Ok(None);
         }
         let distance_bits = Reverse(u32::from_le_bytes(bytes(from)?));
-        let position = u64::from_le_bytes(bytes(from)?);
-        let mut id = vec![0; usize::from_le_bytes(bytes(from)?)];
-        from.read_exact(&mut id)?;
-        Ok(Some(Self { distance_bits, position, id: String::from_utf8(id).map_err(io::Error::other)?.into() }))
+        Ok(Some(Self { distance_bits, row: u64::from_le_bytes(bytes(from)?) }))
     }
 }
 
 #[derive(Default)]
 pub struct Sorter {
     entries: Vec<Entry>,
-    pushed: u64,
     /// Sorted runs, one after the other, and their bytes.
     file: Option<File>,
     runs: Vec<Range<u64>>,
 }
 
 impl Sorter {
-    pub fn push(&mut self, id: Arc<str>, distance: f32) -> io::Result<()> {
+    pub fn push(&mut self, row: u64, distance: f32) -> io::Result<()> {
         if self.entries.len() == RUN_ENTRIES {
             self.spill()?;
         }
-        self.entries.push(Entry { distance_bits: Reverse(distance.to_bits()), position: self.pushed, id });
-        self.pushed += 1;
+        self.entries.push(Entry { distance_bits: Reverse(distance.to_bits()), row });
         Ok(())
     }
 

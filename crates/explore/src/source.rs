@@ -1,28 +1,29 @@
 //! An embedding table, stored or in memory, as rows that can be read again and again.
 
-use std::fmt::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
-use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, UInt64Array};
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch, StringArray, UInt64Array, new_empty_array};
 use arrow_schema::{DataType, SchemaRef};
+use arrow_select::concat::concat;
+use arrow_select::take::take;
+use lcembed_features::{PERIOD, PERIOD_POWER};
 use lcembed_table::{Compared, Recipe, Table, Vectors};
 
-use crate::weights::TIME;
+use crate::batch::{Batch, Ids, Number, Pass, Row, Rows};
+use crate::weights::{TIME, VARIABILITY};
 use crate::{Control, Error};
 
-const ID: &str = "id";
+pub(crate) const ID: &str = "id";
 const BAND: &str = "band";
 const STATUS: &str = "status";
-const POINTS: &str = "n_used";
-const EMBEDDING: &str = "embedding";
+pub(crate) const POINTS: &str = "n_used";
+const DROPPED: &str = "n_dropped";
+pub(crate) const EMBEDDING: &str = "embedding";
 /// The rows of a table in memory that are converted at a time.
 const SLICE_ROWS: usize = 4096;
-/// Squares of larger numbers could overflow.
-const LARGEST: f32 = 1e12;
 
 enum Store {
     Files(Box<Table>),
@@ -39,7 +40,7 @@ pub struct Source {
 }
 
 pub(crate) type Batches<'a> = Box<dyn Iterator<Item = Result<Batch, Error>> + Send + 'a>;
-type RecordBatches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, Error>> + Send + 'a>;
+type RecordBatches<'a> = Box<dyn Iterator<Item = Result<(u64, RecordBatch), Error>> + Send + 'a>;
 
 impl Source {
     /// `name` is what messages call it.
@@ -62,14 +63,18 @@ impl Source {
         Ok(table)
     }
 
+    /// A table of features alone has the width 0.
     fn find_width(&self) -> Result<usize, Error> {
+        if self.recipe.is_some() && !self.has(EMBEDDING) {
+            return Ok(0);
+        }
         if let Store::Files(table) = &self.store
             && !table.shape().is_sequence
         {
             return Ok(table.shape().row_width());
         }
-        for batch in self.record_batches(&[EMBEDDING])? {
-            if let Some(width) = width_of(&Vectors::of(&batch?)?) {
+        for batch in self.record_batches(&[EMBEDDING], Rows::All)? {
+            if let Some(width) = width_of(&Vectors::of(&batch?.1)?) {
                 return Ok(width);
             }
         }
@@ -100,8 +105,17 @@ impl Source {
         self.width
     }
 
+    pub(crate) fn has(&self, column: &str) -> bool {
+        self.schema.column_with_name(column).is_some()
+    }
+
     pub(crate) fn id_type(&self) -> &DataType {
-        match self.column_type(ID).expect("it was checked") {
+        self.plain_type(ID)
+    }
+
+    /// The type of a column that the table has, without any dictionary.
+    pub(crate) fn plain_type(&self, column: &str) -> &DataType {
+        match self.column_type(column).expect("it was checked") {
             DataType::Dictionary(_, values) => values,
             plain => plain,
         }
@@ -134,7 +148,8 @@ impl Source {
             None | Some([]) => &[TIME.to_owned()],
             Some(views) => views,
         };
-        let Some(place) = views.iter().position(|view| view == name) else { return Vec::new() };
+        let place = views.iter().position(|view| view == name).filter(|_| self.width > 0);
+        let Some(place) = place else { return Vec::new() };
         let is_joined = views.len() > 1 && options.is_some_and(|options| options.wide);
         let bands = if is_joined { options.map_or(1, |options| options.bands.len().max(1)) } else { 1 };
         let length = self.width / (bands * views.len());
@@ -165,82 +180,156 @@ impl Source {
         Ok(warning.or([self, query].into_iter().find(|table| has_any_recipe && !is_known(table)).map(doubt)))
     }
 
-    fn record_batches(&self, columns: &[&str]) -> Result<RecordBatches<'_>, Error> {
+    /// The columns that lcembed did not work out, and so copied from its input or got from the user. Lists are left out.
+    pub(crate) fn kept_columns(&self) -> Vec<&str> {
+        let asked_for = self.recipe.as_ref().map_or(&[][..], |recipe| &recipe.options.keep);
+        let is_asked_for = |name: &str| asked_for.iter().any(|entry| entry.rsplit('=').next() == Some(name));
+        let is_computed = |name: &str| {
+            [ID, BAND, STATUS, POINTS, DROPPED, PERIOD, PERIOD_POWER, VARIABILITY].contains(&name)
+                || ["f_", "status_", "__index_level_"].iter().any(|start| name.starts_with(start))
+        };
+        let plain = self.schema.fields().iter().filter(|field| !field.data_type().is_nested());
+        plain.map(|field| field.name().as_str()).filter(|name| is_asked_for(name) || !is_computed(name)).collect()
+    }
+
+    /// The same rows in memory, with only these columns.
+    pub(crate) fn loaded(&self, columns: &[&str]) -> Result<Self, Error> {
+        let batches = self.record_batches(columns, Rows::All)?.map(|batch| Ok(batch?.1));
+        let (name, schema, recipe) = (self.name.clone(), self.schema.clone(), self.recipe.clone());
+        Ok(Self { name, store: Store::Memory(batches.collect::<Result<_, Error>>()?), schema, recipe, width: 0 })
+    }
+
+    /// The batches that hold any of `rows`, each with the number of its first row.
+    fn record_batches<'a>(&'a self, columns: &[&str], rows: Rows<'a>) -> Result<RecordBatches<'a>, Error> {
         columns.iter().try_for_each(|column| self.column_type(column).map(drop))?;
         let mut columns = columns.to_vec();
         columns.sort_unstable();
         columns.dedup();
         Ok(match &self.store {
-            Store::Files(table) => Box::new(table.batches(Some(&columns))?.map(|batch| Ok(batch?))),
-            Store::Memory(batches) => Box::new(batches.iter().flat_map(|batch| {
-                let slice = |start: usize| Ok(batch.slice(start, SLICE_ROWS.min(batch.num_rows() - start)));
-                (0..batch.num_rows()).step_by(SLICE_ROWS).map(slice)
-            })),
+            Store::Files(table) => {
+                let groups = Vec::from_iter((0..table.groups()).filter(|&group| rows.meet(table.group_rows(group))));
+                let starts = groups.clone().into_iter().map(|group| table.group_rows(group).start);
+                Box::new(
+                    starts.zip(table.batches_of(groups, Some(&columns))?).map(|(start, batch)| Ok((start, batch?))),
+                )
+            }
+            Store::Memory(batches) => {
+                let slices = batches.iter().flat_map(|batch| {
+                    let slice = move |start: usize| (batch, start, SLICE_ROWS.min(batch.num_rows() - start));
+                    (0..batch.num_rows()).step_by(SLICE_ROWS).map(slice)
+                });
+                let mut end = 0;
+                Box::new(slices.filter_map(move |(batch, offset, length)| {
+                    let start = end;
+                    end += length as u64;
+                    rows.meet(start..end).then(|| Ok((start, batch.slice(offset, length))))
+                }))
+            }
         })
+    }
+
+    /// The cells of these columns in these rows, which may come in any order and more than once.
+    pub(crate) fn take(&self, columns: &[&str], rows: &[u64]) -> Result<Vec<ArrayRef>, Error> {
+        let mut distinct = rows.to_vec();
+        distinct.sort_unstable();
+        distinct.dedup();
+        let spans = Vec::from_iter(distinct.iter().map(|&row| row..row + 1));
+        let mut pieces = vec![Vec::new(); columns.len()];
+        for batch in self.record_batches(columns, Rows::Only(&spans))? {
+            let (start, batch) = batch?;
+            let [from, to] =
+                [start, start + batch.num_rows() as u64].map(|at| distinct.partition_point(|&row| row < at));
+            let picked = UInt64Array::from_iter_values(distinct[from..to].iter().map(|row| row - start));
+            for (pieces, &column) in pieces.iter_mut().zip(columns) {
+                pieces.push(arrow_cast::cast(&take(&batch[column], &picked, None)?, self.plain_type(column))?);
+            }
+        }
+        let place = |row: &u64| distinct.partition_point(|other| other < row) as u64;
+        let order = UInt64Array::from_iter_values(rows.iter().map(place));
+        let in_order = |(pieces, column): (&Vec<ArrayRef>, &&str)| match pieces.is_empty() {
+            true => Ok(new_empty_array(self.plain_type(column))),
+            false => Ok(take(&concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))?, &order, None)?),
+        };
+        pieces.iter().zip(columns).map(in_order).collect()
+    }
+
+    /// The ids in these rows, as text.
+    pub(crate) fn ids_at(&self, rows: &[u64]) -> Result<Vec<String>, Error> {
+        let ids = arrow_cast::cast(&self.take(&[ID], rows)?[0], &DataType::Utf8)?;
+        Ok(ids.as_string::<i32>().iter().map(|id| id.unwrap_or_default().to_owned()).collect())
     }
 
     /// A column that was asked for, in another type.
     fn converted(&self, batch: &RecordBatch, column: &str, kind: &DataType) -> Result<ArrayRef, Error> {
-        let values = batch.column_by_name(column).expect("it was asked for");
-        arrow_cast::cast(values, kind).map_err(|cause| self.bad_column(column, cause))
+        arrow_cast::cast(&batch[column], kind).map_err(|cause| self.bad_column(column, cause))
     }
 
     fn texts(&self, batch: &RecordBatch, column: &str) -> Result<StringArray, Error> {
-        // Arrow's casts are compiled for size, and most ids are of this type.
-        if let Some(integers) = batch.column_by_name(column).and_then(|cells| cells.as_primitive_opt::<Int64Type>()) {
-            return Ok(spelt(integers));
-        }
         Ok(self.converted(batch, column, &DataType::Utf8)?.as_string().clone())
     }
 
-    /// One pass, with or without the embeddings, and with these further columns of numbers.
-    pub(crate) fn batches<'a>(&'a self, with_vectors: bool, numbers: &'a [String]) -> Result<Batches<'a>, Error> {
-        let has = |column: &str| self.column_type(column).is_ok();
-        // Without a status, only the embedding tells whether a row has one.
-        let with_vectors = with_vectors || !has(STATUS);
+    fn ids(&self, batch: &RecordBatch) -> Result<Ids, Error> {
+        if batch[ID].logical_null_count() > 0 {
+            return Err(self.bad_column(ID, "a row has no id; drop that row"));
+        }
+        let integers = batch[ID].as_primitive_opt::<Int64Type>().cloned();
+        integers.map_or_else(|| self.texts(batch, ID).map(Ids::Texts), |integers| Ok(Ids::Integers(integers)))
+    }
+
+    fn numbers(&self, batch: &RecordBatch, number: &Number) -> Result<Float64Array, Error> {
+        Ok(match number.label {
+            None => self.converted(batch, &number.column, &DataType::Float64)?.as_primitive().clone(),
+            Some(label) => self
+                .texts(batch, &number.column)?
+                .iter()
+                .map(|cell| cell.map(|cell| f64::from(cell == label)))
+                .collect(),
+        })
+    }
+
+    /// The batches of one pass over the table.
+    pub(crate) fn batches<'a>(&'a self, pass: Pass<'a>) -> Result<Batches<'a>, Error> {
+        let has = |column: &str| self.has(column);
+        let with_vectors = pass.with_vectors && self.width > 0;
         let mut columns = Vec::from_iter([ID, BAND, STATUS, POINTS].into_iter().filter(|column| has(column)));
-        columns.extend(with_vectors.then_some(EMBEDDING).into_iter().chain(numbers.iter().map(String::as_str)));
-        let decode = move |batch: RecordBatch| {
+        columns.extend(with_vectors.then_some(EMBEDDING));
+        columns.extend(pass.numbers.iter().map(|number| number.column.as_str()));
+        let decode = move |(start, batch): (u64, RecordBatch)| {
             let texts = |column| has(column).then(|| self.texts(&batch, column)).transpose();
-            let ids = self.texts(&batch, ID)?;
-            if ids.null_count() > 0 {
-                return Err(self.bad_column(ID, "a row has no id; drop that row"));
-            }
             let vectors = with_vectors.then(|| Vectors::of(&batch)).transpose()?;
             if let Some(other) = vectors.as_ref().and_then(width_of).filter(|&width| width != self.width) {
                 return Err(self.bad_column(EMBEDDING, format!("rows have {} and {other} numbers", self.width)));
             }
-            let points = has(POINTS).then(|| self.converted(&batch, POINTS, &DataType::UInt64)).transpose()?;
-            let floats = |column: &String| {
-                Ok(self.converted(&batch, column, &DataType::Float64)?.as_primitive::<Float64Type>().clone())
-            };
+            let points = has(POINTS).then(|| self.converted(&batch, POINTS, &DataType::Int32)).transpose()?;
             Ok(Batch {
-                ids,
+                rows: start..start + batch.num_rows() as u64,
+                ids: self.ids(&batch)?,
                 bands: texts(BAND)?,
                 statuses: texts(STATUS)?,
-                points: points.map(|points| points.as_primitive::<UInt64Type>().clone()),
+                points: points.map(|points| points.as_primitive().clone()),
+                has_embeddings: self.width > 0,
                 vectors,
-                numbers: numbers.iter().map(floats).collect::<Result<_, Error>>()?,
+                numbers: pass.numbers.iter().map(|number| self.numbers(&batch, number)).collect::<Result<_, _>>()?,
             })
         };
-        Ok(Box::new(self.record_batches(&columns)?.map(move |batch| decode(batch?))))
+        Ok(Box::new(self.record_batches(&columns, pass.rows)?.map(move |batch| decode(batch?))))
     }
 
-    /// Visits each row that has an embedding.
+    /// Visits each row of the pass that has something to compare.
     pub(crate) fn for_each_row(
         &self,
-        with_vectors: bool,
-        numbers: &[String],
+        pass: Pass<'_>,
         stage: &str,
         control: Control<'_>,
-        visit: &mut dyn FnMut(Row<'_>) -> Result<(), Error>,
+        mut visit: impl FnMut(Row<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (mut done, rows) = (0, self.rows());
-        for batch in self.batches(with_vectors, numbers)? {
+        let rows = self.rows();
+        for batch in self.batches(pass)? {
             let batch = batch?;
-            (0..batch.len()).filter_map(|row| batch.row(row)).try_for_each(&mut *visit)?;
-            done += batch.len() as u64;
-            control.step(stage, done, rows)?;
+            for span in pass.rows.within(batch.rows.clone()) {
+                span.filter_map(|row| batch.row(row)).try_for_each(&mut visit)?;
+            }
+            control.step(stage, batch.rows.end, rows)?;
         }
         Ok(())
     }
@@ -252,89 +341,19 @@ impl Source {
         control: Control<'_>,
         visit: &mut dyn FnMut(&str, &str),
     ) -> Result<(), Error> {
-        for batch in self.record_batches(&[ID, column])? {
-            let batch = batch?;
-            let (ids, cells) = (self.texts(&batch, ID)?, self.texts(&batch, column)?);
-            ids.iter().zip(&cells).filter_map(|(id, cell)| id.zip(cell)).for_each(|(id, cell)| visit(id, cell));
+        for batch in self.record_batches(&[ID, column], Rows::All)? {
+            let (_, batch) = batch?;
+            let (ids, cells) = (self.ids(&batch)?, self.texts(&batch, column)?);
+            for (row, cell) in cells.iter().enumerate() {
+                cell.into_iter().for_each(|cell| visit(ids.get(row).text(&mut itoa::Buffer::new()), cell));
+            }
             control.check()?;
         }
         Ok(())
     }
 }
 
-fn spelt(integers: &Int64Array) -> StringArray {
-    let mut texts = StringBuilder::with_capacity(integers.len(), 20 * integers.len());
-    for integer in integers {
-        match integer {
-            Some(integer) => {
-                write!(texts, "{integer}").expect("a builder takes any text");
-                texts.append_value("");
-            }
-            None => texts.append_null(),
-        }
-    }
-    texts.finish()
-}
-
 /// Plain lists tell their length only by a row that has one.
 fn width_of(vectors: &Vectors) -> Option<usize> {
     (0..vectors.rows()).find_map(|row| vectors.row(row)).map(<[f32]>::len)
-}
-
-pub(crate) struct Batch {
-    ids: StringArray,
-    bands: Option<StringArray>,
-    statuses: Option<StringArray>,
-    points: Option<UInt64Array>,
-    vectors: Option<Vectors>,
-    numbers: Vec<Float64Array>,
-}
-
-pub(crate) struct Row<'a> {
-    pub id: &'a str,
-    /// Empty if there is none.
-    pub band: &'a str,
-    pub points: u64,
-    /// Empty in a pass without embeddings.
-    pub vector: &'a [f32],
-    numbers: &'a [Float64Array],
-    index: usize,
-}
-
-impl Batch {
-    pub fn len(&self) -> usize {
-        self.ids.len()
-    }
-
-    /// `None` if the row has no embedding.
-    pub fn row(&self, index: usize) -> Option<Row<'_>> {
-        if self.statuses.as_ref().is_some_and(|statuses| statuses.value(index) != "ok") {
-            return None;
-        }
-        // Without `all`, whose early exit keeps the loop from using vectors.
-        let is_finite = |vector: &&[f32]| vector.iter().fold(true, |all, value| all & (value.abs() < LARGEST));
-        let vector = match &self.vectors {
-            Some(vectors) => vectors.row(index).filter(is_finite)?,
-            None => &[],
-        };
-        Some(Row {
-            id: self.ids.value(index),
-            band: self.bands.as_ref().filter(|bands| bands.is_valid(index)).map_or("", |bands| bands.value(index)),
-            points: self
-                .points
-                .as_ref()
-                .filter(|points| points.is_valid(index))
-                .map_or(0, |points| points.value(index)),
-            vector,
-            numbers: &self.numbers,
-            index,
-        })
-    }
-}
-
-impl Row<'_> {
-    /// Its value in one of the further columns.
-    pub fn number(&self, column: usize) -> Option<f64> {
-        self.numbers[column].is_valid(self.index).then(|| self.numbers[column].value(self.index))
-    }
 }

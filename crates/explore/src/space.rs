@@ -1,14 +1,17 @@
 //! The space in which objects are compared: each view and scalar scaled so that it counts by its weight.
 //!
-//! With a weight of 1, each has a variance of 1 within a band. One view alone is left as it is, so its distances are
-//! those of the stored embeddings.
+//! With a weight of 1, each has a variance of 1 within a band. One view alone is not scaled. The time view loses its
+//! [`Trend`] with the number of points.
 
 use std::ops::Range;
 
-use crate::census::Census;
+use crate::batch::{Number, Pass, Row};
+use crate::census::{Census, Wanted};
 use crate::objects::Shape;
-use crate::source::Row;
-use crate::weights::Kind;
+use crate::scalar::Scalar;
+use crate::source::POINTS;
+use crate::trend::{self, Trend, TrendSums};
+use crate::weights::{Kind, TIME};
 use crate::{Control, Error, Source, Weights};
 
 /// The objects whose values set the scales.
@@ -22,66 +25,14 @@ pub enum Purpose {
 }
 
 struct View {
-    /// Its place in the embedding: one run, or one for each band of a wide table.
     runs: Vec<Range<usize>>,
-    gain: f32,
-}
-
-struct Scalar {
-    is_logarithmic: bool,
     weight: f32,
-    /// The sample's values, in order.
-    sorted: Vec<f64>,
-    mean: f64,
-    deviation: f64,
+    gain: f32,
+    follows_points: bool,
 }
 
-impl Scalar {
-    fn read(&self, value: Option<f64>) -> Option<f64> {
-        value.map(|value| if self.is_logarithmic { value.ln() } else { value }).filter(|value| value.abs() < 1e100)
-    }
-
-    fn settle(&mut self) {
-        self.sorted.sort_unstable_by(f64::total_cmp);
-        let count = self.sorted.len().max(1) as f64;
-        self.mean = self.sorted.iter().sum::<f64>() / count;
-        self.deviation = (self.sorted.iter().map(|value| (value - self.mean).powi(2)).sum::<f64>() / count).sqrt();
-    }
-
-    fn varies(&self) -> bool {
-        self.sorted.first() != self.sorted.last() && self.deviation > 0.0
-    }
-
-    /// The rank of a value of the sample, from 0. Equal values share their mean rank.
-    fn rank(&self, value: f64) -> f64 {
-        let below = self.sorted.partition_point(|&other| other < value);
-        (below + self.sorted.partition_point(|&other| other <= value) - 1) as f64 / 2.0
-    }
-
-    /// The normal deviate with the same rank. Ranks spread out crowded values, which suits neighbours.
-    fn normal_score(&self, value: f64) -> f64 {
-        // Without interpolating, a change in the last digit could move a value by half a rank.
-        let above = self.sorted.partition_point(|&other| other <= value);
-        let (low, high) = (self.sorted[above.saturating_sub(1)], self.sorted[above.min(self.sorted.len() - 1)]);
-        let along = if high > low { (value - low) / (high - low) } else { 0.0 };
-        let rank = self.rank(low) + along * (self.rank(high) - self.rank(low));
-        let share = (rank + 0.5) / self.sorted.len() as f64;
-        // Tukey's lambda distribution, which is close to the normal one at 0.14.
-        4.91 * (share.powf(0.14) - (1.0 - share).powf(0.14))
-    }
-
-    /// A missing value counts as a typical one.
-    fn coordinate(&self, value: Option<f64>, purpose: Purpose) -> f32 {
-        let score = match (self.read(value).filter(|_| self.varies()), purpose) {
-            (None, _) => 0.0,
-            (Some(value), Purpose::Neighbours) => self.normal_score(value),
-            (Some(value), Purpose::Outliers) => ((value - self.mean) / self.deviation).clamp(-1e6, 1e6),
-        };
-        self.weight.sqrt() * score as f32
-    }
-}
-
-/// The sums that give the variance of each number of the embedding in one band.
+/// The sums that give the mean and variance of each number of the embedding in one band.
+#[derive(Clone)]
 struct Moments {
     count: f64,
     sums: Vec<f64>,
@@ -97,6 +48,10 @@ impl Moments {
         }
     }
 
+    fn mean(&self) -> Vec<f32> {
+        self.sums.iter().map(|sum| (sum / self.count.max(1.0)) as f32).collect()
+    }
+
     fn squared_deviations(&self, numbers: Range<usize>) -> f64 {
         numbers.map(|at| self.squares[at] - self.sums[at].powi(2) / self.count.max(1.0)).sum()
     }
@@ -106,101 +61,143 @@ pub struct Space {
     pub purpose: Purpose,
     views: Vec<View>,
     scalars: Vec<Scalar>,
-    /// The column of each scalar.
-    pub columns: Vec<String>,
-    /// The name and weight of all that counts.
-    weights: Vec<(String, f32)>,
+    /// What each scalar is read from.
+    pub numbers: Vec<Number>,
+    /// The name and weight of all that counts, and its scalars.
+    weights: Vec<(String, f32, Range<usize>)>,
     pub bands: Vec<String>,
+    /// The mean embedding of each band, which stands in for a missing one.
+    means: Vec<Vec<f32>>,
+    trend: Option<Trend>,
 }
 
 impl Space {
+    /// Takes the table's census and finds the scales. `wanted` is what else the caller needs of the census.
+    ///
+    /// `others` will be placed in the space too. If they do not give their numbers of points, the trend stays in.
     pub fn fit(
         table: &Source,
-        census: &Census,
+        others: Option<&Source>,
         weights: &Weights,
         purpose: Purpose,
+        wanted: Wanted<'_>,
         control: Control<'_>,
-    ) -> Result<Self, Error> {
-        let parts = weights.parts(table)?;
-        let is_one_view = matches!(&parts[..], [part] if matches!(part.kind, Kind::View));
-        let (mut views, mut scalars, mut columns, mut weights) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for part in parts {
+    ) -> Result<(Self, Census), Error> {
+        let has_points = table.has_recipe() && table.has(POINTS) && others.is_none_or(|others| others.has(POINTS));
+        let (mut views, mut scalars, mut numbers, mut named) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for part in weights.parts(table)? {
+            let first = scalars.len();
             match part.kind {
-                Kind::View => {
-                    let gain = if is_one_view { 1.0 } else { part.weight.sqrt() };
-                    views.push(View { runs: table.view(&part.name), gain });
+                Kind::View(runs) => {
+                    let follows_points = part.name == TIME && has_points && table.rows() >= trend::LEAST_ROWS as u64;
+                    views.push(View { runs, weight: part.weight, gain: 1.0, follows_points });
                 }
-                Kind::Scalar { column, is_logarithmic } => {
-                    let weight = part.weight;
-                    scalars.push(Scalar { is_logarithmic, weight, sorted: Vec::new(), mean: 0.0, deviation: 0.0 });
-                    columns.push(column);
+                Kind::Scalars(each) => {
+                    scalars.extend(each.iter().map(|&(_, scale)| Scalar::new(scale, part.weight)));
+                    numbers.extend(each.into_iter().map(|(number, _)| number));
                 }
             }
-            weights.push((part.name, part.weight));
+            named.push((part.name, part.weight, first..scalars.len()));
         }
-        let mut space = Self { purpose, views, scalars, columns, weights, bands: census.bands.clone() };
-        if !is_one_view {
-            space.scale(table, census, control)?;
+        let (bands, means) = Default::default();
+        let mut space = Self { purpose, views, scalars, numbers, weights: named, bands, means, trend: None };
+        let needs_sample = space.is_scaled() || space.views[0].follows_points;
+        let sample = wanted.sample.max(if needs_sample { SCALE_SAMPLE } else { 0 });
+        let census = Census::take(table, Wanted { numbers: &space.numbers, sample, ids: wanted.ids }, control)?;
+        space.bands.clone_from(&census.bands);
+        if needs_sample {
+            space.measure(table, &census, control)?;
         }
-        Ok(space)
+        Ok((space, census))
     }
 
-    fn scale(&mut self, table: &Source, census: &Census, control: Control<'_>) -> Result<(), Error> {
-        let zeros = || vec![0.0; table.width()];
-        let mut moments =
-            Vec::from_iter(self.bands.iter().map(|_| Moments { count: 0.0, sums: zeros(), squares: zeros() }));
-        let sample = census.sample(SCALE_SAMPLE);
-        table.for_each_row(true, &self.columns, "weighing", control, &mut |row| {
-            if sample.holds(row.id) {
-                if let Some(band) = self.bands.iter().position(|band| band == row.band) {
-                    moments[band].add(row.vector);
-                }
-                for (index, scalar) in self.scalars.iter_mut().enumerate() {
-                    scalar.sorted.extend(scalar.read(row.number(index)));
-                }
-            }
+    fn is_scaled(&self) -> bool {
+        self.views.len() != 1 || !self.scalars.is_empty()
+    }
+
+    fn measure(&mut self, table: &Source, census: &Census, control: Control<'_>) -> Result<(), Error> {
+        let zeros = vec![0.0; table.width()];
+        let mut moments = vec![Moments { count: 0.0, sums: zeros.clone(), squares: zeros }; self.bands.len()];
+        let mut trend = self.views.iter().any(|view| view.follows_points).then(|| TrendSums::new(table.width()));
+        let (sample, is_scaled) = (census.sample(SCALE_SAMPLE), self.is_scaled());
+        let pass = Pass { with_vectors: !self.views.is_empty(), numbers: &self.numbers, rows: sample.rows() };
+        table.for_each_row(pass, "weighing", control, |row| {
+            let band = self.bands.iter().position(|band| band == row.band).filter(|_| is_scaled);
+            band.zip(row.vector).into_iter().for_each(|(band, vector)| moments[band].add(vector));
+            trend.iter_mut().zip(row.vector).for_each(|(trend, vector)| trend.add(row.points, vector));
+            self.scalars.iter_mut().enumerate().for_each(|(index, scalar)| scalar.add(row.value(index)));
             Ok(())
         })?;
         self.scalars.iter_mut().for_each(Scalar::settle);
+        self.trend = trend.and_then(|sums| sums.fit());
+        self.means = moments.iter().map(Moments::mean).collect();
         let rows: f64 = moments.iter().map(|band| band.count).sum();
-        for view in &mut self.views {
+        for view in self.views.iter_mut().filter(|_| is_scaled) {
             let in_band =
                 |band: &Moments| view.runs.iter().map(|run| band.squared_deviations(run.clone())).sum::<f64>();
             let variance = moments.iter().map(in_band).sum::<f64>() / rows;
             // Below this, the embeddings are all alike but for rounding.
-            if variance > 1e-12 {
-                view.gain /= variance.sqrt() as f32;
-            }
+            view.gain = view.weight.sqrt() / if variance > 1e-12 { variance.sqrt() as f32 } else { 1.0 };
         }
         Ok(())
     }
 
-    pub fn shape(&self) -> Shape {
-        let in_views: usize = self.views.iter().flat_map(|view| &view.runs).map(Range::len).sum();
-        Shape { bands: self.bands.len(), width: in_views + self.scalars.len() }
+    /// Whether a row without an embedding can be placed, and needs a coordinate that says so.
+    fn marks_missing_embeddings(&self) -> bool {
+        !self.views.is_empty() && !self.scalars.is_empty()
     }
 
-    /// Writes the coordinates of a row that was read with [`columns`](Self::columns).
-    pub fn place(&self, row: &Row<'_>, coordinates: &mut [f32]) {
+    pub fn shape(&self) -> Shape {
+        let in_views: usize = self.views.iter().flat_map(|view| &view.runs).map(Range::len).sum();
+        let width = in_views + self.scalars.len() + usize::from(self.marks_missing_embeddings());
+        Shape { bands: self.bands.len(), width }
+    }
+
+    /// Writes the coordinates of a row that was read with [`numbers`](Self::numbers), over zeros.
+    pub fn place(&self, row: &Row<'_>, band: usize, coordinates: &mut [f32]) {
         let mut at = 0;
         for view in &self.views {
+            let vector = row.vector.unwrap_or_else(|| &self.means[band]);
+            let trend = self.trend.as_ref().filter(|_| view.follows_points && row.vector.is_some());
             for run in &view.runs {
-                let pairs = coordinates[at..].iter_mut().zip(&row.vector[run.clone()]);
-                pairs.for_each(|(to, value)| *to = view.gain * value);
+                let pairs = coordinates[at..].iter_mut().zip(&vector[run.clone()]);
+                match trend.map(|trend| trend.at(row.points)) {
+                    None => pairs.for_each(|(to, value)| *to = view.gain * value),
+                    Some([smooth, of_patch]) => {
+                        let terms = smooth[run.clone()].iter().zip(&of_patch[run.clone()]);
+                        pairs.zip(terms).for_each(|((to, value), (a, b))| *to = view.gain * (value - a - b));
+                    }
+                }
                 at += run.len();
             }
         }
         for (index, scalar) in self.scalars.iter().enumerate() {
-            coordinates[at + index] = scalar.coordinate(row.number(index), self.purpose);
+            coordinates[at + index] = scalar.coordinate(row.value(index), self.purpose);
+        }
+        // The mean is nearer to every embedding than they are to each other. This puts it at the usual distance.
+        if self.marks_missing_embeddings() && row.vector.is_none() {
+            coordinates[at + self.scalars.len()] = self.views.iter().map(|view| view.weight).sum::<f32>().sqrt();
         }
     }
 
+    pub fn has_views(&self) -> bool {
+        !self.views.is_empty()
+    }
+
+    pub fn has_trend(&self) -> bool {
+        self.trend.is_some()
+    }
+
     pub fn weighs(&self, name: &str) -> bool {
-        self.weights.iter().any(|(weighed, _)| weighed == name)
+        self.weights.iter().any(|(weighed, ..)| weighed == name)
     }
 
     /// What counts, as `‹weigh›` takes it.
     pub fn describe(&self) -> String {
-        Vec::from_iter(self.weights.iter().map(|(name, weight)| format!("{name}={weight}"))).join(",")
+        let counts =
+            |scalars: &Range<usize>| scalars.is_empty() || self.scalars[scalars.clone()].iter().any(Scalar::is_present);
+        let weights = self.weights.iter().filter(|(.., scalars)| counts(scalars));
+        let weights = Vec::from_iter(weights.map(|(name, weight, _)| format!("{name}={weight}"))).join(",");
+        weights + if self.has_trend() { ", less the trend with the number of points" } else { "" }
     }
 }

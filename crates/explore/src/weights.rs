@@ -1,18 +1,29 @@
 //! How much each view and scalar counts in a distance.
 
+use std::iter::once;
+use std::ops::Range;
 use std::str::FromStr;
 
 use lcembed_features::{AMPLITUDE, PERIOD, PERIOD_POWER};
 
+use crate::batch::Number;
+use crate::scalar::Scale;
+use crate::source::EMBEDDING;
 use crate::{Error, Source};
 
 pub const TIME: &str = "time";
 pub const PHASE: &str = "phase";
 pub const SHAPE: &str = "shape";
+const VIEWS: [&str; 3] = [TIME, PHASE, SHAPE];
+pub const VARIABILITY: &str = "variability";
+const KINDS: [&str; 5] = ["constant", "stochastic", "transient", "periodic", "eclipsing"];
+/// What tells one event from another, with its default weight. An object that has a period has none of these.
+const OF_EVENTS: [(&str, f32); 3] = [("f_rainbow_temperature", 1.0), ("f_rise_half", 1.0), ("f_fall_half", 1.0)];
 
 /// Weights that replace the default ones, written as `phase=1,period=2`.
 ///
-/// A name is that of a view, `period`, `amplitude`, or any column of numbers.
+/// A name is that of a view, `period`, `amplitude`, `variability`, or any column of numbers. `embedding` stands for the
+/// whole stored vector, in place of its views.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Weights(Vec<(String, f32)>);
 
@@ -32,68 +43,75 @@ impl FromStr for Weights {
 }
 
 /// One thing that counts in a distance.
+#[derive(Clone)]
 pub struct Part {
     pub name: String,
     pub weight: f32,
     pub kind: Kind,
 }
 
+#[derive(Clone)]
 pub enum Kind {
-    View,
-    Scalar { column: String, is_logarithmic: bool },
+    /// Its place in the embedding: one run, or one for each band of a wide table.
+    View(Vec<Range<usize>>),
+    Scalars(Vec<(Number, Scale)>),
 }
 
-fn kind_of(name: &str) -> Kind {
-    let scalar = |column: &str, is_logarithmic| Kind::Scalar { column: column.to_owned(), is_logarithmic };
-    match name {
-        TIME | PHASE | SHAPE => Kind::View,
-        "period" => scalar(PERIOD, true),
-        "amplitude" => scalar(AMPLITUDE, true),
-        column => scalar(column, false),
-    }
+fn kind_of(name: &str, table: &Source) -> Result<Kind, Error> {
+    let number = |column: &str| table.check_numbers(column).map(|()| Number { column: column.to_owned(), label: None });
+    let is_label = |label| (Number { column: VARIABILITY.to_owned(), label: Some(label) }, Scale::Label);
+    let is_text = |column| table.has(column) && table.check_numbers(column).is_err();
+    Ok(Kind::Scalars(match name {
+        EMBEDDING if table.width() > 0 => return Ok(Kind::View(Vec::from_iter(once(0..table.width())))),
+        view if !table.view(view).is_empty() => return Ok(Kind::View(table.view(view))),
+        TIME | PHASE | SHAPE if !table.has(name) => {
+            return Err(Error::NoView { table: table.name().to_owned(), view: name.to_owned() });
+        }
+        "period" => vec![(number(PERIOD)?, Scale::Logarithmic), (number(PERIOD)?, Scale::Absence)],
+        "amplitude" => vec![(number(AMPLITUDE)?, Scale::Logarithmic)],
+        VARIABILITY if is_text(VARIABILITY) => KINDS.map(is_label).into(),
+        column if OF_EVENTS.iter().any(|(name, _)| *name == column) => vec![(number(column)?, Scale::Logarithmic)],
+        column => vec![(number(column)?, Scale::Linear)],
+    }))
 }
 
-/// As worked best on labelled variable stars; see `benches/exploring`.
-fn defaults(has_grid: bool) -> [(&'static str, f32); 5] {
+/// As worked best on labelled stars and transients; see `benches/exploring`. Those that the table lacks are passed over.
+fn defaults(table: &Source) -> Vec<(&'static str, f32)> {
     // The time view follows the number of points, so it counts only when there is no other.
-    [(TIME, if has_grid { 0.0 } else { 1.0 }), (PHASE, 1.0), (SHAPE, 1.0), ("period", 4.0), ("amplitude", 1.0)]
+    let view = [SHAPE, PHASE, TIME].into_iter().find(|view| !table.view(view).is_empty());
+    let mut weights = Vec::from_iter(view.map(|view| (view, 1.0)));
+    weights.extend([("period", 4.0), ("amplitude", 1.0)]);
+    if table.has_recipe() {
+        weights.push((VARIABILITY, 1.0));
+        weights.extend(OF_EVENTS);
+    }
+    weights
 }
 
 impl Weights {
     /// What counts in this table: the defaults for whatever it has, changed by these weights.
     pub(crate) fn parts(&self, table: &Source) -> Result<Vec<Part>, Error> {
-        let check = |name: &str| match kind_of(name) {
-            Kind::View if table.view(name).is_empty() => {
-                Err(Error::NoView { table: table.name().to_owned(), view: name.to_owned() })
-            }
-            Kind::View => Ok(()),
-            Kind::Scalar { column, .. } => table.check_numbers(&column),
-        };
-        // If lcembed added periods, the embeddings may hold a phase view, which takes other weights. Only the recipe tells.
-        let names_a_view = self.0.iter().any(|(name, _)| name == TIME);
-        if !table.has_recipe() && table.column_type(PERIOD_POWER).is_ok() && !names_a_view {
+        let names = |wanted: &str| self.0.iter().any(|(name, _)| name == wanted);
+        // If lcembed added periods, the embeddings may hold several views, which take other weights. Only the recipe tells.
+        if !table.has_recipe() && table.has(PERIOD_POWER) && !names(TIME) && !names(EMBEDDING) {
             return Err(Error::UnknownViews { table: table.name().to_owned() });
         }
-        let mut weights = Vec::from(defaults(check(PHASE).is_ok() || check(SHAPE).is_ok()));
-        weights.retain(|(name, _)| check(name).is_ok());
+        let part =
+            |name: &str, weight| Ok::<_, Error>(Part { name: name.to_owned(), weight, kind: kind_of(name, table)? });
+        let usual = defaults(table).into_iter().filter(|(name, _)| !(names(EMBEDDING) && VIEWS.contains(name)));
+        let mut parts: Vec<Part> = usual.filter_map(|(name, weight)| part(name, weight).ok()).collect();
         for (name, weight) in &self.0 {
-            match weights.iter_mut().find(|(known, _)| known == name) {
-                Some(known) => known.1 = *weight,
+            let is_usual =
+                VIEWS.contains(&name.as_str()) || ["period", "amplitude", VARIABILITY].contains(&name.as_str());
+            match parts.iter_mut().find(|known| known.name == *name) {
+                Some(known) => known.weight = *weight,
                 // Turning off what one table has must not fail on the next.
-                None if *weight == 0.0 && defaults(true).iter().any(|(known, _)| known == name) => {}
-                None => {
-                    check(name)?;
-                    weights.push((name, *weight));
-                }
+                None if *weight == 0.0 && (is_usual || OF_EVENTS.iter().any(|(usual, _)| usual == name)) => {}
+                None => parts.push(part(name, *weight)?),
             }
         }
-        weights.retain(|(_, weight)| *weight > 0.0);
-        if weights.is_empty() {
-            return Err(Error::NothingWeighed);
-        }
-        Ok(weights
-            .into_iter()
-            .map(|(name, weight)| Part { name: name.to_owned(), weight, kind: kind_of(name) })
-            .collect())
+        parts.retain(|part| part.weight > 0.0);
+        parts.sort_by_key(|part| VIEWS.iter().position(|view| *view == part.name).unwrap_or(VIEWS.len()));
+        if parts.is_empty() { Err(Error::NothingWeighed) } else { Ok(parts) }
     }
 }

@@ -80,11 +80,13 @@ fn has_embeddings(file: &StoredFile) -> bool {
     file.schema().index_of(EMBEDDING).is_ok()
 }
 
-/// Neighbours and outliers count as one kind, since both are rankings.
+/// Neighbours and outliers count as one kind, since both are rankings. Kept columns come later, and may differ.
 fn is_alike(first: &Schema, second: &Schema) -> bool {
     let [first, second] =
         [first, second].map(|schema| Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str())));
-    first == second || [first, second].iter().all(|names| names.ends_with(&["rank", "distance"]))
+    let both_have =
+        |run: &[&str]| [&first, &second].iter().all(|names| names.windows(run.len()).any(|some| some == run));
+    first == second || both_have(&["rank", "distance"]) || both_have(&["id", "status", "predicted_class"])
 }
 
 /// The start of a regular file as text, or nothing if it cannot be read.

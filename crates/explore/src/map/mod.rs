@@ -9,7 +9,6 @@ mod page;
 mod thinning;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use columns::{Column, rounded};
@@ -19,11 +18,11 @@ use lcembed_features::{AMPLITUDE, PERIOD};
 use left_out::LeftOut;
 use page::Page;
 
-use crate::census::{Census, report_unused};
+use crate::census::{Census, Wanted, report_unused};
 use crate::objects::Objects;
 use crate::outliers::{strangeness, usable_k};
 use crate::reader::Reader;
-use crate::search::{self, Neighbour};
+use crate::search::{self, Candidates, Neighbour};
 use crate::space::{Purpose, Space};
 use crate::{Control, Error, OutlierOptions, Report, Source, Weights, leak, ranking};
 
@@ -66,7 +65,7 @@ pub struct Draft<'a> {
     census: Census,
     space: Space,
     objects: Objects,
-    index_of: HashMap<Arc<str>, usize>,
+    index_of: HashMap<String, usize>,
     page: Page,
     curves: Curves,
     report: Report,
@@ -78,23 +77,25 @@ impl<'a> Draft<'a> {
             return Err(Error::Zero("‹sample›"));
         }
         options.colour.iter().try_for_each(|column| table.column_type(column).map(drop))?;
-        let census = Census::take(table, options.sample, control)?;
-        let space = Space::fit(table, &census, &options.weights, Purpose::Neighbours, control)?;
+        let wanted = Wanted { sample: options.sample, ..Wanted::default() };
+        let (space, census) = Space::fit(table, None, &options.weights, Purpose::Neighbours, wanted, control)?;
         let (sample, mut report) = (census.sample(options.sample), Report::default());
-        let is_sampled = |id: &str| sample.holds(id);
-        let mut reader = Reader::new(table, &space, control)?.only(&is_sampled);
+        let mut reader = Reader::new(table, &space, sample.rows(), control)?;
         let objects = reader.rest()?;
-        report_unused(table, reader.used_rows, &mut report);
+        if census.objects <= options.sample as u64 {
+            report_unused(table, reader.used_rows, &mut report);
+        }
         drop(reader);
+        let ids = table.ids_at(&objects.rows)?;
 
         let count = objects.len();
-        let index_of: HashMap<_, _> = objects.ids.iter().cloned().zip(0..).collect();
+        let index_of: HashMap<_, _> = ids.iter().cloned().zip(0..).collect();
         let is_sample = census.objects > options.sample as u64;
-        let is_outside_sample = |id: &str| is_sample && !is_sampled(id);
+        let is_outside_sample = |id: &str| is_sample && !sample.holds(id);
         let page = Page {
             is_sample,
             has_integer_ids: table.id_type().is_integer(),
-            ids: objects.ids.iter().map(ToString::to_string).collect(),
+            ids,
             periods: vec![None; count],
             curves: vec![String::new(); count],
             left_out: LeftOut::find(table, &|id| index_of.contains_key(id), &is_outside_sample, control)?,
@@ -159,7 +160,7 @@ impl<'a> Draft<'a> {
         leak::check(self.table, &self.space, objects, &neighbours, &mut self.report);
         let places = layout::place(objects, &neighbours, &|done| (control.progress)(done, "laying out"));
         // Placing them for outliers needs as much memory again.
-        let ids = std::mem::replace(&mut self.objects, Objects::new(self.space.shape())).ids;
+        let rows = std::mem::replace(&mut self.objects, Objects::new(self.space.shape())).rows;
         self.page.strangeness = self.strangeness()?;
 
         let shown = |neighbour: &Neighbour| (neighbour.position, rounded(neighbour.distance().into(), 3));
@@ -167,13 +168,9 @@ impl<'a> Draft<'a> {
             neighbours.iter().map(|row| row.iter().take(SHOWN_NEIGHBOURS).map(shown).collect()).collect();
         self.page.places = places.iter().map(|place| place.map(|share| (share * f32::from(u16::MAX)) as u16)).collect();
         self.page.title = self.table.short_name();
-        self.page.about = self.about(ids.len());
+        self.page.about = self.about(rows.len());
         self.report.lines.push(self.page.about.clone());
-        Ok(Map {
-            html: self.page.html(),
-            places: ranking::places(self.table.id_type(), &ids, &places)?,
-            report: self.report,
-        })
+        Ok(Map { html: self.page.html(), places: ranking::places(self.table, &rows, &places)?, report: self.report })
     }
 
     fn check_curves(&mut self) -> Result<(), Error> {
@@ -197,10 +194,12 @@ impl<'a> Draft<'a> {
     fn strangeness(&mut self) -> Result<Vec<Option<f64>>, Error> {
         let (table, control) = (self.table, self.control);
         self.space.purpose = Purpose::Outliers;
-        let objects = Reader::new(table, &self.space, control)?.only(&|id| self.index_of.contains_key(id)).rest()?;
+        let shown = self.census.sample(self.options.sample);
+        let objects = Reader::new(table, &self.space, shown.rows(), control)?.rest()?;
         let (sample, mut reference) =
             (self.census.sample(OutlierOptions::default().sample), Objects::new(objects.shape));
-        reference.extend_from(&objects, (0..objects.len()).filter(|&object| sample.holds(&objects.ids[object])));
+        reference.extend_from(&objects, (0..objects.len()).filter(|&object| sample.rows().hold(objects.rows[object])));
+        let reference = Candidates::new(reference);
         let k = usable_k(OutlierOptions::default().k, &reference);
         self.page.strangeness_rank = k;
         let distances = in_blocks(&objects, "measuring", control, &|block| strangeness(block, &reference, k))?;

@@ -1,12 +1,12 @@
 //! Neighbours, outliers and the map of a [`Table`].
 
 use std::path::Path;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use arrow_array::RecordBatch;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, SchemaRef};
-use lcembed_backend::Threads;
 use lcembed_common::atomic::PendingFile;
 use lcembed_common::options::spelled;
 use lcembed_common::text::printable;
@@ -15,7 +15,8 @@ use lcembed_table::{OutputKind, ParquetFile};
 
 use crate::recipe::Purpose;
 use crate::{
-    Catalog, Error, Fault, Job, MapOptions, Options, OutlierOptions, Output, Progress, SimilarOptions, Table, reading,
+    Catalog, Control, Error, Fault, Job, MapOptions, Options, OutlierOptions, Output, Progress, SimilarOptions, Table,
+    Weights, reading,
 };
 
 /// Whose neighbours are wanted.
@@ -70,11 +71,20 @@ impl Notes {
 #[must_use]
 pub struct Ranking<'a> {
     table: &'a Table,
-    question: Question,
+    question: Question<'a>,
 }
 
-enum Question {
-    Similar(Query, SimilarOptions),
+/// A [`Table`] that was read once and is kept in memory, so that each search takes milliseconds. It gives the same
+/// answers as [`Table::similar`]. A clone is cheap.
+#[derive(Clone)]
+pub struct Index {
+    table: Table,
+    held: Arc<lcembed_explore::Index>,
+    notes: Notes,
+}
+
+enum Question<'a> {
+    Similar(Query, SimilarOptions, Option<&'a lcembed_explore::Index>),
     Outliers(OutlierOptions),
 }
 
@@ -94,19 +104,51 @@ pub struct Answer {
 pub struct Map {
     /// The whole page.
     pub html: String,
-    /// `id`, and `x` and `y` from 0 to 1.
+    /// `id`, `x` and `y` from 0 to 1, and the kept columns.
     pub places: RecordBatch,
     /// What is shown, and how it was laid out.
     pub notes: Notes,
 }
 
-impl Table {
-    /// The nearest objects of this table for each object of `query`: `id`, `neighbour`, `rank` and `distance`.
-    pub fn similar(&self, query: Query, options: SimilarOptions) -> Ranking<'_> {
-        Ranking { table: self, question: Question::Similar(query, options) }
+impl Index {
+    /// The `k` nearest objects for each object of `query`.
+    pub fn similar(&self, query: Query, k: usize) -> Ranking<'_> {
+        let options = SimilarOptions { k, ..SimilarOptions::default() };
+        Ranking { table: &self.table, question: Question::Similar(query, options, Some(&self.held)) }
     }
 
-    /// Every object, the strangest first: `id`, `rank`, and the `distance` to its neighbours.
+    /// The number of objects.
+    pub fn objects(&self) -> usize {
+        self.held.objects()
+    }
+
+    /// What is held, and how it is weighed.
+    pub fn notes(&self) -> &Notes {
+        &self.notes
+    }
+
+    /// Searches report progress to `control`, and stop when that is cancelled.
+    #[must_use]
+    pub fn controlled_by(self, control: Control) -> Self {
+        Self { table: self.table.controlled_by(control), ..self }
+    }
+}
+
+impl Table {
+    /// The nearest objects of this table for each object of `query`: `id`, `neighbour`, `rank`, `distance`, and the
+    /// neighbour's kept columns. The table streams past the queries. To ask many times, use an [`index`](Self::index).
+    pub fn similar(&self, query: Query, options: SimilarOptions) -> Ranking<'_> {
+        Ranking { table: self, question: Question::Similar(query, options, None) }
+    }
+
+    /// Reads the table into memory, where it takes 5 bytes for each number that `weights` count.
+    pub fn index(&self, weights: &Weights) -> Result<Index, Error> {
+        let (held, report) =
+            self.explore(|control| Ok(lcembed_explore::Index::new(self.source()?, weights, control)?))?;
+        Ok(Index { table: self.clone(), held: Arc::new(held), notes: Notes::default().with(report) })
+    }
+
+    /// Every object, the strangest first: `id`, `rank`, the `distance` to its neighbours, and the kept columns.
     pub fn outliers(&self, options: OutlierOptions) -> Ranking<'_> {
         Ranking { table: self, question: Question::Outliers(options) }
     }
@@ -132,8 +174,9 @@ impl Table {
             Ok(PendingFile::create(path)?)
         };
         let file = output.map(create).transpose()?;
-        let map = self.explore(|source, control| {
-            let mut draft = Draft::new(source, options, control)?;
+        let map = self.explore(|control| {
+            let source = self.source()?;
+            let mut draft = Draft::new(&source, options, control)?;
             if let Some((spec, catalog)) = &curves {
                 reading::for_each_object(spec, catalog, &self.control, &mut |id, bands| {
                     bands.iter().for_each(|&(band, curve)| draft.add_curve(id, band, curve));
@@ -150,13 +193,12 @@ impl Table {
 
     fn explore<T: Send>(
         &self,
-        work: impl FnOnce(&Source, lcembed_explore::Control<'_>) -> Result<T, Error> + Send,
+        work: impl FnOnce(lcembed_explore::Control<'_>) -> Result<T, Error> + Send,
     ) -> Result<T, Error> {
-        let source = self.source()?;
-        let count = source.rows();
+        let count = self.rows();
         let progress = |fraction, stage: &str| self.control.report(Progress { stage, fraction, count });
         let control = lcembed_explore::Control { cancel: &self.control.cancel, progress: &progress };
-        Threads::new(self.threads).install(|| work(&source, control))?
+        self.threads.install(|| work(control))?
     }
 
     /// The embeddings of a query that is not part of this table.
@@ -201,8 +243,8 @@ impl Ranking<'_> {
         }
         self.table.protect(path)?;
         match &self.question {
-            Question::Similar(Query::Table(others), _) => others.protect(path)?,
-            Question::Similar(Query::Curves(curves, _), _) if curves.names() != ["-"] => {
+            Question::Similar(Query::Table(others), ..) => others.protect(path)?,
+            Question::Similar(Query::Curves(curves, _), ..) if curves.names() != ["-"] => {
                 curves.find(&self.table.control)?.protect(path)?;
             }
             _ => {}
@@ -223,17 +265,23 @@ impl Ranking<'_> {
         deliver: impl FnOnce(SchemaRef, &dyn Fn(Sink<'_>) -> Result<Report, Error>) -> Result<Report, Error> + Send,
     ) -> Result<Notes, Error> {
         let mut notes = Notes::default();
-        let report = self.table.explore(|source, control| match &self.question {
+        let report = self.table.explore(|control| match &self.question {
             Question::Outliers(options) => {
+                let source = &self.table.source()?;
                 deliver(outlier_schema(source), &|sink| Ok(lcembed_explore::outliers(source, options, control, sink)?))
             }
-            Question::Similar(query, options) => {
+            Question::Similar(query, options, index) => {
                 let others = self.table.others(query, &mut notes)?;
                 let queries = match (query, &others) {
                     (Query::Ids(ids), _) => Queries::Ids(ids),
                     (_, Some(others)) => Queries::Others(others),
                     _ => Queries::All,
                 };
+                if let Some(index) = index {
+                    let search = |sink: Sink<'_>| Ok(index.similar(queries, options.k, control, sink)?);
+                    return deliver(neighbour_schema(index.table(), queries), &search);
+                }
+                let source = &self.table.source()?;
                 let search = |sink: Sink<'_>| Ok(lcembed_explore::similar(source, queries, options, control, sink)?);
                 deliver(neighbour_schema(source, queries), &search)
             }

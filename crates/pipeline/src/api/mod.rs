@@ -14,7 +14,7 @@ pub use catalog::Catalog;
 pub use control::Control;
 pub use describe::{Description, describe};
 pub use error::{Error, ErrorKind};
-pub use explore::{Answer, Map, Notes, Query, Ranking};
+pub use explore::{Answer, Index, Map, Notes, Query, Ranking};
 pub use inspect::Inspection;
 pub use job::Job;
 pub use options::Options;

@@ -1,7 +1,9 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use lcembed_backend::Threads;
 use lcembed_explore::Source;
 use lcembed_table::{OutputKind, Recipe};
 
@@ -12,7 +14,7 @@ use crate::{Control, Error, Fault, FolderStatus, Output};
 pub struct Table {
     pub(super) name: String,
     store: Store,
-    pub(super) threads: Option<usize>,
+    pub(super) threads: Arc<Threads>,
     pub(super) control: Control,
     force: bool,
 }
@@ -45,13 +47,13 @@ impl Table {
     }
 
     fn new(name: String, store: Store) -> Self {
-        Self { name, store, threads: None, control: Control::default(), force: false }
+        Self { name, store, threads: Arc::new(Threads::new(None)), control: Control::default(), force: false }
     }
 
     /// The maximum number of threads for a search or a map. With 0, the default, as many as the process may use.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads), ..self }
+        Self { threads: Arc::new(Threads::new(Some(threads))), ..self }
     }
 
     /// Searches and maps report progress to `control`, and stop when that is cancelled.
@@ -72,6 +74,14 @@ impl Table {
         match &self.store {
             Store::Files(_, table) => table.schema().clone(),
             Store::Memory(schema, _) => schema.clone(),
+        }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> u64 {
+        match &self.store {
+            Store::Files(_, table) => table.rows(),
+            Store::Memory(_, batches) => batches.iter().map(|batch| batch.num_rows() as u64).sum(),
         }
     }
 

@@ -134,9 +134,18 @@ impl Table {
         &self,
         columns: Option<&[&str]>,
     ) -> Result<impl Iterator<Item = Result<RecordBatch, Error>> + Send + use<>, Error> {
+        self.batches_of(Vec::from_iter(0..self.groups()), columns)
+    }
+
+    /// Only these groups, which are in order. A file's checksum is verified only if its last group is among them.
+    pub fn batches_of(
+        &self,
+        groups: Vec<usize>,
+        columns: Option<&[&str]>,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch, Error>> + Send + use<>, Error> {
         let (table, schema) = (self.clone(), self.project(columns)?);
         let mut bookmark = Bookmark::default();
-        Ok((0..self.groups()).map(move |group| table.read(group, schema.clone(), &mut bookmark)))
+        Ok(groups.into_iter().map(move |group| table.read(group, schema.clone(), &mut bookmark)))
     }
 
     /// One group, with these columns in this order, or with all. The first call verifies the group's whole file.
