@@ -36,6 +36,8 @@ pub enum Error {
         escaped(column)
     )]
     ColumnTaken { table: String, column: String },
+    #[error("cannot read {file}: {cause}")]
+    Read { file: String, cause: std::io::Error },
     #[error("{file} is not a classifier that `lcembed train` wrote; run other ONNX files with `lcembed onnx run`")]
     NotAClassifier { file: String },
     #[error("{file} has classifier format {found}, and this lcembed knows {known}; upgrade")]

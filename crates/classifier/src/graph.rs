@@ -12,6 +12,7 @@ use crate::network::Network;
 use crate::novelty::Novelty;
 use crate::scaling::{PIECES, Ranks, Standard};
 
+pub(crate) const PRODUCER: &str = "lcembed train";
 pub(crate) const NUMBERS: &str = "numbers";
 pub(crate) const EMBEDDING: &str = "embedding";
 pub(crate) const PROBABILITIES: &str = "probabilities";
@@ -50,7 +51,7 @@ pub(crate) fn model(learnt: &Learnt) -> ModelProto {
     graph.output(&novelty, NOVELTY, 1);
     ModelProto {
         ir_version: 8,
-        producer_name: "lcembed".to_owned(),
+        producer_name: PRODUCER.to_owned(),
         graph: Some(GraphProto { name: "classifier".to_owned(), ..graph.0 }),
         opset_import: vec![OperatorSetIdProto { domain: String::new(), version: 18 }],
         ..ModelProto::default()

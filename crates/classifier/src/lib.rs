@@ -20,5 +20,5 @@ mod training;
 pub use error::Error;
 pub use evaluation::Evaluation;
 pub use inputs::whole_objects;
-pub use model::Model;
+pub use model::{Model, PREDICTED_CLASS};
 pub use training::{TrainOptions, train};

@@ -1,5 +1,7 @@
 //! A stored classifier: its ONNX file, its metadata, and the rows that it gives.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,7 +20,11 @@ use crate::evaluation::best;
 use crate::graph::{self, Learnt};
 use crate::inputs::{BAND, EMBEDDING, ID, Inputs, Objects, column, object_rows};
 
+pub const PREDICTED_CLASS: &str = "predicted_class";
+
 const FORMAT_VERSION: u64 = 1;
+/// No classifier is nearly this large, so a larger file is something else.
+const MAX_BYTES: u64 = 1 << 30;
 const VERSION_KEY: &str = "lcembed.classifier_version";
 const DESCRIPTION_KEY: &str = "lcembed.classifier";
 /// The keys of a table's metadata that hold its recipe.
@@ -68,11 +74,23 @@ impl Model {
         Self::from_bytes("the classifier", [graph::model(learnt).encode_to_vec(), properties.encode_to_vec()].concat())
     }
 
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let (file, mut bytes) = (path.display().to_string(), Vec::new());
+        let unread = |cause| Error::Read { file: file.clone(), cause };
+        if path.metadata().map_err(unread)?.len() > MAX_BYTES {
+            return Err(Error::NotAClassifier { file });
+        }
+        File::open(path).and_then(|opened| opened.take(MAX_BYTES).read_to_end(&mut bytes)).map_err(unread)?;
+        Self::from_bytes(&file, bytes)
+    }
+
     /// `name` is what messages call the file.
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
-        let (file, onnx) = (|| name.to_owned(), lcembed_onnx::loader::from_bytes(Path::new(name), bytes.clone())?);
+        let file = || name.to_owned();
         let damaged = |cause: &dyn ToString| Error::Damaged { file: file(), cause: cause.to_string() };
-        let properties = Properties::decode(&bytes[..]).map_err(|cause| damaged(&cause))?;
+        let is_ours = bytes.windows(graph::PRODUCER.len()).take(64).any(|run| run == graph::PRODUCER.as_bytes());
+        let unreadable = |cause| if is_ours { damaged(&cause) } else { Error::NotAClassifier { file: file() } };
+        let properties = Properties::decode(&bytes[..]).map_err(unreadable)?;
         let metadata: Metadata = properties.entries.into_iter().map(|entry| (entry.key, entry.value)).collect();
         let found = metadata.get(VERSION_KEY).and_then(|version| version.parse().ok());
         let found = found.ok_or_else(|| Error::NotAClassifier { file: file() })?;
@@ -81,6 +99,7 @@ impl Model {
         }
         let description = metadata.get(DESCRIPTION_KEY).map_or("", String::as_str);
         let description: Description = serde_json::from_str(description).map_err(|cause| damaged(&cause))?;
+        let onnx = lcembed_onnx::loader::from_bytes(Path::new(name), bytes.clone())?;
         let runtime = OnnxRuntime::compile(&onnx, &Options::default().device(Device::Cpu))?;
 
         let Description { inputs, classes, .. } = &description;
@@ -101,6 +120,22 @@ impl Model {
     /// The ONNX file.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// What a table of classes records of its classifier.
+    pub fn digest(&self) -> String {
+        format!("{:016x}", twox_hash::XxHash64::oneshot(0, &self.bytes))
+    }
+
+    /// The columns that it reads and that the training table had kept from its input, each with its entry in `keep`.
+    pub fn kept_columns(&self) -> impl Iterator<Item = (&str, &str)> {
+        let entries = self.recipe.iter().flat_map(|recipe| &recipe.options.keep);
+        let named = entries.map(|entry| (entry.rsplit('=').next().unwrap_or(entry), entry.as_str()));
+        named.filter(|(name, _)| self.reads_column(name))
+    }
+
+    fn reads_column(&self, name: &str) -> bool {
+        self.description.inputs.numbers.iter().any(|number| number.column == name)
     }
 
     pub fn classes(&self) -> &[String] {
@@ -126,7 +161,8 @@ impl Model {
         Ok(self.classify(table, &RecordBatch::new_empty(embedded))?.schema())
     }
 
-    /// One row for each object of `batch`: its id, its status, its class, the probabilities, and its other columns.
+    /// One row for each object of `batch`: its id, its status, its class, the probabilities, and its other columns but
+    /// for the features.
     pub fn classify(&self, table: &str, batch: &RecordBatch) -> Result<RecordBatch, Error> {
         let Description { inputs, classes, integer_classes } = &self.description;
         let (rows, mut objects) = (object_rows(table, batch)?, Objects::default());
@@ -156,7 +192,7 @@ impl Model {
             (ID.to_owned(), first(&batch[ID])?),
             (STATUS.to_owned(), Arc::new(StringArray::from_iter_values((0..rows.len()).map(status)))),
             (
-                "predicted_class".to_owned(),
+                PREDICTED_CLASS.to_owned(),
                 arrow_cast::cast(&names, if *integer_classes { &DataType::Int64 } else { &DataType::Utf8 })?,
             ),
             ("probability".to_owned(), floats(&|row| row[best(row)])),
@@ -176,7 +212,7 @@ impl Model {
                     .iter()
                     .map(|rows| counts[rows.clone()].iter().fold(0, |sum: i64, count| sum.saturating_add(*count)));
                 columns.push((name.clone(), Arc::new(Int64Array::from_iter_values(sums))));
-            } else if !is_of_one_band(name, &inputs.bands) {
+            } else if !(is_of_one_band(name, &inputs.bands) || name.starts_with("f_") && self.reads_column(name)) {
                 if columns[..added].iter().any(|(taken, _)| taken == name) {
                     return Err(Error::ColumnTaken { table: table.to_owned(), column: name.clone() });
                 }

@@ -26,6 +26,16 @@ pub struct Columns;
 /// The same, with those for embedding them.
 pub struct Querying;
 
+/// Every flag but those that a classifier's recipe settles.
+pub struct Classifying;
+
+impl Selection for Classifying {
+    fn select(flag: Arg) -> Option<Arg> {
+        const SETTLED: [&str; 8] = ["model", "pooling", "reduction", "precision", "view", "features", "wide", "dtype"];
+        (!SETTLED.contains(&flag.get_id().as_str())).then_some(flag)
+    }
+}
+
 impl Selection for Embedding {
     fn select(flag: Arg) -> Option<Arg> {
         Some(flag)

@@ -36,6 +36,8 @@ enum Command {
     #[command(flatten)]
     Explore(commands::explore::Command),
     #[command(flatten)]
+    Classes(commands::classes::Command),
+    #[command(flatten)]
     Models(commands::models::Command),
     /// List the backends, the GPUs and their drivers, the instruction set and the threads
     Devices,
@@ -71,6 +73,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = match cli.command {
         Command::Catalog(command) => commands::catalog::run(command),
         Command::Explore(command) => commands::explore::run(command),
+        Command::Classes(command) => commands::classes::run(command),
         Command::Models(command) => commands::models::run(command),
         Command::Devices => commands::devices::run(),
         Command::Onnx(command) => commands::onnx::run(command),

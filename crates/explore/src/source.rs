@@ -65,7 +65,7 @@ impl Source {
 
     /// A table of features alone has the width 0.
     fn find_width(&self) -> Result<usize, Error> {
-        if self.recipe.is_some() && !self.has(EMBEDDING) {
+        if self.recipe.as_ref().is_some_and(|recipe| recipe.model == "none") {
             return Ok(0);
         }
         if let Store::Files(table) = &self.store

@@ -16,9 +16,16 @@ pub const PHASE: &str = "phase";
 pub const SHAPE: &str = "shape";
 const VIEWS: [&str; 3] = [TIME, PHASE, SHAPE];
 pub const VARIABILITY: &str = "variability";
-const KINDS: [&str; 5] = ["constant", "stochastic", "transient", "periodic", "eclipsing"];
-/// What tells one event from another, with its default weight. An object that has a period has none of these.
-const OF_EVENTS: [(&str, f32); 3] = [("f_rainbow_temperature", 1.0), ("f_rise_half", 1.0), ("f_fall_half", 1.0)];
+/// Periodic and eclipsing objects count as one kind, since their folds tell them apart better than the label does.
+const KINDS_WITHOUT_PERIOD: [&str; 3] = ["constant", "stochastic", "transient"];
+/// What tells one event from another. An object that has a period has none of these.
+const OF_EVENTS: [(&str, Scale); 5] = [
+    ("f_rainbow_temperature", Scale::Logarithmic),
+    ("f_rainbow_cooling", Scale::Linear),
+    ("f_rainbow_fall", Scale::Logarithmic),
+    ("f_rainbow_chi2", Scale::Logarithmic),
+    ("f_fall_fifth", Scale::Logarithmic),
+];
 
 /// Weights that replace the default ones, written as `phase=1,period=2`.
 ///
@@ -69,9 +76,11 @@ fn kind_of(name: &str, table: &Source) -> Result<Kind, Error> {
         }
         "period" => vec![(number(PERIOD)?, Scale::Logarithmic), (number(PERIOD)?, Scale::Absence)],
         "amplitude" => vec![(number(AMPLITUDE)?, Scale::Logarithmic)],
-        VARIABILITY if is_text(VARIABILITY) => KINDS.map(is_label).into(),
-        column if OF_EVENTS.iter().any(|(name, _)| *name == column) => vec![(number(column)?, Scale::Logarithmic)],
-        column => vec![(number(column)?, Scale::Linear)],
+        VARIABILITY if is_text(VARIABILITY) => KINDS_WITHOUT_PERIOD.map(is_label).into(),
+        column => {
+            let of_event = OF_EVENTS.into_iter().find(|(name, _)| *name == column);
+            vec![(number(column)?, of_event.map_or(Scale::Linear, |(_, scale)| scale))]
+        }
     }))
 }
 
@@ -80,10 +89,10 @@ fn defaults(table: &Source) -> Vec<(&'static str, f32)> {
     // The time view follows the number of points, so it counts only when there is no other.
     let view = [SHAPE, PHASE, TIME].into_iter().find(|view| !table.view(view).is_empty());
     let mut weights = Vec::from_iter(view.map(|view| (view, 1.0)));
-    weights.extend([("period", 4.0), ("amplitude", 1.0)]);
+    weights.extend([("period", 4.0), ("amplitude", 0.5)]);
     if table.has_recipe() {
         weights.push((VARIABILITY, 1.0));
-        weights.extend(OF_EVENTS);
+        weights.extend(OF_EVENTS.map(|(name, _)| (name, 1.0)));
     }
     weights
 }

@@ -26,6 +26,21 @@ pub enum Fault {
     /// A table cannot be searched or drawn.
     #[error(transparent)]
     Explore(#[from] lcembed_explore::Error),
+    /// A classifier cannot be trained, opened or run.
+    #[error(transparent)]
+    Classifier(#[from] lcembed_classifier::Error),
+    #[error(
+        "{classifier} learnt from a table that did not record how it was made, so it takes only such tables; embed the curves first"
+    )]
+    ClassifierWithoutRecipe { classifier: String },
+    #[error("‹{name}› is for light curves, and {table} is embedded already; leave it out")]
+    OptionForCurves { name: String, table: String },
+    #[error("{table} has no column `{}` to keep; its own columns are all kept as they are", entry.escape_debug())]
+    KeepOfTable { table: String, entry: String },
+    #[error("{other} has other columns than {first}; classify each on its own")]
+    UnlikeTables { first: String, other: String },
+    #[error("‹shard› shares out the parts of a table, so the output must be a folder")]
+    ShardOfTable,
     /// A table is unlike the one that a classifier learnt from.
     #[error("this table cannot be compared with the training table: {0}; {advice}", advice = .0.advice())]
     NotAsTrained(Difference),
@@ -111,6 +126,7 @@ pub enum Fault {
 
 impl Fault {
     pub fn kind(&self) -> ErrorKind {
+        use lcembed_classifier::Error as Classifier;
         use {lcembed::Error as Model, lcembed_catalog::Error as Catalog, lcembed_explore::Error as Explore};
         let of_table = |error: &lcembed_table::Error| match error {
             lcembed_table::Error::Read { source, .. } | lcembed_table::Error::Write(WriteError { source, .. }) => {
@@ -127,6 +143,16 @@ impl Fault {
         };
         match self {
             Self::Catalog(Catalog::Cancelled) | Self::Explore(Explore::Cancelled) => ErrorKind::Cancelled,
+            Self::Classifier(error) => match error {
+                Classifier::Cancelled => ErrorKind::Cancelled,
+                Classifier::Table(error) => of_table(error),
+                Classifier::Read { cause, .. } => ErrorKind::Io(cause.kind()),
+                Classifier::Onnx(_)
+                | Classifier::NotAClassifier { .. }
+                | Classifier::NewerFormat { .. }
+                | Classifier::Damaged { .. } => ErrorKind::Model,
+                _ => ErrorKind::Table,
+            },
             Self::Catalog(Catalog::Spill(cause))
             | Self::Explore(Explore::Spill(cause) | Explore::Output(cause))
             | Self::Model(Model::Io { cause, .. })

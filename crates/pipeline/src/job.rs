@@ -16,12 +16,13 @@ use crate::join::{Join, Wanted};
 use crate::rows::RowMaker;
 use crate::stages::{self, Target};
 use crate::views::Views;
-use crate::{Control, Fault, JobSpec, Output, Summary, keep, model, reading};
+use crate::{Control, Fault, JobSpec, Output, Summary, classify, keep, model, reading};
 
 /// A job whose options are final.
 pub(crate) struct Run {
     pub spec: JobSpec,
     pub embedder: Option<Embedder>,
+    pub classifier: Option<Arc<lcembed_classifier::Model>>,
     pub joined: Option<Input>,
     pub control: Control,
 }
@@ -83,17 +84,24 @@ impl Run {
             keep: &self.spec.read.keep,
             shape: self.shape(embedder, bands_of_rows),
             read: &read,
+            classifier: self.classifier.as_deref(),
         };
         let recipe = self.recipe(embedder, bands, join.as_ref());
+        if let Some(classifier) = &self.classifier {
+            summary.warnings.extend(classify::check_recipe(classifier, &recipe)?);
+        }
         if let (Output::Folder(path), Some(share)) = (output, share) {
             let opening = profile::span("stage", "open the folder");
             let folder = Folder::open(path, catalog, &recipe, &read, join.as_ref(), self.spec.output.separate_files)?;
             drop(opening);
-            share.write(&folder, &rows, &mut summary, &self.control)?;
+            share.write(&folder, &mut summary, &|partitions, summary| {
+                let target = Target::Folder { folder: &folder, catalog, partitions };
+                stages::run(&rows, &recipe, &target, summary, &self.control)
+            })?;
         } else {
             let files = output.files();
-            let target = Target::Table { inputs: &inputs, path: files.first(), recipe: &recipe };
-            stages::run(&rows, &target, &mut summary, &self.control)?;
+            let target = Target::Table { inputs: &inputs, path: files.first() };
+            stages::run(&rows, &recipe, &target, &mut summary, &self.control)?;
             remove_abandoned_files(files);
         }
         Ok(summary)
@@ -113,7 +121,9 @@ impl Run {
             }
             PendingFile::create(&path)?;
         }
-        if let (Output::File(path), false) = (output, self.spec.output.force) {
+        if self.classifier.is_some() {
+            classify::check_output(output, self.spec.output.force)?;
+        } else if let (Output::File(path), false) = (output, self.spec.output.force) {
             OutputKind::Embeddings.check_replaceable(path)?;
         }
         Ok(())
@@ -157,6 +167,12 @@ impl Run {
         if !(output.wide || analysis.features) {
             return Ok(bands::blue_to_red(known.clone()));
         }
+        // A classifier reads the colours that it was trained on, whatever other bands there are.
+        if let Some(trained) =
+            self.classifier.as_ref().and_then(|classifier| classifier.recipe()).filter(|_| !output.wide)
+        {
+            return Ok(trained.options.colours.clone());
+        }
         let within_limit = |bands: Vec<_>| if bands.len() > MAX_BANDS { Err(Fault::TooManyBands) } else { Ok(bands) };
         if !known.is_empty() {
             return within_limit(bands::blue_to_red(known.clone()));
@@ -199,6 +215,7 @@ impl Run {
         let mut options = spec.stored_options();
         options.colours = if options.features { bands } else { Vec::new() };
         options.join = join.map(Join::fingerprint);
+        options.classifier = self.classifier.as_ref().map(|classifier| classifier.digest());
         Recipe::new(spec.model.model.name(), embedder.map_or("", Embedder::weights_sha256), options)
     }
 }

@@ -13,6 +13,8 @@
 //! | Read light curves, or see what would be read | [`Catalog`] |
 //! | Find one object's period and features | [`describe`] |
 //! | Read embeddings; find neighbours and outliers; draw a map | [`Table`] |
+//! | Ask one table for neighbours many times | [`Index`] |
+//! | Train a classifier, and classify curves or embeddings | [`Classifier`] |
 //! | Follow or stop long work | [`Control`] |
 //!
 //! Every [`Error`] can be printed as it is, and matched by its [`kind`](Error::kind).
@@ -20,6 +22,7 @@
 
 mod api;
 mod bands;
+mod classify;
 mod error;
 mod fold;
 mod folder;
@@ -45,6 +48,7 @@ mod words;
 pub use api::*;
 use error::Fault;
 use join::JoinFault;
+pub use lcembed_classifier::{Evaluation, TrainOptions};
 pub use lcembed_explore::{MapOptions, OutlierOptions, SimilarOptions, Weights};
 pub use lcembed_table::FolderStatus;
 pub use output::Output;

@@ -97,7 +97,7 @@ impl JobSpec {
         }
         let Value::Object(mut keywords) = json!(stored) else { unreachable!("a struct is stored as an object") };
         // Most keys are keywords as they stand.
-        for key in ["survey", "time_unit", "reductions", "shard", "join", "colours"] {
+        for key in ["survey", "time_unit", "reductions", "shard", "join", "colours", "classifier"] {
             keywords.remove(key);
         }
         // A job without a model has no pooling.

@@ -33,6 +33,8 @@ pub(crate) struct RowMaker<'a> {
     pub keep: &'a [String],
     pub shape: Shape,
     pub read: &'a ReadOptions,
+    /// If set, the rows are turned into classes before they are written.
+    pub classifier: Option<&'a lcembed_classifier::Model>,
 }
 
 impl RowMaker<'_> {

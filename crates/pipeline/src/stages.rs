@@ -13,7 +13,7 @@ use lcembed_table::{Columns, Recipe, Shape, Writer};
 use crate::folder::{self, Folder, Part};
 use crate::rows::RowMaker;
 use crate::schedule::{self, Capacity, Stages};
-use crate::{Control, Fault, Progress, Summary, reading};
+use crate::{Control, Fault, Progress, Summary, classify, reading};
 
 /// Enough for the library to fill its batches with curves of like length.
 const CHUNK_CURVES: usize = 2048;
@@ -22,11 +22,13 @@ const CHUNK_FLOATS: usize = 2 << 20;
 const LEAST_CHUNK_CURVES: usize = 16;
 /// The most rows that a model's sequence has, roughly.
 const SEQUENCE_ROWS: usize = 256;
+/// What a classifier's messages call a job's rows.
+const EMBEDDED: &str = "the embedded input";
 
 /// The parts that a job writes.
 pub(crate) enum Target<'a> {
     /// One for all inputs, in a file or with no path in memory.
-    Table { inputs: &'a [Input], path: Option<&'a PathBuf>, recipe: &'a Recipe },
+    Table { inputs: &'a [Input], path: Option<&'a PathBuf> },
     /// One for each of these partitions. A bad input fails only its own.
     Folder { folder: &'a Folder<'a>, catalog: &'a Catalog, partitions: &'a [usize] },
 }
@@ -34,6 +36,7 @@ pub(crate) enum Target<'a> {
 /// Writes the parts, and adds what became of them to `summary`.
 pub(crate) fn run(
     rows: &RowMaker<'_>,
+    recipe: &Recipe,
     target: &Target<'_>,
     summary: &mut Summary,
     control: &Control,
@@ -45,7 +48,7 @@ pub(crate) fn run(
     };
     let read = reading::shared_among(rows.read, parts.min(capacity.parts));
     let done = Mutex::new(Progress { stage: "embedding", fraction: 0.0, count: 0 });
-    let job = Running { rows, target, read, parts, done, control };
+    let job = Running { rows, recipe, target, read, parts, done, control };
     let mut outcome = Ok(());
     schedule::run(&job, parts, capacity, |part| match part {
         Ok(part) => summary.add(part),
@@ -63,6 +66,7 @@ fn chunk_curves(shape: &Shape) -> usize {
 
 struct Running<'a> {
     rows: &'a RowMaker<'a>,
+    recipe: &'a Recipe,
     target: &'a Target<'a>,
     read: Arc<ReadOptions>,
     parts: usize,
@@ -101,7 +105,7 @@ impl Stages for Running<'_> {
         let _span = profile::span("stage", "group");
         self.read.check_cancel()?;
         let (inputs, path, part) = match *self.target {
-            Target::Table { inputs, path, .. } => (inputs, path.cloned(), None),
+            Target::Table { inputs, path } => (inputs, path.cloned(), None),
             Target::Folder { folder, catalog, partitions } => {
                 let part = folder.begin(partitions[index])?;
                 (catalog.partitions()[partitions[index]].inputs(), Some(part.path().to_owned()), Some(part))
@@ -109,7 +113,8 @@ impl Stages for Running<'_> {
         };
         let reader = Reader::open(inputs, &self.read)?;
         let (columns, objects) = (Arc::new(self.rows.columns(reader.columns())?), reader.objects());
-        let writer = Writer::create(path.as_deref(), columns.schema())?;
+        let of_classes = self.rows.classifier.map(|classifier| classifier.schema(EMBEDDED, columns.schema()));
+        let writer = Writer::create(path.as_deref(), of_classes.transpose()?.unwrap_or(columns.schema()))?;
         log::trace!("part {index} is open, with {objects} objects");
         Ok((PartReader { reader, columns }, PartWriter { writer, part, objects, summary: Summary::default() }))
     }
@@ -120,7 +125,12 @@ impl Stages for Running<'_> {
     }
 
     fn process(&self, (chunk, columns): Self::Chunk) -> Result<Rows, Fault> {
-        let (batch, summary) = self.rows.batch(&chunk, &columns)?;
+        let (mut batch, mut summary) = self.rows.batch(&chunk, &columns)?;
+        if let Some(classifier) = self.rows.classifier {
+            let _span = profile::span("stage", "classify");
+            classify::check_brightness(classifier, &chunk)?;
+            batch = classify::rows(classifier, EMBEDDED, &batch, &mut summary)?;
+        }
         Ok(Rows { batch, objects: chunk.objects(), summary })
     }
 
@@ -146,14 +156,14 @@ impl Stages for Running<'_> {
         let _span = profile::span("stage", "write");
         self.read.check_cancel()?;
         let report = reader.reader.finish();
+        let recipe = Recipe { reading: folder::reading(&report, &self.read), ..self.recipe.clone() };
+        self.rows.classifier.map(|classifier| classify::check_recipe(classifier, &recipe)).transpose()?;
         match self.target {
             Target::Folder { folder, .. } => {
                 folder.commit(part.expect("it was begun"), writer, &report, summary.join_fingerprint)?
             }
-            Target::Table { recipe, .. } => {
+            Target::Table { .. } => {
                 Reader::check_bands(&report, &self.read)?;
-                let mut recipe = Recipe::clone(recipe);
-                recipe.reading = folder::reading(&report, &self.read);
                 summary.batches = writer.finish(&recipe)?;
             }
         }

@@ -6,6 +6,7 @@ use arrow_array::RecordBatch;
 use lcembed::{Device, Model, Status};
 use lcembed_catalog::Report;
 use lcembed_common::options::spelled;
+use lcembed_common::text::printable;
 
 use crate::Fault;
 use crate::words::{self, count, counted};
@@ -40,6 +41,10 @@ pub struct Summary {
     pub no_period: BTreeMap<&'static str, u64>,
     /// The objects of each kind of variability, if features were asked for.
     pub variability: BTreeMap<&'static str, u64>,
+    /// The objects that a classifier put in each class.
+    pub classes: BTreeMap<String, u64>,
+    /// The objects that it gave no class, by their status.
+    pub unclassified: BTreeMap<String, u64>,
     /// Objects that the joined table has no row for.
     pub not_joined: u64,
     /// The model that ran, unless the option `model` was `none`.
@@ -54,6 +59,8 @@ pub struct Summary {
     pub(crate) failures: Vec<Fault>,
     /// The table, for [`Output::Memory`](crate::Output::Memory).
     pub batches: Vec<RecordBatch>,
+    /// Whether the input was embedded already, so that no curve was read.
+    pub(crate) is_of_tables: bool,
     /// Whether a row joins several curves.
     pub(crate) is_wide: bool,
     /// The sum of [`Join::fingerprint_of`](crate::join::Join::fingerprint_of) over the rows.
@@ -93,7 +100,7 @@ impl Summary {
     /// What was read and what became of it, in words.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = words::layouts(&self.report);
-        if self.parts_written > 0 {
+        if self.parts_written > 0 && !self.is_of_tables {
             lines.extend(words::observations(&self.report));
             let statuses = self.statuses.iter().map(|(status, curves)| format!("{} {status}", count(*curves)));
             lines.push(format!(
@@ -122,6 +129,11 @@ impl Summary {
             let curves = counted(self.thin_windows, "curve");
             lines.push(format!("{curves} with a last window under 10% full, which weighs as much as a full one"));
         }
+        for (what, counts) in [("with a class", &self.classes), ("with no class", &self.unclassified)] {
+            let each = counts.iter().map(|(name, objects)| format!("{} {}", count(*objects), printable(name)));
+            let objects = counted(counts.values().sum(), "object");
+            lines.extend((!counts.is_empty()).then(|| format!("{objects} {what}: {}", words::list(each))));
+        }
         lines.iter().chain(&self.profile).map(|line| spelled(line)).collect()
     }
 
@@ -144,6 +156,9 @@ impl Summary {
         self.with_period += other.with_period;
         self.not_joined += other.not_joined;
         self.join_fingerprint = self.join_fingerprint.wrapping_add(other.join_fingerprint);
+        for (ours, more) in [(&mut self.classes, other.classes), (&mut self.unclassified, other.unclassified)] {
+            more.into_iter().for_each(|(name, count)| *ours.entry(name).or_default() += count);
+        }
         self.parts_written += other.parts_written;
         self.batches.extend(other.batches);
     }

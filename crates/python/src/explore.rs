@@ -27,10 +27,57 @@ pub enum Asked<'py> {
     File(PathBuf, PyRef<'py, Job>),
 }
 
+/// With nothing asked, the query is all objects.
+fn query_of(asked: Option<Asked<'_>>) -> PyResult<Query> {
+    Ok(match asked {
+        None => Query::All,
+        Some(Asked::Ids(ids)) => Query::Ids(ids),
+        Some(Asked::Embeddings(others)) => Query::Table(others.as_embeddings("the query")),
+        Some(Asked::Curves(curves, job)) => Query::Curves(curves.0.clone(), Box::new(job.0.clone())),
+        Some(Asked::File(path, job)) => Query::at(path, job.0.clone()).map_err(errors::job)?,
+    })
+}
+
 #[derive(FromPyObject)]
 pub enum Embeddings<'py> {
     Memory(PyRef<'py, Table>),
     Stored(PathBuf),
+}
+
+impl Embeddings<'_> {
+    pub fn open(self, py: Python<'_>, threads: Option<usize>) -> PyResult<lcembed_pipeline::Table> {
+        logging::start();
+        let table = match self {
+            Self::Memory(table) => table.as_embeddings("the table"),
+            Self::Stored(path) => py.detach(|| lcembed_pipeline::Table::open_any(path)).map_err(errors::job)?,
+        };
+        Ok(table.with_threads(threads.unwrap_or(0)))
+    }
+}
+
+/// A table that is held in memory for many searches.
+#[pyclass(frozen, module = "lcembed._lcembed")]
+pub struct Index(lcembed_pipeline::Index);
+
+#[pymethods]
+impl Index {
+    #[getter]
+    fn objects(&self) -> usize {
+        self.0.objects()
+    }
+
+    fn similar(
+        &self,
+        py: Python<'_>,
+        query: Option<Asked<'_>>,
+        k: usize,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Table, Texts)> {
+        let (index, query) = (self.0.clone(), query_of(query)?);
+        let found =
+            waiting::wait(py, progress, move |control| index.controlled_by(control).similar(query, k).collect())?;
+        found.map(|found| (Table(found.batches), (found.notes.lines, found.notes.warnings))).map_err(errors::job)
+    }
 }
 
 /// A table that is open for questions.
@@ -44,16 +91,17 @@ pub struct Explorer {
 impl Explorer {
     #[new]
     fn new(py: Python<'_>, table: Embeddings<'_>, weigh: &str, threads: Option<usize>) -> PyResult<Self> {
-        logging::start();
         let weights = weigh.parse().map_err(|problem| errors::invalid(format!("`weigh`: {problem}")))?;
-        let table = match table {
-            Embeddings::Memory(table) => table.as_embeddings("the table"),
-            Embeddings::Stored(path) => py.detach(|| lcembed_pipeline::Table::open_any(path)).map_err(errors::job)?,
-        };
-        Ok(Self { table: table.with_threads(threads.unwrap_or(0)), weights })
+        Ok(Self { table: table.open(py, threads)?, weights })
     }
 
-    /// With no `query`, for all objects.
+    fn index(&self, py: Python<'_>, progress: Option<Py<PyAny>>) -> PyResult<(Index, Texts)> {
+        let weights = self.weights.clone();
+        self.run(py, progress, move |table| {
+            table.index(&weights).map(|index| (Index(index.clone()), index.notes().clone()))
+        })
+    }
+
     fn similar(
         &self,
         py: Python<'_>,
@@ -61,14 +109,7 @@ impl Explorer {
         k: usize,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Table, Texts)> {
-        let query = match query {
-            None => Query::All,
-            Some(Asked::Ids(ids)) => Query::Ids(ids),
-            Some(Asked::Embeddings(others)) => Query::Table(others.as_embeddings("the query")),
-            Some(Asked::Curves(curves, job)) => Query::Curves(curves.0.clone(), Box::new(job.0.clone())),
-            Some(Asked::File(path, job)) => Query::at(path, job.0.clone()).map_err(errors::job)?,
-        };
-        let options = SimilarOptions { k, weights: self.weights.clone() };
+        let (query, options) = (query_of(query)?, SimilarOptions { k, weights: self.weights.clone() });
         self.run(py, progress, |table| {
             table.similar(query, options).collect().map(|found| (Table(found.batches), found.notes))
         })

@@ -7,6 +7,7 @@ use lcembed_pipeline::{Output, Summary};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::classifier::Classifier;
 use crate::engine::Engine;
 use crate::source::Source;
 use crate::table::Table;
@@ -30,6 +31,10 @@ impl Job {
         Ok(Self(job))
     }
 
+    fn classifying(&self, classifier: &Classifier) -> Self {
+        Self(self.0.clone().classifying(classifier.0.clone()))
+    }
+
     /// The positions of the columns that the job would read from such a table.
     fn needed_columns(&self, py: Python<'_>, table: &Table) -> PyResult<Vec<usize>> {
         py.detach(|| self.0.needed_columns(table.schema())).map_err(errors::job)
@@ -45,16 +50,24 @@ impl Job {
     ) -> PyResult<(Option<Table>, Bound<'py, PyDict>)> {
         let output = output.map_or(Ok(Output::Memory), Output::from_path).map_err(errors::job)?;
         let (job, curves) = (self.0.clone(), source.0.clone());
-        match waiting::wait(py, progress, move |control| job.controlled_by(control).run(&curves, &output))? {
-            Ok(summary) => {
-                let described = describe(py, &summary, None)?;
-                Ok(((!summary.batches.is_empty()).then_some(Table(summary.batches)), described))
-            }
-            Err(error) => match error.summary() {
-                Some(summary) => Ok((None, describe(py, summary, Some(error.to_string()))?)),
-                None => Err(errors::job(error)),
-            },
+        delivered(py, waiting::wait(py, progress, move |control| job.controlled_by(control).run(&curves, &output))?)
+    }
+}
+
+/// The rows of a job that kept them in memory, and its summary.
+pub fn delivered(
+    py: Python<'_>,
+    outcome: Result<Summary, lcembed_pipeline::Error>,
+) -> PyResult<(Option<Table>, Bound<'_, PyDict>)> {
+    match outcome {
+        Ok(summary) => {
+            let described = describe(py, &summary, None)?;
+            Ok(((!summary.batches.is_empty()).then_some(Table(summary.batches)), described))
         }
+        Err(error) => match error.summary() {
+            Some(summary) => Ok((None, describe(py, summary, Some(error.to_string()))?)),
+            None => Err(errors::job(error)),
+        },
     }
 }
 
@@ -69,6 +82,8 @@ fn describe<'py>(py: Python<'py>, summary: &Summary, failure: Option<String>) ->
     described.set_item("thin_windows", summary.thin_windows)?;
     described.set_item("no_period", summary.no_period.values().sum::<u64>())?;
     described.set_item("not_joined", summary.not_joined)?;
+    described.set_item("classes", &summary.classes)?;
+    described.set_item("unclassified", &summary.unclassified)?;
     described.set_item("id_column", summary.id_column())?;
     described.set_item("time_column", summary.time_column())?;
     described.set_item("lines", summary.lines())?;

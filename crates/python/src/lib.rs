@@ -3,6 +3,7 @@
 //! Numbers come in through the buffer protocol and go out as `bytearray`s. Nothing computes while holding the GIL.
 
 mod buffers;
+mod classifier;
 mod columns;
 mod engine;
 mod errors;
@@ -24,9 +25,11 @@ mod _lcembed {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::classifier::Classifier;
+    #[pymodule_export]
     use crate::engine::{Engine, check_device, check_names, facts, prepare};
     #[pymodule_export]
-    use crate::explore::{Explorer, check_training_recipe};
+    use crate::explore::{Explorer, Index, check_training_recipe};
     #[pymodule_export]
     use crate::job::{Job, remove_pending_files};
     #[pymodule_export]

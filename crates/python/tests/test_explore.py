@@ -40,12 +40,24 @@ def test_outliers_of_an_array_are_furthest_from_their_neighbours():
     np.testing.assert_array_equal(found["id"][:20], np.argsort(-distances[:, -1])[:20])
 
 
-def test_arrays_take_ids_and_periods_and_skip_rows_of_nan():
+def test_an_index_answers_as_a_single_call_does(bolt, table, curves):
+    index = lcembed.Index(VECTORS)
+    assert len(index) == 400
+    for question in ({"id": 3}, {"id": [7, 3], "k": 2}, {"query": VECTORS[:5]}, {}):
+        assert index.similar(**question).to_arrow() == lcembed.similar(VECTORS, **question).to_arrow()
+    found = lcembed.Index(table).similar(query=curves[curves["id"] == 1003], model=bolt, k=1)
+    assert (found["neighbour"][0], found["distance"][0]) == (1003, 0)
+
+
+def test_arrays_take_ids_periods_and_labels_and_rows_of_nan_count_by_their_period():
     vectors, periods = VECTORS[:30].copy(), np.arange(1.0, 31)
     vectors[4], periods[20] = np.nan, periods[3]
     given = {"id": [f"star {row}" for row in range(30)], "embedding": vectors, "period": periods}
     assert lcembed.similar(given, "star 3", k=1, weigh={"time": 0})["neighbour"][0] == "star 20"
-    assert sorted(lcembed.outliers(given)["id"]) == sorted(set(given["id"]) - {"star 4"})
+    assert sorted(lcembed.outliers(given)["id"]) == sorted(given["id"])
+    assert "star 4" not in lcembed.outliers(given, weigh={"period": 0})["id"]
+    found = lcembed.outliers(given | {"class": np.arange(30)})
+    assert [f"star {label}" for label in found["class"]] == list(found["id"])
 
 
 def test_a_table_in_memory_its_file_and_the_command_agree(table, tmp_path):

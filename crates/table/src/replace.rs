@@ -24,6 +24,8 @@ pub enum OutputKind<'a> {
     Map,
     /// An output of an ONNX model, as `.npy`.
     Array,
+    /// The ONNX file of a classifier.
+    Classifier,
     /// A Chrome trace.
     Trace,
 }
@@ -47,6 +49,7 @@ impl OutputKind<'_> {
             (Self::Array, ids) => {
                 [", ), }", "(), }"].iter().any(|end| head(path).contains(end)) && !ids.is_some_and(|ids| ids.exists())
             }
+            (Self::Classifier, _) => head(path).contains("lcembed train"),
             (Self::Trace, _) => head(path).contains("\"traceEvents\""),
         };
         self.refuse_unless(is_ours, path)
@@ -61,6 +64,7 @@ impl OutputKind<'_> {
             Self::Table(_) => "a table of these results",
             Self::Map => "a map",
             Self::Array => "a model's output",
+            Self::Classifier => "a classifier",
             Self::Trace => "a trace",
         };
         Err(Error::WouldReplace { path: path.to_owned(), kind })

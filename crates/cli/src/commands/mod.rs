@@ -1,4 +1,5 @@
 pub mod catalog;
+pub mod classes;
 pub mod devices;
 pub mod explore;
 pub mod models;

@@ -100,7 +100,7 @@ fn mistakes_are_named_and_leave_no_file() {
     folder.fail("similar out.parquet --id 9 -o near.parquet", &["no object \"9\""]);
     folder.fail("similar out.parquet --all -k 0", &["at least 1"]);
     folder.fail("similar out.parquet --all -o ./out.parquet", &["choose another output"]);
-    folder.fail("similar out.parquet --all --weigh phase=1", &["no phase view", "add it to --view"]);
+    folder.fail("similar out.parquet --all --weigh phase=1", &["no phase view", "--view phase"]);
     folder.fail("outliers out.parquet -o strange.csv", &[".parquet"]);
     folder.fail("outliers in.csv", &["in.csv", "lcembed embed"]);
     folder.fail("outliers sequence.parquet", &["sequences", "--pooling"]);

@@ -2,6 +2,7 @@
 //! Files that only Python's libraries write are tested in `tests/python/test_catalog_*.py`.
 
 mod analysis;
+mod classes;
 mod curves;
 mod defaults;
 mod explore;

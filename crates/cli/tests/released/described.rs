@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use lcembed_pipeline::Table;
+
 use super::support::{Folder, assert_says, rows_of, weights};
 use super::{assert_alike, job, parts, recorded_json, restored};
 
@@ -62,19 +64,28 @@ fn a_table_with_older_periods_is_queried_with_one_warning() {
     assert!(found.lines().filter(|line| finds_itself(line)).count() == 6, "{found}");
 }
 
+/// 4b3c109 left out the rows without an embedding, weighed the amplitude by 1, and printed no kept columns.
 #[test]
-fn the_exploring_commands_give_the_same_answers() {
+fn the_exploring_commands_give_the_same_answers_with_the_same_rows_and_weights() {
     let folder = restored(RELEASE);
+    assert_says(&folder.succeed("outliers outputs/described.parquet"), &["ranked 12 objects"]);
+    let table = Table::open(folder.path("outputs/described.parquet")).unwrap();
+    let rows = table.batches().unwrap().map(Result::unwrap);
+    let rows = rows.flat_map(|batch| (0..batch.num_rows()).map(move |row| batch.slice(row, 1)));
+    let embedded = Vec::from_iter(rows.filter(|row| row["embedding"].null_count() == 0));
+    Table::from_batches("the rows", table.schema(), embedded).write(folder.path("outputs/described.parquet")).unwrap();
+
     let weights = format!(" --weights {}", weights("chronos-bolt-tiny").display().to_string().replace(' ', "~"));
     for (name, question) in recorded_json(&folder, "questions.json").as_object().unwrap() {
-        let question = question.as_str().unwrap();
-        let output = folder.run(&(question.to_owned() + if question.contains("--query") { &weights } else { "" }));
+        let question = question.as_str().unwrap().replace("described.parquet", "described.parquet --weigh amplitude=1");
+        let output = folder.run(&(question.clone() + if question.contains("--query") { &weights } else { "" }));
         let found = String::from_utf8(output.stdout).unwrap();
         let expected = fs::read_to_string(folder.path(&format!("answers/{name}"))).unwrap();
         assert_eq!(found.lines().count(), expected.lines().count(), "{question}: {found}");
-        assert_eq!(found.lines().next(), expected.lines().next());
+        assert!(found.starts_with(expected.lines().next().unwrap()), "{found}");
         for (found, expected) in found.lines().zip(expected.lines()).skip(1) {
-            let [found, expected] = [found, expected].map(|line| line.rsplit_once('\t').unwrap());
+            let found = Vec::from_iter(found.split('\t').take(expected.split('\t').count())).join("\t");
+            let [found, expected] = [&found, expected].map(|line| line.rsplit_once('\t').unwrap());
             let [distance, recorded] = [found.1, expected.1].map(|text| text.parse::<f64>().unwrap());
             assert!(found.0 == expected.0 && (distance / recorded - 1.0).abs() < 1e-3, "{question}: {found:?}");
         }

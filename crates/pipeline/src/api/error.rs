@@ -19,7 +19,7 @@ pub enum ErrorKind {
     Io(io::ErrorKind),
     /// The published weights are not in the cache, and could not be downloaded.
     Download,
-    /// The weights are damaged or of another model, or the device cannot be used.
+    /// The weights or a classifier are damaged or of another kind, or the device cannot be used.
     Model,
     /// A table of embeddings is damaged or unfinished, or lacks what the call needs.
     Table,

@@ -41,11 +41,8 @@ impl Query {
 
     /// What is at `path`: a table of embeddings, or else light curves for `job` to embed.
     pub fn at(path: impl AsRef<Path>, job: Job) -> Result<Self, Error> {
-        match Table::open_any(&path) {
-            Ok(table) => Ok(Self::Table(table)),
-            Err(error) if lcembed_table::Table::is_at(path.as_ref()) => Err(error),
-            Err(_) => Ok(Self::Curves(Catalog::new([path.as_ref()]), Box::new(job))),
-        }
+        let curves = || Self::Curves(Catalog::new([path.as_ref()]), Box::new(job));
+        Ok(Table::at(path.as_ref())?.map_or_else(curves, Self::Table))
     }
 }
 

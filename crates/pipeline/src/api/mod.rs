@@ -1,6 +1,7 @@
 //! The public API. Each item wraps the internal crates, so that those can change freely.
 
 mod catalog;
+mod classifier;
 mod control;
 mod describe;
 mod error;
@@ -11,6 +12,7 @@ mod options;
 mod table;
 
 pub use catalog::Catalog;
+pub use classifier::Classifier;
 pub use control::Control;
 pub use describe::{Description, describe};
 pub use error::{Error, ErrorKind};

@@ -58,6 +58,11 @@ impl Options {
         self
     }
 
+    /// The keywords that were given a value.
+    pub(crate) fn keywords(&self) -> impl Iterator<Item = &String> {
+        self.keywords.iter().filter(|(_, value)| !value.is_null()).map(|(keyword, _)| keyword)
+    }
+
     /// These options over the defaults.
     pub(crate) fn spec(&self) -> Result<JobSpec, Fault> {
         JobSpec::from_keywords(self.keywords.clone()).map(|spec| self.with_exact_paths(spec))

@@ -12,12 +12,14 @@ use crate::{Control, Error, Fault, FolderStatus, Output};
 /// A table of embeddings: a Parquet file, a `.npy` pair, a folder of parts, or rows in memory. A clone is cheap.
 #[derive(Clone)]
 pub struct Table {
-    pub(super) name: String,
+    pub(crate) name: String,
     store: Store,
     pub(super) threads: Arc<Threads>,
     pub(super) control: Control,
-    force: bool,
+    pub(super) force: bool,
 }
+
+type StoredBatches = Box<dyn Iterator<Item = Result<RecordBatch, lcembed_table::Error>> + Send>;
 
 #[derive(Clone)]
 enum Store {
@@ -33,7 +35,19 @@ impl Table {
 
     /// Also opens a Parquet file of your own that has the columns `id` and `embedding`.
     pub fn open_any(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(Self::stored(path.as_ref(), lcembed_table::Table::open_any(path.as_ref())?))
+        Ok(Self::open_file(path.as_ref())?)
+    }
+
+    pub(crate) fn open_file(path: &Path) -> Result<Self, Fault> {
+        Ok(Self::stored(path, lcembed_table::Table::open_any(path)?))
+    }
+
+    /// `None` if what is at `path` is no table of embeddings, and so may be light curves.
+    pub(super) fn at(path: &Path) -> Result<Option<Self>, Fault> {
+        match Self::open_file(path) {
+            Err(_) if !lcembed_table::Table::is_at(path) => Ok(None),
+            opened => opened.map(Some),
+        }
     }
 
     /// Rows with the columns `id` and `embedding`, such as [`Summary::batches`](crate::Summary::batches). `name` is what
@@ -88,8 +102,12 @@ impl Table {
     /// The rows, a few megabytes at a time. A file that does not match its checksum gives an error in place of its last
     /// batch.
     pub fn batches(&self) -> Result<Box<dyn Iterator<Item = Result<RecordBatch, Error>> + Send>, Error> {
+        Ok(Box::new(self.stored_batches()?.map(|batch| Ok(batch?))))
+    }
+
+    pub(crate) fn stored_batches(&self) -> Result<StoredBatches, Fault> {
         Ok(match &self.store {
-            Store::Files(_, table) => Box::new(table.batches(None)?.map(|batch| Ok(batch?))),
+            Store::Files(_, table) => Box::new(table.batches(None)?),
             Store::Memory(_, batches) => Box::new(batches.clone().into_iter().map(Ok)),
         })
     }
@@ -97,14 +115,15 @@ impl Table {
     /// Writes the rows and their metadata to `.parquet` or `.npy`, whole or not at all.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let schema = self.schema();
-        let kind = if self.recipe()?.is_some() { OutputKind::Embeddings } else { OutputKind::Table(&schema) };
+        let is_embeddings = self.recipe()?.is_some() && schema.index_of("embedding").is_ok();
+        let kind = if is_embeddings { OutputKind::Embeddings } else { OutputKind::Table(&schema) };
         self.check_replaceable(path.as_ref(), kind)?;
         let mut batches = vec![RecordBatch::new_empty(self.schema())];
         batches.extend(self.batches()?.collect::<Result<Vec<_>, _>>()?);
         Ok(lcembed_table::write_table(path.as_ref(), &batches)?)
     }
 
-    pub(super) fn recipe(&self) -> Result<Option<Recipe>, Fault> {
+    pub(crate) fn recipe(&self) -> Result<Option<Recipe>, Fault> {
         Ok(Recipe::from_metadata(Path::new(&self.name), self.schema().metadata())?)
     }
 
@@ -120,7 +139,7 @@ impl Table {
     }
 
     /// Fails if writing `output` would replace this table, or add a stray part to it.
-    pub(super) fn protect(&self, output: &Path) -> Result<(), Fault> {
+    pub(crate) fn protect(&self, output: &Path) -> Result<(), Fault> {
         match &self.store {
             Store::Files(path, _) if Output::from_path(path).is_ok_and(|table| table.may_write(output)) => {
                 Err(Fault::OutputInTable { output: output.to_owned(), table: self.name.clone() })

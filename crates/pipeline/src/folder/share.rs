@@ -5,12 +5,13 @@ use std::path::Path;
 use lcembed_table::ArrayTask;
 
 use super::Folder;
-use crate::rows::RowMaker;
-use crate::stages::{self, Target};
-use crate::{Control, Fault, Shard, Summary};
+use crate::{Fault, Shard, Summary};
 
 /// A task that does other tasks' parts looks for those tasks again after this many parts for each thread.
 const PARTS_PER_THREAD: usize = 4;
+
+/// Writes the parts of these partitions, and adds what became of them to the summary.
+type WriteParts<'a> = &'a dyn Fn(&[usize], &mut Summary) -> Result<(), Fault>;
 
 /// This process's share of a folder.
 pub(crate) struct Share<'a> {
@@ -29,20 +30,13 @@ impl<'a> Share<'a> {
     }
 
     /// Writes the share's missing parts. An array task then writes the others too, for as long as it is alone.
-    pub fn write(
-        &self,
-        folder: &Folder<'_>,
-        rows: &RowMaker<'_>,
-        summary: &mut Summary,
-        control: &Control,
-    ) -> Result<(), Fault> {
+    pub fn write(&self, folder: &Folder<'_>, summary: &mut Summary, write_parts: WriteParts<'_>) -> Result<(), Fault> {
         summary.warnings.extend_from_slice(folder.warnings());
         let mut write = |partitions: &[usize]| {
             let todo = folder.todo(partitions.to_vec())?;
             summary.parts_skipped += todo.finished;
             summary.failures.extend(todo.failures);
-            let target = Target::Folder { folder, catalog: folder.catalog, partitions: &todo.partitions };
-            stages::run(rows, &target, summary, control)
+            write_parts(&todo.partitions, summary)
         };
         let is_own = |&index: &usize| self.shard.is_none_or(|shard| shard.owns(index as u64));
         let (own, others): (Vec<_>, Vec<_>) = (0..folder.catalog.partitions().len()).partition(is_own);

@@ -10,7 +10,8 @@
 """
 
 from ._base import EmbeddingSession, SingleBandModel
-from ._explore import Map, outliers, similar
+from ._classifier import Classifier, Evaluation, classify, train
+from ._explore import Index, Map, outliers, similar
 from ._explore import map as map  # Not in __all__, where it would hide the builtin.
 from ._files import embed_files
 from ._jobs import Summary
@@ -41,9 +42,12 @@ __all__ = [
     "Beginning",
     "Chronos2",
     "ChronosBolt",
+    "Classifier",
     "EmbeddingSession",
     "Embeddings",
     "End",
+    "Evaluation",
+    "Index",
     "Map",
     "Middle",
     "Moment1",
@@ -55,8 +59,10 @@ __all__ = [
     "SingleSubsampleReduction",
     "WeightedWindows",
     "Summary",
+    "classify",
     "embed_files",
     "outliers",
     "read_embeddings",
     "similar",
+    "train",
 ]

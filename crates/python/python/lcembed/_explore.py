@@ -44,6 +44,45 @@ class Map:
         return f"<Map of {len(self.places)} objects, {len(self.html) / 1e6:.1f} MB; save() writes the page>"
 
 
+class Index:
+    """A table that is read once and kept in memory, so that each search takes milliseconds.
+
+    The arguments are those of `similar`, which gives the same answers.
+    """
+
+    def __init__(
+        self,
+        table: Any,
+        *,
+        weigh: Weights = None,
+        threads: int | None = None,
+        quiet: bool = False,
+        progress: Progress = None,
+    ) -> None:
+        self._index = _run(_open(table, weigh, threads).index, quiet, progress)
+
+    def similar(
+        self,
+        id: Any = None,
+        *,
+        query: Any = None,
+        k: int = 10,
+        model: EmbeddingSession | None = None,
+        quiet: bool = False,
+        progress: Progress = None,
+        **options: Any,
+    ) -> Columns:
+        """The `k` nearest objects for one `id` or several, for each object of `query`, or else for all."""
+        k, asked = _count("k", k), _asked(id, query, model, options)
+        return Columns(_run(lambda report: self._index.similar(asked, k, report), quiet, progress))
+
+    def __len__(self) -> int:
+        return self._index.objects
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self)} objects>"
+
+
 def similar(
     table: Any,
     id: Any = None,
@@ -59,7 +98,8 @@ def similar(
 ) -> Columns:
     """The `k` nearest objects of `table` for one `id` or several, for each object of `query`, or else for all.
 
-    The result has the columns `id`, `neighbour`, `rank` and `distance`. `table` is a path, what `embed_batch` gave, any
+    The result has the columns `id`, `neighbour`, `rank` and `distance`, then the neighbour's kept columns. To ask one
+    table many times, open it as an `Index`. `table` is a path, what `embed_batch` gave, any
     table with a column `embedding`, or an (n, D) array, whose ids are its row numbers. `query` is any of these, or
     light curves in a file or a table. Curves are embedded by the table's recipe, with `model` if it is given, and
     `options` of `embed_files` change how they are read; `id_column` stands for `id`.
@@ -67,18 +107,7 @@ def similar(
     `weigh`, such as `{"time": 0, "period": 2}`, changes how much a view, the period, the amplitude or any column of
     numbers counts.
     """
-    if id is not None and query is not None:
-        raise ValueError("give either `id` or `query`")
-    k, explorer = _count("k", k), _open(table, weigh, threads)
-    asked: list[str] | Table | tuple[Source | str, Job] | None = None if id is None else _id_texts(id)
-    if query is not None and not _holds_embeddings(query):
-        keywords = _keywords(options if model is None else _jobs.with_model(model, options, from_arrays=False))
-        job = Job(keywords, None if model is None else model._engine, None)
-        asked = (os.fspath(query) if _is_path(query) else _curves(query, "the query"), job)
-    elif options or model is not None:
-        raise TypeError(f"`{min(options, default='model')}` is an option only when `query` holds light curves")
-    elif query is not None:
-        asked = _embeddings(query, "query")
+    k, asked, explorer = _count("k", k), _asked(id, query, model, options), _open(table, weigh, threads)
     return Columns(_run(lambda report: explorer.similar(asked, k, report), quiet, progress))
 
 
@@ -124,6 +153,22 @@ def map(
     return Map(page, Columns(places))
 
 
+def _asked(
+    id: Any, query: Any, model: EmbeddingSession | None, options: Mapping[str, Any]
+) -> list[str] | Table | tuple[Source | str, Job] | None:
+    if id is not None and query is not None:
+        raise ValueError("give either `id` or `query`")
+    if query is not None and not holds_embeddings(query):
+        keywords = _keywords(options if model is None else _jobs.with_model(model, options, from_arrays=False))
+        job = Job(keywords, None if model is None else model._engine, None)
+        return os.fspath(query) if is_path(query) else _curves(query, "the query"), job
+    if options or model is not None:
+        raise TypeError(f"`{min(options, default='model')}` is an option only when `query` holds light curves")
+    if query is not None:
+        return embeddings_of(query, "query")
+    return None if id is None else _id_texts(id)
+
+
 def _count(name: str, value: int) -> int:
     if operator.index(value) < 1:
         raise ValueError(f"`{name}` must be at least 1")
@@ -133,24 +178,24 @@ def _count(name: str, value: int) -> int:
 def _open(table: Any, weigh: Weights, threads: int | None) -> Explorer:
     if isinstance(weigh, Mapping):
         weigh = ",".join(f"{name}={weight}" for name, weight in weigh.items())
-    return Explorer(os.fspath(table) if _is_path(table) else _embeddings(table, "table"), weigh or "", threads)
+    return Explorer(os.fspath(table) if is_path(table) else embeddings_of(table, "table"), weigh or "", threads)
 
 
-def _is_path(data: Any) -> bool:
+def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def _holds_embeddings(data: Any) -> bool:
+def holds_embeddings(data: Any) -> bool:
     """Whether `data` is embeddings in memory. What a file holds is found out when it is opened."""
-    if _is_path(data):
+    if is_path(data):
         return False
     if not _sources.is_table(data):
-        return not (isinstance(data, list | tuple) and all(_is_path(item) for item in data))
+        return not (isinstance(data, list | tuple) and all(is_path(item) for item in data))
     names = data if isinstance(data, Mapping) else getattr(data, "column_names", getattr(data, "columns", ()))
     return "embedding" in names
 
 
-def _embeddings(data: Any, name: str) -> Table:
+def embeddings_of(data: Any, name: str) -> Table:
     if not _sources.is_table(data):
         vectors = np.asarray(data)
         if vectors.ndim not in ((1, 2) if name == "query" else (2,)) or vectors.dtype.kind not in "fiu":
@@ -164,8 +209,8 @@ def _curves(data: Any, name: str) -> Source:
         return Source.from_table(_numbered(_sources.whole(data)), name)
     if _sources.is_table(data):
         return Source.from_table(_sources.whole(data), name)
-    paths = [data] if _is_path(data) else list(data)
-    if not paths or not all(_is_path(path) for path in paths):
+    paths = [data] if is_path(data) else list(data)
+    if not paths or not all(is_path(path) for path in paths):
         raise TypeError('light curves are paths or a table, such as {"time": times, "mag": mags} with an array a curve')
     return Source.from_files([os.fspath(path) for path in paths])
 

@@ -55,6 +55,10 @@ class Summary(Versioned):
     """The objects for which `period` gave none."""
     not_joined: int = 0
     """The objects that the `join` table has no row for."""
+    classes: dict[str, int] | None = None
+    """The objects that a classifier put in each class."""
+    unclassified: dict[str, int] | None = None
+    """The objects that it gave no class, by their status."""
 
     def __str__(self) -> str:
         return self.text

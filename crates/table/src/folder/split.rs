@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
-use arrow_array::{Array, RecordBatch};
+use arrow_array::{Array, RecordBatch, new_null_array};
 use arrow_cast::display::array_value_to_string;
 use arrow_schema::{DataType, Fields};
 use rayon::prelude::*;
@@ -59,7 +59,8 @@ pub(super) fn find(folder: &Path, parts: &[&str], fields: &Fields) -> Result<Opt
             })?;
             if let Some((earlier, row)) = found {
                 let text = |column: &str| array_value_to_string(&batch[column], row);
-                let band = batch[BAND].is_valid(row).then(|| text(BAND)).transpose()?;
+                let has_band = batch.column_by_name(BAND).is_some_and(|bands| bands.is_valid(row));
+                let band = has_band.then(|| text(BAND)).transpose()?;
                 return Ok(Some(SplitCurve { id: text(ID)?, band, parts: [parts[earlier], part].map(str::to_owned) }));
             }
         }
@@ -71,7 +72,11 @@ const COLUMNS: [&str; 4] = [ID, BAND, USED, DROPPED];
 
 /// Visits the id and band of each row, as one string of bytes, with the row's index.
 fn for_each_key(batch: &RecordBatch, has_integer_ids: bool, mut visit: impl FnMut(&[u8], usize)) -> Result<(), Error> {
-    let column = |name, kind| Ok::<_, Error>(cast(batch.column(batch.schema().index_of(name)?), &kind)?);
+    // A table of classes has no bands, and one that was made from a table of your own has no counts.
+    let column = |name, kind| match batch.column_by_name(name) {
+        Some(cells) => cast(cells, &kind),
+        None => Ok(new_null_array(&kind, batch.num_rows())),
+    };
     let ids = column(ID, if has_integer_ids { DataType::Int64 } else { DataType::Utf8 })?;
     let (bands, used, dropped) =
         (column(BAND, DataType::Utf8)?, column(USED, DataType::Int32)?, column(DROPPED, DataType::Int32)?);
@@ -80,7 +85,7 @@ fn for_each_key(batch: &RecordBatch, has_integer_ids: bool, mut visit: impl FnMu
     let (used, dropped) = (used.as_primitive::<Int32Type>(), dropped.as_primitive::<Int32Type>());
     let mut key = Vec::new();
     // Every object gets a row for each listed band. A row with no observation is not a piece of any curve.
-    for row in (0..batch.num_rows()).filter(|&row| used.value(row) > 0 || dropped.value(row) > 0) {
+    for row in (0..batch.num_rows()).filter(|&row| used.is_null(row) || used.value(row) > 0 || dropped.value(row) > 0) {
         key.clear();
         integers.inspect(|ids| key.extend(ids.value(row).to_le_bytes()));
         texts.inspect(|ids| key.extend(ids.value(row).as_bytes()));

@@ -71,6 +71,9 @@ pub struct Options {
     /// A fingerprint of the joined table.
     #[serde(skip_serializing_if = "is_default")]
     pub join: Option<String>,
+    /// A digest of the classifier, in a table of classes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub classifier: Option<String>,
     /// The keys that only a later lcembed knows.
     #[serde(flatten)]
     pub unknown: BTreeMap<String, Value>,
@@ -130,6 +133,7 @@ impl Default for Options {
             wavelengths: Vec::new(),
             colours: Vec::new(),
             join: None,
+            classifier: None,
             unknown: BTreeMap::new(),
         }
     }

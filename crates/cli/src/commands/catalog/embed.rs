@@ -1,5 +1,5 @@
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use lcembed_pipeline::front_end::counted;
@@ -24,10 +24,16 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { inputs, path, flags, profile }: Arguments) -> crate::Outcome {
-    let (start, output, mut job) = (Instant::now(), Output::from_path(&path)?, Job::new(flags.0)?);
+    let mut job = Job::new(flags.0)?;
     if let Some(trace) = profile {
         job = job.profiled(trace);
     }
+    run_job(job, inputs, &path)
+}
+
+/// Runs the job with a progress bar, and prints its summary.
+pub fn run_job(job: Job, inputs: Vec<OsString>, path: &Path) -> crate::Outcome {
+    let (start, output) = (Instant::now(), Output::from_path(path)?);
     let outcome = progress::watch(|control| job.controlled_by(control).run(&Catalog::new(inputs), &output))?;
     if let Some(summary) = outcome.as_ref().map_or_else(|error| error.summary(), Some) {
         summary.lines().iter().for_each(|line| log::info!("{line}"));

@@ -1,6 +1,6 @@
 //! The subcommands that read catalogues: `embed`, `inspect` and `status`.
 
-mod embed;
+pub mod embed;
 mod inspect;
 mod status;
 

@@ -35,7 +35,7 @@ pub struct Similar {
     /// Number of neighbours for each object
     #[arg(short, long, value_name = "N", default_value_t = SimilarOptions::default().k)]
     k: usize,
-    /// Write id, neighbour, rank and distance here [default: print them]
+    /// Write id, neighbour, rank, distance and the neighbour's kept columns here [default: print them]
     #[arg(short, long, value_name = "OUT.parquet")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -52,7 +52,7 @@ pub struct Outliers {
     /// Maximum number of objects to measure against; a larger table gives a fixed sample
     #[arg(long, value_name = "N", default_value_t = OutlierOptions::default().sample)]
     sample: usize,
-    /// Write id, rank and distance here [default: print them]
+    /// Write id, rank, distance and the kept columns here [default: print them]
     #[arg(short, long, value_name = "OUT.parquet")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -84,8 +84,8 @@ struct TableArguments {
     /// A file or folder that `lcembed embed` wrote
     #[arg(value_name = "TABLE")]
     path: PathBuf,
-    /// How much a view, period, amplitude or any column of numbers counts, such as "time=0,period=2" [default:
-    /// whichever of those the table has]
+    /// How much a view, period, amplitude, variability or any column of numbers counts, such as "period=2";
+    /// "embedding=1" compares the vectors as they are stored [default: what the table has]
     #[arg(long, value_name = "NAME=WEIGHT,...")]
     weigh: Option<Weights>,
     /// Maximum number of threads [default: the cores that this process may use]
