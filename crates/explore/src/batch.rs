@@ -78,6 +78,14 @@ impl<'a> Id<'a> {
         }
     }
 
+    /// Equal for equal ids of one table, and quicker to get than the text.
+    pub fn with_bytes<T>(self, work: impl FnOnce(&[u8]) -> T) -> T {
+        match self {
+            Self::Integer(id) => work(&id.to_le_bytes()),
+            Self::Text(id) => work(id.as_bytes()),
+        }
+    }
+
     pub fn owned(self) -> String {
         self.text(&mut itoa::Buffer::new()).to_owned()
     }
@@ -95,6 +103,13 @@ impl LastId {
         match id {
             Id::Integer(id) => self.integer == Some(id),
             Id::Text(id) => self.text.as_deref() == Some(id),
+        }
+    }
+
+    pub fn is_before(&self, id: Id<'_>) -> bool {
+        match id {
+            Id::Integer(id) => self.integer < Some(id),
+            Id::Text(id) => self.text.as_deref() < Some(id),
         }
     }
 
@@ -132,7 +147,21 @@ pub struct Row<'a> {
 }
 
 impl Batch {
+    fn points(&self, index: usize) -> u64 {
+        self.points
+            .as_ref()
+            .filter(|points| points.is_valid(index))
+            .map_or(0, |points| points.value(index).max(0) as u64)
+    }
+
+    /// The embedding in the row with this number, unchecked, and its number of points.
+    pub fn stored_vector(&self, number: u64) -> Option<(&[f32], u64)> {
+        let index = (number - self.rows.start) as usize;
+        Some((self.vectors.as_ref()?.row(index)?, self.points(index)))
+    }
+
     /// The row with this number in the table. `None` if it has neither an embedding nor any of the pass's numbers.
+    #[inline]
     pub fn row(&self, number: u64) -> Option<Row<'_>> {
         let index = (number - self.rows.start) as usize;
         let is_ok = self.has_embeddings && self.statuses.as_ref().is_none_or(|statuses| statuses.value(index) == "ok");
@@ -143,12 +172,11 @@ impl Batch {
             Some(vectors) => vectors.row(index).filter(is_finite),
             None => Some(&[][..]),
         };
-        let points = self.points.as_ref().filter(|points| points.is_valid(index));
         let row = Row {
             number,
             id: self.ids.get(index),
             band: self.bands.as_ref().filter(|bands| bands.is_valid(index)).map_or("", |bands| bands.value(index)),
-            points: points.map_or(0, |points| points.value(index).max(0) as u64),
+            points: self.points(index),
             vector,
             numbers: &self.numbers,
             index,

@@ -1,12 +1,12 @@
 //! A first pass without the embeddings: the bands, the number of objects, and where some of them are.
 
-use std::collections::{BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::Range;
 
 use lcembed_table::RepeatFinder;
 use twox_hash::XxHash64;
 
-use crate::batch::{LastId, Number, Pass, Rows};
+use crate::batch::{Id, LastId, Number, Pass, Rows};
 use crate::{Control, Error, Report, Source};
 
 /// An object's bands are the bits of a `u64`.
@@ -50,6 +50,8 @@ pub struct Census {
     pub bands: Vec<String>,
     /// Without a column `status`, this includes objects whose embedding turns out to be null.
     pub objects: u64,
+    /// The rows of those objects.
+    pub rows: u64,
     pub first_id: String,
     /// The rows of the wanted ids, in the table's order.
     pub found: Vec<Range<u64>>,
@@ -69,11 +71,12 @@ impl Census {
     pub fn take(table: &Source, wanted: Wanted<'_>, control: Control<'_>) -> Result<Self, Error> {
         let name = || table.name().to_owned();
         let pass = Pass { with_vectors: false, numbers: wanted.numbers, rows: Rows::All };
-        let key = |id: &str| RepeatFinder::hash(id.as_bytes());
-        let wanted_ids: HashMap<_, _> = wanted.ids.iter().map(|id| (key(id), id)).collect();
+        let wanted_texts = BTreeSet::from_iter(wanted.ids.iter().map(String::as_str));
+        let as_integer = |id: &String| id.parse().ok().filter(|integer: &i64| integer.to_string() == *id);
+        let wanted_integers = BTreeSet::from_iter(wanted.ids.iter().filter_map(as_integer));
         let (mut census, mut bands, mut least) = (Self::default(), BTreeSet::<String>::new(), BinaryHeap::new());
         let (mut repeats, mut last_id, mut current) = (RepeatFinder::default(), LastId::default(), Current::default());
-        let mut found = Vec::new();
+        let (mut found, mut is_ascending) = (Vec::new(), true);
         let mut close = |Current { rows, hash, is_wanted }: Current| {
             let entry = (hash, rows.start, rows.end);
             if !rows.is_empty() && least.len() < wanted.sample {
@@ -87,36 +90,35 @@ impl Census {
             if !bands.contains(row.band) && bands.insert(row.band.to_owned()) && bands.len() > MAX_BANDS as usize {
                 return Err(Error::TooManyBands { table: name(), limit: MAX_BANDS });
             }
+            census.rows += 1;
             if last_id.is(row.id) {
                 current.rows.end = row.number + 1;
                 return Ok(());
             }
+            is_ascending &= last_id.is_before(row.id);
             last_id.set(row.id);
-            let mut digits = itoa::Buffer::new();
-            let id = row.id.text(&mut digits);
             if census.objects == 0 {
-                id.clone_into(&mut census.first_id);
+                census.first_id = row.id.owned();
             }
             census.objects += 1;
-            let key = key(id);
-            let is_wanted = match wanted.ids {
-                [only] => only == id,
-                _ => wanted_ids.get(&key).is_some_and(|wanted| *wanted == id),
+            let is_wanted = match row.id {
+                Id::Integer(id) => wanted_integers.contains(&id),
+                Id::Text(id) => wanted_texts.contains(id),
             };
-            let hash = if wanted.sample > 0 { hash(id) } else { 0 };
+            let hash = if wanted.sample > 0 { hash(row.id.text(&mut itoa::Buffer::new())) } else { 0 };
             close(std::mem::replace(&mut current, Current { rows: row.number..row.number + 1, hash, is_wanted }));
-            Ok(repeats.add(key)?)
+            Ok(repeats.add(row.id.with_bytes(RepeatFinder::hash))?)
         })?;
         if census.objects == 0 {
             return Err(Error::Empty { table: name() });
         }
         close(current);
-        if let Some(mut suspects) = repeats.finish()? {
+        if !is_ascending && let Some(mut suspects) = repeats.finish()? {
             let (mut object, mut last_id) = (0, LastId::default());
             table.for_each_row(pass, "counting", control, |row| {
                 object += usize::from(!last_id.is(row.id));
                 last_id.set(row.id);
-                let earlier = suspects.earlier_place(row.id.text(&mut itoa::Buffer::new()).as_bytes(), object);
+                let earlier = row.id.with_bytes(|id| suspects.earlier_place(id, object));
                 earlier.map_or(Ok(()), |_| Err(Error::Scattered { table: name(), id: row.id.owned() }))
             })?;
         }

@@ -25,6 +25,7 @@ impl Shape {
     }
 }
 
+#[inline(always)]
 pub fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
     const RUN: usize = 16;
     // Separate sums let the compiler use vectors.

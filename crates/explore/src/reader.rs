@@ -1,12 +1,27 @@
 //! A pass over a table that gives its objects as points of a space, a block at a time.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use lcembed_kernels::prefetch;
 
 use crate::batch::{Batch, LastId, Pass, Rows};
 use crate::objects::Objects;
 use crate::source::Batches;
 use crate::space::Space;
 use crate::{Control, Error, Source};
+
+const ROWS_AHEAD: u64 = 8;
+
+/// The reach of one query, in a table with one row for each object. Rows beyond it are passed over after their first
+/// numbers, which is several times faster than placing them.
+pub struct Reach<'a> {
+    pub coordinates: &'a [f32],
+    /// The bits of the squared distance to beat. The search lowers it while the reader runs ahead.
+    pub limit: AtomicU32,
+    /// These are given wherever they lie.
+    pub always: Rows<'a>,
+}
 
 pub struct Reader<'a> {
     table: &'a Source,
@@ -19,19 +34,59 @@ pub struct Reader<'a> {
     batch: Option<Batch>,
     /// The wanted rows that come next in the batch.
     span: Range<u64>,
+    reach: Option<&'a Reach<'a>>,
     /// The rows that had something to compare, so far.
     pub used_rows: u64,
+    /// Those of them that were beyond the reach.
+    pub far_rows: u64,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(table: &'a Source, space: &'a Space, wanted: Rows<'a>, control: Control<'a>) -> Result<Self, Error> {
         let batches = table.batches(Pass { with_vectors: space.has_views(), numbers: &space.numbers, rows: wanted })?;
-        Ok(Self { table, space, bands: &space.bands, wanted, control, batches, batch: None, span: 0..0, used_rows: 0 })
+        Ok(Self {
+            table,
+            space,
+            bands: &space.bands,
+            wanted,
+            control,
+            batches,
+            batch: None,
+            span: 0..0,
+            reach: None,
+            used_rows: 0,
+            far_rows: 0,
+        })
     }
 
     /// For a table that calls the space's bands by other names.
     pub fn with_bands(self, bands: &'a [String]) -> Self {
         Self { bands, ..self }
+    }
+
+    pub fn within(self, reach: Option<&'a Reach<'a>>) -> Self {
+        Self { reach, ..self }
+    }
+
+    /// Passes over the next rows, as far as they are beyond the reach.
+    fn skip_far_rows(&mut self) {
+        let (Some(reach), Some(batch)) = (self.reach, &self.batch) else { return };
+        let limit = f32::from_bits(reach.limit.load(Ordering::Relaxed));
+        let end = reach.always.within(self.span.clone()).next().map_or(self.span.end, |span| span.start);
+        let first_numbers = self.space.first_numbers();
+        let is_far = |&row: &u64| {
+            // The processor does not foresee reads that skip most of each row.
+            if let Some((later, _)) = batch.stored_vector((row + ROWS_AHEAD).min(batch.rows.end - 1)) {
+                prefetch(&later[first_numbers.clone()]);
+            }
+            batch
+                .stored_vector(row)
+                .is_some_and(|(vector, points)| self.space.is_beyond(vector, points, reach.coordinates, limit))
+        };
+        let far = (self.span.start..end).take_while(is_far).count() as u64;
+        self.span.start += far;
+        self.used_rows += far;
+        self.far_rows += far;
     }
 
     /// Moves on to the next wanted rows, and returns whether there are any.
@@ -62,6 +117,10 @@ impl<'a> Reader<'a> {
         objects.vectors.reserve(limit.min(shape.block()) * shape.numbers());
         let (mut last_id, mut is_embedded) = (LastId::default(), false);
         while !self.span.is_empty() || self.advance(stage)? {
+            self.skip_far_rows();
+            if self.span.is_empty() {
+                continue;
+            }
             let Some(row) = self.batch.as_ref().and_then(|batch| batch.row(self.span.start)) else {
                 self.span.start += 1;
                 continue;

@@ -126,6 +126,11 @@ impl<'a> Search<'a> {
         self.groups.par_iter_mut().for_each(|group| group.meet(self.question, &block));
     }
 
+    /// The squared distance that a candidate must beat for the first query.
+    pub fn first_limit(&self) -> f32 {
+        self.groups.first().map_or(f32::INFINITY, |group| group.limits[0])
+    }
+
     /// The neighbours of each query, nearest first.
     pub fn finish(self) -> Vec<Vec<Neighbour>> {
         self.groups.into_iter().flat_map(|group| group.nearest).map(BinaryHeap::into_sorted_vec).collect()

@@ -1,6 +1,7 @@
 //! The nearest neighbours of some objects, of all, or of new ones.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 
 use arrow_schema::SchemaRef;
 use lcembed_table::Compared;
@@ -9,7 +10,7 @@ use crate::batch::Rows;
 use crate::census::{Census, Wanted, report_unused};
 use crate::objects::Objects;
 use crate::ranking::{self, Entry, Ranking, Sink};
-use crate::reader::Reader;
+use crate::reader::{Reach, Reader};
 use crate::search::{self, Neighbour, SameRow, Search};
 use crate::source::POINTS;
 use crate::space::{Purpose, Space};
@@ -19,6 +20,9 @@ use crate::{Control, Error, Report, Source, Weights, leak};
 const QUERY_BYTES: usize = 32 << 20;
 /// Enough that searching a pass takes longer than reading it, however wide the vectors are.
 const LEAST_QUERIES: usize = 1024;
+
+/// Small blocks bring a query's reach down sooner.
+const REACHED_BLOCK: usize = 64;
 
 /// Whose neighbours are wanted.
 #[derive(Clone, Copy)]
@@ -87,9 +91,13 @@ pub fn similar(
     let mut search = |answer: &mut Answer<'_, '_>, asking: &Objects, expected: u64| {
         let (searched, mut sampled) = (answer.searched, Objects::new(asking.shape));
         let mut search = Search::new(asking, k, queries.same_row());
-        let mut reader = Reader::new(table, &space, Rows::All, control)?;
-        reader.for_each_block(asking.shape.block(), &mut |block, rows| {
+        let is_simple = asking.len() == 1 && asking.shape.bands == 1 && census.rows == census.objects;
+        let limit = f32::INFINITY.to_bits().into();
+        let reach = is_simple.then(|| Reach { coordinates: asking.vector(0), limit, always: sample.rows() });
+        let mut reader = Reader::new(table, &space, Rows::All, control)?.within(reach.as_ref());
+        reader.for_each_block(if is_simple { REACHED_BLOCK } else { asking.shape.block() }, &mut |block, rows| {
             search.offer(block);
+            reach.iter().for_each(|reach| reach.limit.store(search.first_limit().to_bits(), Ordering::Relaxed));
             if searched == 0 {
                 objects += block.len();
                 sampled.extend_from(block, (0..block.len()).filter(|&object| sample.rows().hold(block.rows[object])));
@@ -98,6 +106,7 @@ pub fn similar(
             control.step("searching", done, expected * table.rows())
         })?;
         if searched == 0 {
+            objects += reader.far_rows as usize;
             report_unused(table, reader.used_rows, &mut answer.report);
             let neighbours = search::nearest(&sampled, &sampled, leak::NEIGHBOURS);
             leak::check(table, &space, &sampled, &neighbours, &mut answer.report);

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::batch::{Number, Pass, Row};
 use crate::census::{Census, Wanted};
-use crate::objects::Shape;
+use crate::objects::{Shape, squared_distance};
 use crate::scalar::Scalar;
 use crate::source::POINTS;
 use crate::trend::{self, Trend, TrendSums};
@@ -29,6 +29,21 @@ struct View {
     weight: f32,
     gain: f32,
     follows_points: bool,
+}
+
+impl View {
+    /// Writes the coordinates of some numbers of an embedding, less the two terms of any trend.
+    #[inline]
+    fn place(&self, vector: &[f32], trend: Option<[&[f32]; 2]>, numbers: Range<usize>, coordinates: &mut [f32]) {
+        let pairs = coordinates.iter_mut().zip(&vector[numbers.clone()]);
+        match trend {
+            None => pairs.for_each(|(to, value)| *to = self.gain * value),
+            Some([smooth, of_patch]) => {
+                let terms = smooth[numbers.clone()].iter().zip(&of_patch[numbers]);
+                pairs.zip(terms).for_each(|((to, value), (a, b))| *to = self.gain * (value - a - b));
+            }
+        }
+    }
 }
 
 /// The sums that give the mean and variance of each number of the embedding in one band.
@@ -158,16 +173,9 @@ impl Space {
         let mut at = 0;
         for view in &self.views {
             let vector = row.vector.unwrap_or_else(|| &self.means[band]);
-            let trend = self.trend.as_ref().filter(|_| view.follows_points && row.vector.is_some());
+            let trend = row.vector.and_then(|_| self.trend_of(view, row.points));
             for run in &view.runs {
-                let pairs = coordinates[at..].iter_mut().zip(&vector[run.clone()]);
-                match trend.map(|trend| trend.at(row.points)) {
-                    None => pairs.for_each(|(to, value)| *to = view.gain * value),
-                    Some([smooth, of_patch]) => {
-                        let terms = smooth[run.clone()].iter().zip(&of_patch[run.clone()]);
-                        pairs.zip(terms).for_each(|((to, value), (a, b))| *to = view.gain * (value - a - b));
-                    }
-                }
+                view.place(vector, trend, run.clone(), &mut coordinates[at..]);
                 at += run.len();
             }
         }
@@ -178,6 +186,33 @@ impl Space {
         if self.marks_missing_embeddings() && row.vector.is_none() {
             coordinates[at + self.scalars.len()] = self.views.iter().map(|view| view.weight).sum::<f32>().sqrt();
         }
+    }
+
+    fn trend_of(&self, view: &View, points: u64) -> Option<[&[f32]; 2]> {
+        self.trend.as_ref().filter(|_| view.follows_points).map(|trend| trend.at(points))
+    }
+
+    /// The numbers of an embedding that [`is_beyond`](Self::is_beyond) usually reads.
+    pub fn first_numbers(&self) -> Range<usize> {
+        self.views.first().map_or(0..0, |view| view.runs[0].start..view.runs[0].end.min(view.runs[0].start + 96))
+    }
+
+    /// Whether an embedding is certainly beyond a squared distance from some coordinates. It reads as few numbers as it can.
+    pub fn is_beyond(&self, vector: &[f32], points: u64, coordinates: &[f32], limit: f32) -> bool {
+        const STEP: usize = 32;
+        /// Covers the rounding of a sum in another order.
+        const MARGIN: f32 = 1.01;
+        let Some(view) = self.views.first() else { return false };
+        let (run, trend, mut sum) = (&view.runs[0], self.trend_of(view, points), 0.0);
+        for (start, coordinates) in run.clone().step_by(STEP).zip(coordinates[..run.len()].as_chunks::<STEP>().0) {
+            let mut placed = [0.0; STEP];
+            view.place(vector, trend, start..start + STEP, &mut placed);
+            sum += squared_distance(&placed, coordinates);
+            if sum > MARGIN * limit {
+                return sum.is_finite();
+            }
+        }
+        false
     }
 
     pub fn has_views(&self) -> bool {

@@ -12,6 +12,7 @@ mod attention;
 #[cfg(target_arch = "x86_64")]
 mod avx2_tile;
 mod buffer;
+mod cache;
 mod convolution;
 mod dot;
 mod elementwise;
@@ -42,6 +43,7 @@ mod work;
 
 pub use attention::{Attention, ScoreBias};
 pub use buffer::Scratch;
+pub use cache::prefetch;
 pub use convolution::{Filters, Finish, Images, Pooling, WindowAxis, pool};
 pub use elementwise::{Function, apply, gate};
 pub use encodings::{add_sinusoids, rotate_pairs};

@@ -11,13 +11,13 @@ use crate::support::*;
 
 #[test]
 fn an_index_gives_the_answers_of_a_pass_over_the_table() {
-    for (objects, bands) in [(9000, &[""][..]), (300, &["g", "r"]), (1, &[""])] {
-        let mut rows = random_rows(objects, bands, 12, 1);
+    for (objects, bands, width) in [(9000, &[""][..], 12), (400, &[""], 75), (300, &["g", "r"], 12), (1, &[""], 64)] {
+        let mut rows = random_rows(objects, bands, width, 1);
         rows.iter_mut().skip(5).step_by(7).for_each(|row| row.vector.clear());
         let source = || table_by(&recipe(&[], "magnitude"), &rows);
         let (index, _) = Index::new(source(), &Weights::default(), control()).unwrap();
         let some = Vec::from_iter((0..objects).step_by(7).take(40).map(|id| id.to_string()));
-        let (others, own) = (table_by(&recipe(&[], "magnitude"), &random_rows(3, bands, 12, 2)), source());
+        let (others, own) = (table_by(&recipe(&[], "magnitude"), &random_rows(3, bands, width, 2)), source());
         let bare = batch(&rows[..1], &DataType::Utf8).project(&[0, 1, 4]).unwrap();
         let bare = Source::in_memory("the query", bare.schema(), vec![bare]).unwrap();
         let mut questions =

@@ -83,6 +83,24 @@ fn many_blocks_and_any_threads_give_one_result() {
     assert_eq!(Vec::from_iter(long.into_iter().step_by(1099)), short);
 }
 
+/// One query passes over far rows after their first numbers.
+#[test]
+fn one_query_finds_what_many_do() {
+    let mut rows = random_rows(1500, &[""], 100, 14);
+    rows.iter_mut().for_each(|row| row.vector = row.vector[..3].repeat(34));
+    rows[900].vector[0] = f32::NAN;
+    let table = table_by(&recipe(&[], "magnitude"), &rows);
+    let all = neighbours(&table, Queries::All, 4, "").unwrap().0;
+    for id in [0, 77, 899] {
+        let (found, report) = neighbours(&table, Queries::Ids(&[id.to_string()]), 4, "").unwrap();
+        assert_eq!(found, all[4 * id..][..4]);
+        assert!(
+            report.lines[0].starts_with("left out 1 of") && report.lines[1].contains("with 1499 objects"),
+            "{report:?}"
+        );
+    }
+}
+
 #[test]
 fn ids_keep_their_type() {
     let mut rows = random_rows(3, &[""], 2, 6);

@@ -34,6 +34,8 @@ fn the_screen_keeps_every_near_pair_and_few_others() {
     for width in [1, 2, 17, 128, 258, 1000] {
         let count = listed(&noise(1, QUERIES * width, 1.0), &noise(2, ROWS * width, 1.0), width);
         assert!(count < QUERIES * ROWS / 2, "width {width}: {count} pairs");
+        let count = listed(&noise(1, width, 1.0), &noise(2, ROWS * width, 1.0), width);
+        assert!(count < 3 * ROWS / 4, "width {width}: {count} rows for one query");
     }
 }
 
@@ -51,5 +53,6 @@ fn no_scale_offset_or_spike_hides_a_near_pair() {
         let changed =
             |seed, count| Vec::from_iter((0..).zip(noise(seed, count * 130, 1.0)).map(|(at, value)| change(at, value)));
         assert!(listed(&changed(3, QUERIES), &changed(4, ROWS), 130) >= 10 * QUERIES);
+        assert!(listed(&changed(3, 1), &changed(4, ROWS), 130) >= 10);
     }
 }

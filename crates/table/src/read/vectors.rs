@@ -64,6 +64,7 @@ impl Vectors {
     }
 
     /// `None` where there is no embedding.
+    #[inline]
     pub fn row(&self, index: usize) -> Option<&[f32]> {
         let is_valid = self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index));
         is_valid.then(|| &self.values[index * self.width..][..self.width])

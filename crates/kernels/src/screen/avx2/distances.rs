@@ -59,6 +59,8 @@ pub(in crate::screen) struct Queries {
     /// As in [`Rows`], and padded to whole strips.
     squares: Vec<f32>,
     changes: Vec<f32>,
+    /// The bytes of the first query.
+    first: Vec<i8>,
 }
 
 impl Queries {
@@ -71,7 +73,9 @@ impl Queries {
         }
         let Rows { rounded, mut squares, changes } = Rows::new(simd, &WEIGHTS, Matrix::new(&padded, columns));
         squares[count..].fill(f32::INFINITY);
-        Some(Self { matrix: ShortSums::of_rounded(simd, &rounded), count, columns, squares, changes })
+        let first =
+            rounded.bytes[..rounded.stride].iter().flat_map(|quad| quad.to_le_bytes().map(u8::cast_signed)).collect();
+        Some(Self { matrix: ShortSums::of_rounded(simd, &rounded), count, columns, squares, changes, first })
     }
 
     pub fn round(&self, rows: Matrix<'_>) -> Rows {
@@ -82,7 +86,47 @@ impl Queries {
         assert!(limits.len() == self.count && rows.rounded.stride == Int8Rows::stride(self.columns));
         assert!(range.start.is_multiple_of(TILE_ROWS) && range.end <= rows.squares.len());
         // SAFETY: `simd` exists only where these instructions do.
-        unsafe { list_near(self, rows, range, limits, pairs) }
+        unsafe {
+            match limits {
+                &[limit] => list_near_one(self, rows, range, limit, pairs),
+                _ => list_near(self, rows, range, limits, pairs),
+            }
+        }
+    }
+}
+
+/// A strip of queries takes three times as long as reading the rows, so one query has a loop of its own.
+#[target_feature(enable = "avx2,fma")]
+fn list_near_one(query: &Queries, rows: &Rows, range: Range<usize>, limit: f32, pairs: &mut Vec<(usize, usize)>) {
+    let (stride, (runs, rest)) = (rows.rounded.stride, query.first.as_chunks::<32>());
+    let offset = i32::from(INPUTS.zero) * query.first.iter().map(|&step| i32::from(step)).sum::<i32>();
+    let reach = limit.sqrt() * (1.0 + slack(query.columns)) + query.changes[0] + SMALLEST_DISTANCE;
+    for row in range {
+        let quads = &rows.rounded.bytes[row * stride..][..stride];
+        let mut sums = _mm256_setzero_si256();
+        let mut add = |inputs, steps| {
+            sums = _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(inputs, steps), _mm256_set1_epi16(1)));
+        };
+        // SAFETY: `quads` has as many bytes as `query.first`: whole runs of 32, and then 16 or none.
+        unsafe {
+            for (inputs, steps) in quads.chunks_exact(LANES).zip(runs) {
+                add(_mm256_loadu_si256(inputs.as_ptr().cast()), _mm256_loadu_si256(steps.as_ptr().cast()));
+            }
+            if !rest.is_empty() {
+                let half = |start: *const __m128i| _mm256_zextsi128_si256(_mm_loadu_si128(start));
+                add(half(quads[runs.len() * LANES..].as_ptr().cast()), half(rest.as_ptr().cast()));
+            }
+        }
+        let sums = _mm_add_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256::<1>(sums));
+        let sums = _mm_add_epi32(sums, _mm_unpackhi_epi64(sums, sums));
+        let total = _mm_cvtsi128_si32(sums) + _mm_extract_epi32::<1>(sums) - offset;
+        let scale = -2.0 * rows.rounded.quantisations[row].scale * query.matrix.scales[0];
+        let apart = (total as f32).mul_add(scale, query.squares[0] + rows.squares[row]);
+        // Written so that NaN counts as near.
+        let is_far = apart > (reach + rows.changes[row]).powi(2);
+        if !is_far {
+            pairs.push((row, 0));
+        }
     }
 }
 
