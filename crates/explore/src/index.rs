@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::batch::Rows;
-use crate::census::{Wanted, report_unused};
+use crate::inventory::{Wanted, report_unused};
 use crate::objects::Objects;
 use crate::ranking::{self, Sink};
 use crate::reader::Reader;
@@ -28,12 +28,12 @@ pub struct Index {
 impl Index {
     pub fn new(table: Source, weights: &Weights, control: Control<'_>) -> Result<(Self, Report), Error> {
         let wanted = Wanted { sample: if table.has(POINTS) { leak::SAMPLE } else { 0 }, ..Wanted::default() };
-        let (space, census) = Space::fit(&table, None, weights, Purpose::Neighbours, wanted, control)?;
+        let (space, inventory) = Space::fit(&table, None, weights, Purpose::Neighbours, wanted, control)?;
         let mut reader = Reader::new(&table, &space, Rows::All, control)?;
         let (objects, mut report) = (reader.rest()?, Report::default());
         report_unused(&table, reader.used_rows, &mut report);
         drop(reader);
-        let (sample, mut sampled) = (census.sample(wanted.sample), Objects::new(objects.shape));
+        let (sample, mut sampled) = (inventory.sample(wanted.sample), Objects::new(objects.shape));
         sampled.extend_from(&objects, (0..objects.len()).filter(|&object| sample.rows().hold(objects.rows[object])));
         leak::check(&table, &space, &sampled, &search::nearest(&sampled, &sampled, leak::NEIGHBOURS), &mut report);
         report.lines.push(format!("holding {} objects, weighing {}", objects.len(), space.describe()));
@@ -41,7 +41,7 @@ impl Index {
         let labels = table.loaded(&ranking::looked_up(&table))?;
         let by_id = labels.ids_at(&objects.rows)?.into_iter().zip(0..).collect();
         let (weights, candidates) = (weights.clone(), Candidates::new(objects));
-        Ok((Self { table, labels, weights, space, candidates, by_id, first_id: census.first_id }, report))
+        Ok((Self { table, labels, weights, space, candidates, by_id, first_id: inventory.first_id }, report))
     }
 
     pub fn table(&self) -> &Source {

@@ -1,22 +1,22 @@
 //! Neighbours, outliers and the map of an embedding table.
 //!
-//! A [`Source`] is read in passes. A `census` finds its bands and picks a sample, a `space` weighs its views and
+//! A [`Source`] is read in passes. An `inventory` finds its bands and picks a sample, a `space` weighs its views and
 //! scalars, and `search` measures objects against each other. Work runs in the caller's rayon pool.
 //!
 //! This crate serves `lcembed-pipeline` and promises no stable API.
 
 mod batch;
-mod census;
 mod error;
 mod index;
+mod inventory;
 mod leak;
 mod map;
 mod objects;
 mod outliers;
+mod prefilter;
 mod ranking;
 mod reader;
 mod scalar;
-mod screen;
 mod search;
 mod similar;
 mod sorter;

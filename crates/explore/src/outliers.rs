@@ -3,7 +3,7 @@
 use arrow_schema::SchemaRef;
 
 use crate::batch::Rows;
-use crate::census::{Wanted, report_unused};
+use crate::inventory::{Wanted, report_unused};
 use crate::objects::Objects;
 use crate::ranking::{self, Entry, Ranking, Sink};
 use crate::reader::Reader;
@@ -59,8 +59,8 @@ pub fn outliers(
         return Err(Error::Zero(if options.k == 0 { "‹k›" } else { "‹sample›" }));
     }
     let wanted = Wanted { sample: options.sample, ..Wanted::default() };
-    let (space, census) = Space::fit(table, None, &options.weights, Purpose::Outliers, wanted, control)?;
-    let sample = census.sample(options.sample);
+    let (space, inventory) = Space::fit(table, None, &options.weights, Purpose::Outliers, wanted, control)?;
+    let sample = inventory.sample(options.sample);
     let reference = Candidates::new(Reader::new(table, &space, sample.rows(), control)?.rest()?);
     let k = usable_k(options.k, &reference);
 
@@ -87,7 +87,7 @@ pub fn outliers(
 
     let mut report = Report::default();
     report_unused(table, reader.used_rows, &mut report);
-    let is_sample = census.objects > options.sample as u64;
+    let is_sample = inventory.objects > options.sample as u64;
     let among = if is_sample { format!(" in a sample of {}", reference.objects.len()) } else { String::new() };
     report.lines.push(format!(
         "ranked {ranked} objects by the distance to neighbour {k}{among}, weighing {}",

@@ -1,8 +1,8 @@
 //! Exact nearest neighbours of some objects, among others that stream past.
 //!
-//! The squared distance of two objects is the mean of ‖q − x‖² over the bands that both have. A [`Screen`] rules out
+//! The squared distance of two objects is the mean of ‖q − x‖² over the bands that both have. A [`Prefilter`] rules out
 //! most pairs. The few that could enter a ranking are then measured directly, so the result depends on neither the
-//! screen's rounding, the blocks nor the threads.
+//! prefilter's rounding, the blocks nor the threads.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -11,14 +11,14 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::objects::{Objects, squared_distance};
-use crate::screen::{Prepared, Screen, TILE_ROWS};
+use crate::prefilter::{Prefilter, Prepared, TILE_ROWS};
 
 /// The most queries of one task. With [`TILE_ROWS`], its product stays in the L2 cache.
 const GROUP_QUERIES: usize = 256;
-/// A group is a multiple of this, which no screen has to pad.
+/// A group is a multiple of this, which no prefilter has to pad.
 const QUERY_STEP: usize = 32;
-/// For so few queries, preparing candidates for a screen takes longer than measuring them all.
-const UNSCREENED_QUERIES: usize = 2;
+/// For so few queries, preparing candidates for a prefilter takes longer than measuring them all.
+const UNFILTERED_QUERIES: usize = 2;
 
 /// One entry of a ranking. Of two at the same distance, the earlier in the table comes first.
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +66,7 @@ pub enum SameRow {
 /// Some consecutive queries, and their rankings so far.
 struct Group {
     first: usize,
-    screen: Screen,
+    prefilter: Prefilter,
     /// The furthest neighbour is on top.
     nearest: Vec<BinaryHeap<Neighbour>>,
     /// The squared distance to beat for each query.
@@ -84,20 +84,20 @@ struct Question<'a> {
 /// A search in progress.
 pub struct Search<'a> {
     question: Question<'a>,
-    /// Embeddings share a large common part, which would loosen the screen.
+    /// Embeddings share a large common part, which would loosen the prefilter.
     centre: Vec<f32>,
     groups: Vec<Group>,
-    /// Room for the screen's rows of one block.
+    /// Room for the prefilter's rows of one block.
     rows: Vec<f32>,
     offered: usize,
 }
 
 impl<'a> Search<'a> {
     pub fn new(queries: &'a Objects, k: usize, same_row: SameRow) -> Self {
-        Self::around(queries.centre(), Question { queries, k, same_row }, queries.len() > UNSCREENED_QUERIES)
+        Self::around(queries.centre(), Question { queries, k, same_row }, queries.len() > UNFILTERED_QUERIES)
     }
 
-    fn around(centre: Vec<f32>, question: Question<'a>, is_screened: bool) -> Self {
+    fn around(centre: Vec<f32>, question: Question<'a>, is_prefiltered: bool) -> Self {
         let queries = question.queries;
         // Twice as many tasks as threads even out the time that one thread spends reading.
         let size = queries.len().div_ceil(2 * rayon::current_num_threads()).max(1);
@@ -105,8 +105,9 @@ impl<'a> Search<'a> {
         let group = |index: usize| {
             let first = index * size;
             let count = size.min(queries.len() - first);
-            let screen = if is_screened { Screen::new(queries, first..first + count, &centre) } else { Screen::Open };
-            Group { first, screen, nearest: vec![BinaryHeap::new(); count], limits: vec![f32::INFINITY; count] }
+            let prefilter =
+                if is_prefiltered { Prefilter::new(queries, first..first + count, &centre) } else { Prefilter::Open };
+            Group { first, prefilter, nearest: vec![BinaryHeap::new(); count], limits: vec![f32::INFINITY; count] }
         };
         let groups = (0..queries.len().div_ceil(size)).into_par_iter().map(group).collect();
         Self { question, centre, groups, rows: Vec::new(), offered: 0 }
@@ -119,8 +120,9 @@ impl<'a> Search<'a> {
     }
 
     fn offer_block(&mut self, candidates: &Objects, range: Range<usize>, prepared: Option<&Prepared<'_>>) {
-        let Some(Group { screen, .. }) = self.groups.first() else { return };
-        let fresh = prepared.is_none().then(|| screen.prepare(candidates, range.clone(), &self.centre, &mut self.rows));
+        let Some(Group { prefilter, .. }) = self.groups.first() else { return };
+        let fresh =
+            prepared.is_none().then(|| prefilter.prepare(candidates, range.clone(), &self.centre, &mut self.rows));
         let prepared = prepared.or(fresh.as_ref()).expect("it is one or the other");
         let block = Block { candidates, range, prepared, offered: self.offered };
         self.groups.par_iter_mut().for_each(|group| group.meet(self.question, &block));
@@ -142,11 +144,11 @@ fn blocks(objects: &Objects) -> impl Iterator<Item = Range<usize>> {
     (0..count).step_by(size).map(move |first| first..count.min(first + size))
 }
 
-/// Objects that are searched many times, and so are prepared for the screen only once.
+/// Objects that are searched many times, and so are prepared for the prefilter only once.
 pub struct Candidates {
     pub objects: Objects,
     centre: Vec<f32>,
-    /// Each block, with its bytes if the screen takes bytes. Floats would double the memory.
+    /// Each block, with its bytes if the prefilter takes bytes. Floats would double the memory.
     blocks: Vec<(Range<usize>, Option<Prepared<'static>>)>,
 }
 
@@ -154,20 +156,20 @@ impl Candidates {
     /// There must be an object.
     pub fn new(objects: Objects) -> Self {
         let centre = objects.centre();
-        let screen = Screen::new(&objects, 0..1, &centre);
+        let prefilter = Prefilter::new(&objects, 0..1, &centre);
         let prepare =
-            |range: Range<usize>| (range.clone(), screen.prepare_bytes(&objects, range, &centre, &mut Vec::new()));
+            |range: Range<usize>| (range.clone(), prefilter.prepare_bytes(&objects, range, &centre, &mut Vec::new()));
         let blocks = Vec::from_iter(blocks(&objects)).into_par_iter().map(prepare).collect();
         Self { objects, centre, blocks }
     }
 
     /// The neighbours of each query, nearest first.
     pub fn nearest(&self, queries: &Objects, k: usize, same_row: SameRow) -> Vec<Vec<Neighbour>> {
-        let is_screened = self.blocks[0].1.is_some() || queries.len() > UNSCREENED_QUERIES;
+        let is_prefiltered = self.blocks[0].1.is_some() || queries.len() > UNFILTERED_QUERIES;
         // Many queries are shared out among the threads. For a few, the candidates are.
         let shares = if queries.len() > QUERY_STEP { 1 } else { rayon::current_num_threads() };
         let search = |blocks: &[(Range<usize>, Option<Prepared<'_>>)]| {
-            let mut search = Search::around(self.centre.clone(), Question { queries, k, same_row }, is_screened);
+            let mut search = Search::around(self.centre.clone(), Question { queries, k, same_row }, is_prefiltered);
             blocks.iter().for_each(|(range, bytes)| search.offer_block(&self.objects, range.clone(), bytes.as_ref()));
             search.finish()
         };
@@ -190,7 +192,7 @@ pub fn nearest(queries: &Objects, candidates: &Objects, k: usize) -> Vec<Vec<Nei
     search.finish()
 }
 
-/// Some consecutive candidates, ready for the screen.
+/// Some consecutive candidates, ready for the prefilter.
 struct Block<'a> {
     candidates: &'a Objects,
     range: Range<usize>,
@@ -203,7 +205,7 @@ impl Group {
         let mut pairs = Vec::new();
         for top in (0..block.range.len()).step_by(TILE_ROWS) {
             let rows = top..block.range.len().min(top + TILE_ROWS);
-            self.screen.list_near(block.prepared, rows, &self.limits, &mut pairs);
+            self.prefilter.list_near(block.prepared, rows, &self.limits, &mut pairs);
             for (row, query) in pairs.drain(..) {
                 self.measure(question, query, block, block.range.start + row);
             }

@@ -7,7 +7,7 @@ use arrow_schema::SchemaRef;
 use lcembed_table::Compared;
 
 use crate::batch::Rows;
-use crate::census::{Census, Wanted, report_unused};
+use crate::inventory::{Inventory, Wanted, report_unused};
 use crate::objects::Objects;
 use crate::ranking::{self, Entry, Ranking, Sink};
 use crate::reader::{Reach, Reader};
@@ -83,15 +83,16 @@ pub fn similar(
         _ => leak::SAMPLE,
     };
     let wanted = Wanted { sample: leak_sample, ids, ..Wanted::default() };
-    let (space, census) = Space::fit(table, queries.others(), &options.weights, Purpose::Neighbours, wanted, control)?;
-    let k = options.k.min(usize::try_from(census.objects).unwrap_or(usize::MAX));
-    let (sample, mut objects) = (census.sample(leak_sample), 0);
+    let (space, inventory) =
+        Space::fit(table, queries.others(), &options.weights, Purpose::Neighbours, wanted, control)?;
+    let k = options.k.min(usize::try_from(inventory.objects).unwrap_or(usize::MAX));
+    let (sample, mut objects) = (inventory.sample(leak_sample), 0);
 
     // One pass over the table. The first also gathers the sample that the leak is measured on.
     let mut search = |answer: &mut Answer<'_, '_>, asking: &Objects, expected: u64| {
         let (searched, mut sampled) = (answer.searched, Objects::new(asking.shape));
         let mut search = Search::new(asking, k, queries.same_row());
-        let is_simple = asking.len() == 1 && asking.shape.bands == 1 && census.rows == census.objects;
+        let is_simple = asking.len() == 1 && asking.shape.bands == 1 && inventory.rows == inventory.objects;
         let limit = f32::INFINITY.to_bits().into();
         let reach = is_simple.then(|| Reach { coordinates: asking.vector(0), limit, always: sample.rows() });
         let mut reader = Reader::new(table, &space, Rows::All, control)?.within(reach.as_ref());
@@ -115,20 +116,20 @@ pub fn similar(
     };
     match queries {
         Queries::Ids(ids) => {
-            let asking = Reader::new(table, &space, Rows::Only(&census.found), control)?.next(usize::MAX, None)?;
+            let asking = Reader::new(table, &space, Rows::Only(&inventory.found), control)?.next(usize::MAX, None)?;
             let found = HashSet::<String>::from_iter(table.ids_at(&asking.rows)?);
             if let Some(id) = ids.iter().find(|&id| !found.contains(id)) {
                 return Err(Error::NoObject {
                     table: table.name().to_owned(),
                     id: id.clone(),
-                    example: census.first_id,
+                    example: inventory.first_id,
                 });
             }
             search(&mut answer, &asking, asking.len() as u64)?;
         }
         Queries::All => {
             let mut reader = Reader::new(table, &space, Rows::All, control)?;
-            answer.ask_each(&mut reader, &space, &mut |answer, asking| search(answer, asking, census.objects))?;
+            answer.ask_each(&mut reader, &space, &mut |answer, asking| search(answer, asking, inventory.objects))?;
         }
         Queries::Others(others) => answer.ask_others(others, &space, control, &mut search)?,
     }
@@ -216,17 +217,18 @@ impl<'a, 'sink> Answer<'a, 'sink> {
         control: Control<'_>,
         find: Find<'_, 'a, 'sink>,
     ) -> Result<(), Error> {
-        let census = Census::take(others, Wanted { numbers: &space.numbers, ..Wanted::default() }, control)?;
+        let inventory = Inventory::take(others, Wanted { numbers: &space.numbers, ..Wanted::default() }, control)?;
         // A curve in no named band can only mean the one band that the other side has.
-        let is_same_band = matches!((&census.bands[..], &space.bands[..]), ([a], [b]) if a.is_empty() || b.is_empty());
-        let bands = if is_same_band { &census.bands } else { &space.bands };
-        let unknown = Vec::from_iter(census.bands.iter().filter(|band| !bands.contains(band)));
+        let is_same_band =
+            matches!((&inventory.bands[..], &space.bands[..]), ([a], [b]) if a.is_empty() || b.is_empty());
+        let bands = if is_same_band { &inventory.bands } else { &space.bands };
+        let unknown = Vec::from_iter(inventory.bands.iter().filter(|band| !bands.contains(band)));
         let (table, query) = (self.table.name().to_owned(), others.name().to_owned());
-        if unknown.len() == census.bands.len() {
-            return Err(Error::OtherBands { table, query, bands: bands.clone(), query_bands: census.bands });
+        if unknown.len() == inventory.bands.len() {
+            return Err(Error::OtherBands { table, query, bands: bands.clone(), query_bands: inventory.bands });
         }
         let mut reader = Reader::new(others, space, Rows::All, control)?.with_bands(bands);
-        self.ask_each(&mut reader, space, &mut |answer, queries| find(answer, queries, census.objects))?;
+        self.ask_each(&mut reader, space, &mut |answer, queries| find(answer, queries, inventory.objects))?;
         report_unused(others, reader.used_rows, &mut self.report);
         if !unknown.is_empty() {
             self.report.warnings.push(format!("{table} lacks the bands {unknown:?} of {query}, which are left out"));

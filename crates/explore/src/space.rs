@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::batch::{Number, Pass, Row};
-use crate::census::{Census, Wanted};
+use crate::inventory::{Inventory, Wanted};
 use crate::objects::{Shape, squared_distance};
 use crate::scalar::Scalar;
 use crate::source::POINTS;
@@ -87,7 +87,7 @@ pub struct Space {
 }
 
 impl Space {
-    /// Takes the table's census and finds the scales. `wanted` is what else the caller needs of the census.
+    /// Takes the table's inventory and finds the scales. `wanted` is what else the caller needs of the inventory.
     ///
     /// `others` will be placed in the space too. If they do not give their numbers of points, the trend stays in.
     pub fn fit(
@@ -97,7 +97,7 @@ impl Space {
         purpose: Purpose,
         wanted: Wanted<'_>,
         control: Control<'_>,
-    ) -> Result<(Self, Census), Error> {
+    ) -> Result<(Self, Inventory), Error> {
         let has_points = table.has_recipe() && table.has(POINTS) && others.is_none_or(|others| others.has(POINTS));
         let (mut views, mut scalars, mut numbers, mut named) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for part in weights.parts(table)? {
@@ -118,23 +118,23 @@ impl Space {
         let mut space = Self { purpose, views, scalars, numbers, weights: named, bands, means, trend: None };
         let needs_sample = space.is_scaled() || space.views[0].follows_points;
         let sample = wanted.sample.max(if needs_sample { SCALE_SAMPLE } else { 0 });
-        let census = Census::take(table, Wanted { numbers: &space.numbers, sample, ids: wanted.ids }, control)?;
-        space.bands.clone_from(&census.bands);
+        let inventory = Inventory::take(table, Wanted { numbers: &space.numbers, sample, ids: wanted.ids }, control)?;
+        space.bands.clone_from(&inventory.bands);
         if needs_sample {
-            space.measure(table, &census, control)?;
+            space.measure(table, &inventory, control)?;
         }
-        Ok((space, census))
+        Ok((space, inventory))
     }
 
     fn is_scaled(&self) -> bool {
         self.views.len() != 1 || !self.scalars.is_empty()
     }
 
-    fn measure(&mut self, table: &Source, census: &Census, control: Control<'_>) -> Result<(), Error> {
+    fn measure(&mut self, table: &Source, inventory: &Inventory, control: Control<'_>) -> Result<(), Error> {
         let zeros = vec![0.0; table.width()];
         let mut moments = vec![Moments { count: 0.0, sums: zeros.clone(), squares: zeros }; self.bands.len()];
         let mut trend = self.views.iter().any(|view| view.follows_points).then(|| TrendSums::new(table.width()));
-        let (sample, is_scaled) = (census.sample(SCALE_SAMPLE), self.is_scaled());
+        let (sample, is_scaled) = (inventory.sample(SCALE_SAMPLE), self.is_scaled());
         let pass = Pass { with_vectors: !self.views.is_empty(), numbers: &self.numbers, rows: sample.rows() };
         table.for_each_row(pass, "weighing", control, |row| {
             let band = self.bands.iter().position(|band| band == row.band).filter(|_| is_scaled);

@@ -18,7 +18,7 @@ use lcembed_features::{AMPLITUDE, PERIOD};
 use left_out::LeftOut;
 use page::Page;
 
-use crate::census::{Census, Wanted, report_unused};
+use crate::inventory::{Inventory, Wanted, report_unused};
 use crate::objects::Objects;
 use crate::outliers::{strangeness, usable_k};
 use crate::reader::Reader;
@@ -62,7 +62,7 @@ pub struct Draft<'a> {
     table: &'a Source,
     options: &'a MapOptions,
     control: Control<'a>,
-    census: Census,
+    inventory: Inventory,
     space: Space,
     objects: Objects,
     index_of: HashMap<String, usize>,
@@ -78,11 +78,11 @@ impl<'a> Draft<'a> {
         }
         options.colour.iter().try_for_each(|column| table.column_type(column).map(drop))?;
         let wanted = Wanted { sample: options.sample, ..Wanted::default() };
-        let (space, census) = Space::fit(table, None, &options.weights, Purpose::Neighbours, wanted, control)?;
-        let (sample, mut report) = (census.sample(options.sample), Report::default());
+        let (space, inventory) = Space::fit(table, None, &options.weights, Purpose::Neighbours, wanted, control)?;
+        let (sample, mut report) = (inventory.sample(options.sample), Report::default());
         let mut reader = Reader::new(table, &space, sample.rows(), control)?;
         let objects = reader.rest()?;
-        if census.objects <= options.sample as u64 {
+        if inventory.objects <= options.sample as u64 {
             report_unused(table, reader.used_rows, &mut report);
         }
         drop(reader);
@@ -90,7 +90,7 @@ impl<'a> Draft<'a> {
 
         let count = objects.len();
         let index_of: HashMap<_, _> = ids.iter().cloned().zip(0..).collect();
-        let is_sample = census.objects > options.sample as u64;
+        let is_sample = inventory.objects > options.sample as u64;
         let is_outside_sample = |id: &str| is_sample && !sample.holds(id);
         let page = Page {
             is_sample,
@@ -102,7 +102,7 @@ impl<'a> Draft<'a> {
             ..Page::default()
         };
         let curves = Curves::default();
-        let mut draft = Self { table, options, control, census, space, objects, index_of, page, curves, report };
+        let mut draft = Self { table, options, control, inventory, space, objects, index_of, page, curves, report };
         draft.read_columns()?;
         let curve_letters = (PAGE_BYTES.saturating_sub(draft.page.html().len()) / count).saturating_sub(OBJECT_BYTES);
         draft.curves = Curves::new(&draft.page, table.check_numbers(PERIOD).is_ok(), curve_letters);
@@ -194,10 +194,10 @@ impl<'a> Draft<'a> {
     fn strangeness(&mut self) -> Result<Vec<Option<f64>>, Error> {
         let (table, control) = (self.table, self.control);
         self.space.purpose = Purpose::Outliers;
-        let shown = self.census.sample(self.options.sample);
+        let shown = self.inventory.sample(self.options.sample);
         let objects = Reader::new(table, &self.space, shown.rows(), control)?.rest()?;
         let (sample, mut reference) =
-            (self.census.sample(OutlierOptions::default().sample), Objects::new(objects.shape));
+            (self.inventory.sample(OutlierOptions::default().sample), Objects::new(objects.shape));
         reference.extend_from(&objects, (0..objects.len()).filter(|&object| sample.rows().hold(objects.rows[object])));
         let reference = Candidates::new(reference);
         let k = usable_k(OutlierOptions::default().k, &reference);

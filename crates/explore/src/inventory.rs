@@ -38,14 +38,14 @@ impl Sample {
 pub struct Wanted<'a> {
     /// A row that has one of these counts even without an embedding.
     pub numbers: &'a [Number],
-    /// The most objects that [`Census::sample`] will be asked for.
+    /// The most objects that [`Inventory::sample`] will be asked for.
     pub sample: usize,
     /// The objects whose rows are noted.
     pub ids: &'a [String],
 }
 
 #[derive(Default)]
-pub struct Census {
+pub struct Inventory {
     /// Sorted. A table without bands has one, with an empty name.
     pub bands: Vec<String>,
     /// Without a column `status`, this includes objects whose embedding turns out to be null.
@@ -67,14 +67,14 @@ struct Current {
     is_wanted: bool,
 }
 
-impl Census {
+impl Inventory {
     pub fn take(table: &Source, wanted: Wanted<'_>, control: Control<'_>) -> Result<Self, Error> {
         let name = || table.name().to_owned();
         let pass = Pass { with_vectors: false, numbers: wanted.numbers, rows: Rows::All };
         let wanted_texts = BTreeSet::from_iter(wanted.ids.iter().map(String::as_str));
         let as_integer = |id: &String| id.parse().ok().filter(|integer: &i64| integer.to_string() == *id);
         let wanted_integers = BTreeSet::from_iter(wanted.ids.iter().filter_map(as_integer));
-        let (mut census, mut bands, mut least) = (Self::default(), BTreeSet::<String>::new(), BinaryHeap::new());
+        let (mut inventory, mut bands, mut least) = (Self::default(), BTreeSet::<String>::new(), BinaryHeap::new());
         let (mut repeats, mut last_id, mut current) = (RepeatFinder::default(), LastId::default(), Current::default());
         let (mut found, mut is_ascending) = (Vec::new(), true);
         let mut close = |Current { rows, hash, is_wanted }: Current| {
@@ -90,17 +90,17 @@ impl Census {
             if !bands.contains(row.band) && bands.insert(row.band.to_owned()) && bands.len() > MAX_BANDS as usize {
                 return Err(Error::TooManyBands { table: name(), limit: MAX_BANDS });
             }
-            census.rows += 1;
+            inventory.rows += 1;
             if last_id.is(row.id) {
                 current.rows.end = row.number + 1;
                 return Ok(());
             }
             is_ascending &= last_id.is_before(row.id);
             last_id.set(row.id);
-            if census.objects == 0 {
-                census.first_id = row.id.owned();
+            if inventory.objects == 0 {
+                inventory.first_id = row.id.owned();
             }
-            census.objects += 1;
+            inventory.objects += 1;
             let is_wanted = match row.id {
                 Id::Integer(id) => wanted_integers.contains(&id),
                 Id::Text(id) => wanted_texts.contains(id),
@@ -109,7 +109,7 @@ impl Census {
             close(std::mem::replace(&mut current, Current { rows: row.number..row.number + 1, hash, is_wanted }));
             Ok(repeats.add(row.id.with_bytes(RepeatFinder::hash))?)
         })?;
-        if census.objects == 0 {
+        if inventory.objects == 0 {
             return Err(Error::Empty { table: name() });
         }
         close(current);
@@ -122,7 +122,7 @@ impl Census {
                 earlier.map_or(Ok(()), |_| Err(Error::Scattered { table: name(), id: row.id.owned() }))
             })?;
         }
-        Ok(Self { bands: Vec::from_iter(bands), found, least: least.into_sorted_vec(), ..census })
+        Ok(Self { bands: Vec::from_iter(bands), found, least: least.into_sorted_vec(), ..inventory })
     }
 
     /// `size` objects, or all if there are no more. A smaller sample is part of a larger one.

@@ -9,13 +9,13 @@ use lcembed_kernels::{ByteRows, DistanceScreen, Epilogue, Isa, Matrix, MatrixMut
 
 use crate::objects::{Objects, squared_distance};
 
-/// The most candidates that are screened at once.
+/// The most candidates that are prefiltered at once.
 pub const TILE_ROWS: usize = 16 * DistanceScreen::ROW_STEP;
 /// The bounds that are compared at once.
 const RUN: usize = 16;
 
 /// Some queries, ready to be multiplied.
-pub enum Screen {
+pub enum Prefilter {
     Bytes(DistanceScreen),
     Floats {
         packed: PackedMatrix,
@@ -25,7 +25,7 @@ pub enum Screen {
     Open,
 }
 
-/// The other factor of a screen's product.
+/// The other factor of a prefilter's product.
 pub enum Prepared<'a> {
     Bytes(ByteRows),
     /// With the bands that each has.
@@ -71,21 +71,21 @@ fn write_factor(objects: &Objects, range: Range<usize>, centre: &[f32], factor: 
     }
 }
 
-impl Screen {
+impl Prefilter {
     /// Any `centre` will do, but one among the objects rules out most.
     pub fn new(queries: &Objects, range: Range<usize>, centre: &[f32]) -> Self {
         let (mut rows, count) = (Vec::new(), range.len());
         if queries.shape.bands == 1
-            && let Some(screen) = DistanceScreen::new(centred(queries, range.clone(), centre, &mut rows))
+            && let Some(prefilter) = DistanceScreen::new(centred(queries, range.clone(), centre, &mut rows))
         {
-            return Self::Bytes(screen);
+            return Self::Bytes(prefilter);
         }
         write_factor(queries, range, centre, Factor::Query, &mut rows);
         let packed = PackedMatrix::new(Isa::best(), Matrix::new(&rows, rows.len() / count), Order::OutputMajor, None);
         Self::Floats { packed, bounds: vec![0.0; TILE_ROWS * count] }
     }
 
-    /// Prepares some objects for this screen and for any other of the same shape and centre. `rows` is for its work.
+    /// Prepares some objects for this prefilter and for any other of the same shape and centre. `rows` is for its work.
     pub fn prepare<'a>(
         &self,
         objects: &'a Objects,
@@ -100,7 +100,7 @@ impl Screen {
         self.prepare_bytes(objects, range, centre, rows).unwrap_or(Prepared::Nothing)
     }
 
-    /// The same, if this is a screen of bytes.
+    /// The same, if this is a prefilter of bytes.
     pub fn prepare_bytes(
         &self,
         objects: &Objects,
@@ -108,8 +108,8 @@ impl Screen {
         centre: &[f32],
         rows: &mut Vec<f32>,
     ) -> Option<Prepared<'static>> {
-        let Self::Bytes(screen) = self else { return None };
-        Some(Prepared::Bytes(screen.round(centred(objects, range, centre, rows))))
+        let Self::Bytes(prefilter) = self else { return None };
+        Some(Prepared::Bytes(prefilter.round(centred(objects, range, centre, rows))))
     }
 
     /// Appends each pair of a candidate of one tile and a query whose squared distance may be under that query's limit.
@@ -122,7 +122,7 @@ impl Screen {
         pairs: &mut Vec<(usize, usize)>,
     ) {
         match (self, candidates) {
-            (Self::Bytes(screen), Prepared::Bytes(rows)) => screen.list_near(rows, tile, limits, pairs),
+            (Self::Bytes(prefilter), Prepared::Bytes(rows)) => prefilter.list_near(rows, tile, limits, pairs),
             (Self::Floats { packed, bounds }, Prepared::Floats(rows, bands)) => {
                 let (columns, count) = (packed.inputs(), limits.len());
                 let input = Matrix::new(&rows[tile.start * columns..tile.end * columns], columns);
@@ -135,7 +135,7 @@ impl Screen {
                 }
             }
             (Self::Open, _) => tile.for_each(|row| pairs.extend((0..limits.len()).map(|query| (row, query)))),
-            _ => unreachable!("screens of one shape are of one kind"),
+            _ => unreachable!("prefilters of one shape are of one kind"),
         }
     }
 }
