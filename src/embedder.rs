@@ -101,17 +101,17 @@ impl Embedder {
 
     fn embed_in_pool(&self, curves: &[Curve<'_>], observations: Observations) -> Result<Vec<Outcome>, Error> {
         let span = profile::span("layer", "windows");
-        let planned: Vec<_> = curves.par_iter().map(|&curve| self.plan(curve, observations)).collect();
-        let (mut outcomes, mut plans) = (Vec::with_capacity(curves.len()), Vec::with_capacity(curves.len()));
-        for (index, plan) in planned.into_iter().enumerate() {
-            let (outcome, windows) = plan.map_err(|problem| Error::UnsuitableCurve { index, problem })?;
+        let cut: Vec<_> = curves.par_iter().map(|&curve| self.cut_into_windows(curve, observations)).collect();
+        let (mut outcomes, mut windowed) = (Vec::with_capacity(curves.len()), Vec::with_capacity(curves.len()));
+        for (index, cut) in cut.into_iter().enumerate() {
+            let (outcome, windows) = cut.map_err(|problem| Error::UnsuitableCurve { index, problem })?;
             outcomes.push(outcome);
-            plans.extend(windows.map(|windows| (index, windows)));
+            windowed.extend(windows.map(|windows| (index, windows)));
         }
         drop(span);
 
-        let (indices, plans): (Vec<usize>, Vec<Windows>) = plans.into_iter().unzip();
-        for (index, accumulator) in indices.into_iter().zip(self.run_curves(&plans)?) {
+        let (indices, windowed): (Vec<usize>, Vec<Windows>) = windowed.into_iter().unzip();
+        for (index, accumulator) in indices.into_iter().zip(self.run_curves(&windowed)?) {
             let embedding = accumulator.finish();
             // Unlike `all`, this has no branch, so it is vectorised.
             if embedding.values.iter().fold(true, |finite, value| finite & value.is_finite()) {
@@ -124,7 +124,11 @@ impl Embedder {
     }
 
     /// The outcome so far, and the windows of a curve that can be embedded.
-    fn plan(&self, curve: Curve<'_>, observations: Observations) -> Result<(Outcome, Option<Windows>), String> {
+    fn cut_into_windows(
+        &self,
+        curve: Curve<'_>,
+        observations: Observations,
+    ) -> Result<(Outcome, Option<Windows>), String> {
         let facts = self.model().facts();
         let cleaning = self.cleaning(curve)?;
         let (clean, dropped) = match observations {

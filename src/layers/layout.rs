@@ -13,7 +13,7 @@ use lcembed_backend::gpu::kernels::Ragged;
 pub(crate) struct Layout {
     /// The rows of the block of one of the graph's own tokens. 1 if it has none: MOMENT only broadcasts a learned token.
     pub own_rows: usize,
-    /// The rows of the curves' block. No other run of blocks that starts the batch is as long.
+    /// The rows of the curves' block. A layer recognises that block by this length, so the blocks before it never add up to it.
     pub tokens: usize,
     /// Where that block starts, once the blocks are joined.
     pub first_token: usize,
