@@ -9,11 +9,11 @@ use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch, StringArray, UInt6
 use arrow_schema::{DataType, SchemaRef};
 use arrow_select::concat::concat;
 use arrow_select::take::take;
-use lcembed_features::{PERIOD, PERIOD_POWER};
+use lcembed_features::{PERIOD, PERIOD_POWER, VARIABILITY};
 use lcembed_table::{Compared, Recipe, Table, Vectors};
 
 use crate::batch::{Batch, Ids, Number, Pass, Row, Rows};
-use crate::weights::{TIME, VARIABILITY};
+use crate::weights::TIME;
 use crate::{Control, Error};
 
 pub(crate) const ID: &str = "id";

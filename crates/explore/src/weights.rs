@@ -4,7 +4,7 @@ use std::iter::once;
 use std::ops::Range;
 use std::str::FromStr;
 
-use lcembed_features::{AMPLITUDE, PERIOD, PERIOD_POWER};
+use lcembed_features::{AMPLITUDE, PERIOD, PERIOD_POWER, VARIABILITY, Variability};
 
 use crate::batch::Number;
 use crate::scalar::Scale;
@@ -15,9 +15,8 @@ pub const TIME: &str = "time";
 pub const PHASE: &str = "phase";
 pub const SHAPE: &str = "shape";
 const VIEWS: [&str; 3] = [TIME, PHASE, SHAPE];
-pub const VARIABILITY: &str = "variability";
 /// Periodic and eclipsing objects count as one kind, since their folds tell them apart better than the label does.
-const KINDS_WITHOUT_PERIOD: [&str; 3] = ["constant", "stochastic", "transient"];
+const KINDS_WITHOUT_PERIOD: [Variability; 3] = [Variability::Constant, Variability::Stochastic, Variability::Transient];
 /// What tells one event from another. An object that has a period has none of these.
 const OF_EVENTS: [(&str, Scale); 5] = [
     ("f_rainbow_temperature", Scale::Logarithmic),
@@ -76,7 +75,7 @@ fn kind_of(name: &str, table: &Source) -> Result<Kind, Error> {
         }
         "period" => vec![(number(PERIOD)?, Scale::Logarithmic), (number(PERIOD)?, Scale::Absence)],
         "amplitude" => vec![(number(AMPLITUDE)?, Scale::Logarithmic)],
-        VARIABILITY if is_text(VARIABILITY) => KINDS_WITHOUT_PERIOD.map(is_label).into(),
+        VARIABILITY if is_text(VARIABILITY) => KINDS_WITHOUT_PERIOD.map(Variability::name).map(is_label).into(),
         column => {
             let of_event = OF_EVENTS.into_iter().find(|(name, _)| *name == column);
             vec![(number(column)?, of_event.map_or(Scale::Linear, |(_, scale)| scale))]
