@@ -3,48 +3,84 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use lcembed_onnx::{Array, OnnxRuntime, Options, TensorInfo};
-use pyo3::IntoPyObjectExt;
+use lcembed_onnx::{Array, DType, OnnxRuntime, Options, TensorInfo};
+use pyo3::buffer::PyUntypedBuffer;
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 use crate::{buffers, errors, logging};
 
-/// A name, a shape, the type that holds the values (float32, float64, int64 or bool), and the flat values.
-type Given<'py> = (String, Vec<usize>, String, Bound<'py, PyAny>);
-/// A shape, the tensor's type, the type that holds the values, and their bytes or a list of strings.
-type Taken<'py> = (Vec<usize>, String, &'static str, Bound<'py, PyAny>);
 type Declared = (String, Option<String>, Option<Vec<Option<usize>>>);
+type Named<'py> = Vec<(Bound<'py, PyString>, Array)>;
 
-fn arrays(given: Vec<Given<'_>>) -> PyResult<Vec<(String, Array)>> {
-    let array = |(name, shape, held, values): Given<'_>| {
-        let array = match held.as_str() {
-            "float32" => Array::from_f32(shape, buffers::read(&values)?),
-            "float64" => Array::from_f64(shape, buffers::read(&values)?),
-            "int64" => Array::from_i64(shape, buffers::read(&values)?),
-            _ => Array::from_bool(shape, buffers::read::<u8>(&values)?.into_iter().map(|flag| flag != 0).collect()),
+/// The values of a contiguous array of float32, float64 or int64. `None` for anything else.
+fn plain_array(values: &Bound<'_, PyAny>, shape: Option<Vec<usize>>) -> PyResult<Option<Array>> {
+    let Some(buffer) = PyUntypedBuffer::get(values).ok().filter(PyUntypedBuffer::is_c_contiguous) else {
+        return Ok(None);
+    };
+    let (py, shape) = (values.py(), shape.unwrap_or_else(|| buffer.shape().to_vec()));
+    Ok(match (buffer.format().to_bytes(), buffer.item_size()) {
+        (b"f", 4) => {
+            buffer.as_typed().ok().map(|typed| typed.to_vec(py)).transpose()?.map(|own| Array::from_f32(shape, own))
+        }
+        (b"d", 8) => {
+            buffer.as_typed().ok().map(|typed| typed.to_vec(py)).transpose()?.map(|own| Array::from_f64(shape, own))
+        }
+        (b"l" | b"q", 8) => {
+            buffer.as_typed().ok().map(|typed| typed.to_vec(py)).transpose()?.map(|own| Array::from_i64(shape, own))
+        }
+        _ => None,
+    })
+}
+
+/// Arrays that need no conversion are read directly. Python's `_as_plain` converts the rest, since it has NumPy.
+fn arrays<'py>(given: &Bound<'py, PyDict>, declared: &[TensorInfo]) -> PyResult<Named<'py>> {
+    static AS_PLAIN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let array = |(name, values): (Bound<'py, PyAny>, Bound<'py, PyAny>)| {
+        let name = name.cast_into::<PyString>()?;
+        if let Some(array) = plain_array(&values, None)? {
+            return Ok((name, array));
+        }
+        let dtype = declared.iter().find(|input| name == input.name()).and_then(TensorInfo::dtype);
+        let convert = AS_PLAIN.import(given.py(), "lcembed._runtime", "_as_plain")?;
+        let (shape, flat): (Vec<usize>, Bound<'py, PyAny>) =
+            convert.call1((&name, values, dtype.map(|dtype| dtype.to_string())))?.extract()?;
+        let array = match plain_array(&flat, Some(shape.clone()))? {
+            Some(array) => array,
+            None => Array::from_bool(shape, buffers::read::<u8>(&flat)?.into_iter().map(|flag| flag != 0).collect()),
         };
         Ok((name, array))
     };
-    given.into_iter().map(array).collect()
+    given.iter().map(array).collect()
 }
 
-fn borrowed(arrays: &[(String, Array)]) -> Vec<(&str, &Array)> {
-    arrays.iter().map(|(name, array)| (name.as_str(), array)).collect()
+fn borrowed<'a>(arrays: &'a Named<'_>) -> PyResult<Vec<(&'a str, &'a Array)>> {
+    arrays.iter().map(|(name, array)| Ok((name.to_str()?, array))).collect()
 }
 
-fn taken<'py>(py: Python<'py>, array: &Array) -> PyResult<Taken<'py>> {
-    let (held, values) = if let Some(values) = array.as_f32() {
-        ("float32", buffers::write(py, values))
+/// A NumPy array of the output's type. NumPy has no bfloat16, so that becomes float32.
+fn to_numpy<'py>(py: Python<'py>, array: &Array) -> PyResult<Bound<'py, PyAny>> {
+    static NDARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let shape = PyTuple::new(py, array.shape())?;
+    let (held, bytes) = if let Some(values) = array.as_f32() {
+        (intern!(py, "f"), buffers::write(py, values))
     } else if let Some(values) = array.as_f64() {
-        ("float64", buffers::write(py, values))
+        (intern!(py, "d"), buffers::write(py, values))
     } else if let Some(values) = array.as_i64() {
-        ("int64", buffers::write(py, values))
+        (intern!(py, "i8"), buffers::write(py, values))
     } else if let Some(values) = array.as_bool() {
-        ("bool", buffers::write(py, values))
+        (intern!(py, "?"), buffers::write(py, values))
     } else {
-        ("object", array.as_strings().into_bound_py_any(py)?)
+        let labels = py.import("numpy")?.call_method1("array", (array.as_strings(), "object"))?;
+        return labels.call_method1("reshape", (shape,));
     };
-    Ok((array.shape().to_vec(), array.dtype().to_string(), held, values))
+    let values = NDARRAY.import(py, "numpy", "ndarray")?.call1((shape, held, bytes))?;
+    match array.dtype() {
+        DType::F32 | DType::BF16 | DType::F64 | DType::I64 | DType::Bool => Ok(values),
+        narrower => values.call_method1("astype", (narrower.to_string(),)),
+    }
 }
 
 fn declared(tensors: &[TensorInfo]) -> Vec<Declared> {
@@ -110,25 +146,41 @@ impl Runtime {
         self.runtime.device().to_string()
     }
 
-    fn run<'py>(&self, py: Python<'py>, inputs: Vec<Given<'py>>, outputs: Vec<String>) -> PyResult<Vec<Taken<'py>>> {
-        let (inputs, outputs) = (arrays(inputs)?, Vec::from_iter(outputs.iter().map(String::as_str)));
-        let results = self.detached(py, |runtime| runtime.run_only(&borrowed(&inputs), &outputs))?;
-        results.iter().map(|array| taken(py, array)).collect()
+    /// No names, or an empty list, means all outputs.
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        inputs: &Bound<'py, PyDict>,
+        outputs: Option<Vec<String>>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let arrays = arrays(inputs, self.runtime.inputs())?;
+        let (inputs, outputs) = (borrowed(&arrays)?, Vec::from_iter(outputs.iter().flatten().map(String::as_str)));
+        let results = self.detached(py, |runtime| match outputs[..] {
+            [] => runtime.run(&inputs),
+            _ => runtime.run_only(&inputs, &outputs),
+        })?;
+        results.iter().map(|array| to_numpy(py, array)).collect()
     }
 
-    fn prepare(&self, py: Python<'_>, inputs: Option<Vec<Given<'_>>>, batch_size: Option<usize>) -> PyResult<()> {
-        let inputs = inputs.map(arrays).transpose()?;
-        self.detached(py, |runtime| runtime.prepare(inputs.as_deref().map(borrowed).as_deref(), batch_size))
+    fn prepare(&self, py: Python<'_>, inputs: Option<&Bound<'_, PyDict>>, batch_size: Option<usize>) -> PyResult<()> {
+        let arrays = inputs.map(|inputs| arrays(inputs, self.runtime.inputs())).transpose()?;
+        let inputs = arrays.as_ref().map(borrowed).transpose()?;
+        self.detached(py, |runtime| runtime.prepare(inputs.as_deref(), batch_size))
     }
 
-    fn requires_grad<'py>(&self, py: Python<'py>, inputs: Vec<Given<'py>>) -> PyResult<(Vec<Taken<'py>>, Tape)> {
-        let inputs = arrays(inputs)?;
+    fn requires_grad<'py>(
+        &self,
+        py: Python<'py>,
+        inputs: &Bound<'py, PyDict>,
+    ) -> PyResult<(Vec<Bound<'py, PyAny>>, Tape)> {
+        let arrays = arrays(inputs, self.runtime.inputs())?;
+        let inputs = borrowed(&arrays)?;
         let record = |_: &OnnxRuntime| {
-            Recording::try_new(self.runtime.clone(), |runtime| runtime.requires_grad(&borrowed(&inputs)).map(Some))
+            Recording::try_new(self.runtime.clone(), |runtime| runtime.requires_grad(&inputs).map(Some))
         };
         let recording = self.detached(py, record)?;
         let outputs = recording.borrow_dependent().iter().flat_map(|tape| tape.outputs());
-        Ok((outputs.map(|array| taken(py, array)).collect::<PyResult<_>>()?, Tape(Mutex::new(Some(recording)))))
+        Ok((outputs.map(|array| to_numpy(py, array)).collect::<PyResult<_>>()?, Tape(Mutex::new(Some(recording)))))
     }
 }
 
@@ -147,12 +199,17 @@ pub struct Tape(Mutex<Option<Recording>>);
 
 #[pymethods]
 impl Tape {
-    fn backward<'py>(&self, py: Python<'py>, gradients: Vec<Given<'py>>) -> PyResult<Vec<(String, Taken<'py>)>> {
-        let gradients = arrays(gradients)?;
+    fn backward<'py>(
+        &self,
+        py: Python<'py>,
+        gradients: &Bound<'py, PyDict>,
+    ) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
+        let arrays = arrays(gradients, &[])?;
+        let gradients = borrowed(&arrays)?;
         let recording = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let play = || recording?.with_dependent_mut(|_, tape| Some(tape.take()?.backward(&borrowed(&gradients))));
+        let play = || recording?.with_dependent_mut(|_, tape| Some(tape.take()?.backward(&gradients)));
         let results =
             py.detach(play).ok_or_else(|| errors::invalid("the tape is used up; call requires_grad again"))?;
-        results.map_err(errors::onnx)?.into_iter().map(|(name, array)| Ok((name, taken(py, &array)?))).collect()
+        results.map_err(errors::onnx)?.into_iter().map(|(name, array)| Ok((name, to_numpy(py, &array)?))).collect()
     }
 }

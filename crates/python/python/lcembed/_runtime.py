@@ -29,7 +29,7 @@ class TensorInfo:
 
 
 class Tape:
-    """A run that remembers how its `outputs` came about."""
+    """A run that was recorded, so that gradients of its `outputs` can be taken."""
 
     def __init__(self, outputs: dict[str, Array], tape: _lcembed.Tape) -> None:
         self.outputs = outputs
@@ -37,8 +37,8 @@ class Tape:
 
     def backward(self, output_gradients: Mapping[str, ArrayLike]) -> dict[str, Array]:
         """From a loss's gradient for some outputs, its gradient for each float input and parameter. Works once."""
-        given = [_given(name, np.asarray(gradient, np.float32), None) for name, gradient in output_gradients.items()]
-        return {name: _taken(*gradient) for name, gradient in self._tape.backward(given)}
+        given = {name: np.asarray(gradient, np.float32) for name, gradient in output_gradients.items()}
+        return dict(self._tape.backward(given))
 
 
 class OnnxRuntime:
@@ -78,17 +78,16 @@ class OnnxRuntime:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike], run_options: Any = None
     ) -> list[Array]:
         """Computes the outputs named, or with None all, as ONNX Runtime does. `run_options` is ignored."""
-        names = list(output_names or (output.name for output in self.outputs))
-        return [_taken(*output) for output in self._runtime.run(self._feed(input_feed), names)]
+        return self._runtime.run({**input_feed}, list(output_names) if output_names else None)
 
     def prepare(self, inputs: Mapping[str, ArrayLike] | None = None, batch_size: int | None = None) -> None:
         """Plans and warms up for example `inputs`, or for a `batch_size`, so that runs of that shape only compute."""
-        self._runtime.prepare(None if inputs is None else self._feed(inputs), batch_size and max(batch_size, 0))
+        self._runtime.prepare(None if inputs is None else {**inputs}, batch_size and max(batch_size, 0))
 
     def requires_grad(self, inputs: Mapping[str, ArrayLike]) -> Tape:
         """Runs the model so that `backward` on the result gives gradients."""
-        outputs, tape = self._runtime.requires_grad(self._feed(inputs))
-        return Tape(self._by_name([_taken(*output) for output in outputs]), tape)
+        outputs, tape = self._runtime.requires_grad({**inputs})
+        return Tape(self._by_name(outputs), tape)
 
     def get_inputs(self) -> list[TensorInfo]:
         """`inputs`, under ONNX Runtime's name."""
@@ -104,12 +103,9 @@ class OnnxRuntime:
     def _by_name(self, arrays: list[Array]) -> dict[str, Array]:
         return {output.name: array for output, array in zip(self.outputs, arrays, strict=True)}
 
-    def _feed(self, inputs: Mapping[str, ArrayLike]) -> list[tuple[str, tuple[int, ...], str, Array]]:
-        declared = {info.name: info.dtype for info in self.inputs}
-        return [_given(name, values, declared.get(name)) for name, values in inputs.items()]
 
-
-def _given(name: str, values: ArrayLike, declared: str | None) -> tuple[str, tuple[int, ...], str, Array]:
+def _as_plain(name: str, values: ArrayLike, declared: str | None) -> tuple[tuple[int, ...], Array]:
+    """The shape, and the flat values in a type that the extension reads. It calls this for any other input."""
     array = np.asarray(values)
     kind = array.dtype.kind
     # Python's own numbers have no width, so they take the declared one.
@@ -122,12 +118,4 @@ def _given(name: str, values: ArrayLike, declared: str | None) -> tuple[str, tup
         held = "int64"
     else:
         raise ValueError(f"input '{name}' holds {array.dtype}; give floats, booleans or integers that fit int64")
-    return name, array.shape, held, np.require(array.reshape(-1), np.uint8 if held == "bool" else held, ["C", "A"])
-
-
-def _taken(shape: list[int], dtype: str, held: str, values: bytearray | list[str]) -> Array:
-    if isinstance(values, list):
-        return np.array(values, object).reshape(shape)
-    array = np.frombuffer(values, held).reshape(shape)
-    # NumPy has no bfloat16.
-    return array if dtype == "bfloat16" else array.astype(dtype, copy=False)
+    return array.shape, np.require(array.reshape(-1), np.uint8 if held == "bool" else held, ["C", "A"])
