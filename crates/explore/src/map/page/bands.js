@@ -41,7 +41,8 @@ function buildBandKey() {
 // The bands of an object that are not hidden, each with the `low` and `high` to plot and the `shift` to add to it.
 // Shifted bands lie one below the other, the bluest at the top.
 function shownBands(curves) {
-  const bands = curves.bands.filter((band) => bandStyles[band.index].box.checked).map((band) => ({ ...band, shift: 0 }));
+  const isShown = (band) => bandStyles[band.index].box.checked;
+  const bands = curves.bands.filter(isShown).map((band) => ({ ...band, shift: 0 }));
   for (const band of byId("strays").checked ? bands : []) {
     const values = band.points.map((point) => point.value);
     [band.low, band.high] = [Math.min(...values), Math.max(...values)];

@@ -58,6 +58,7 @@ const UNITS = new Map([
   ["f_peak_period", "days"],
   ["f_amplitude", curvesOf(data.curves.findIndex(Boolean))?.isMagnitude ? "mag" : ""],
 ]);
+const DIGITS = new Map([["period", 7], ["f_amplitude", 3], ["strangeness", 3]]);
 const unitOf = (column) => (column.labels ? "" : (UNITS.get(column.name) ?? ""));
 
 // A label or a number, or null if the object has none.
@@ -70,8 +71,7 @@ function cell(column, object) {
 function cellText(column, object) {
   const value = cell(column, object);
   if (typeof value !== "number") return value;
-  const digits = { period: 7, f_amplitude: 3, strangeness: 3 }[column.name];
-  return `${Number.isInteger(digits) ? shortNumber(value, digits) : value} ${unitOf(column)}`.trim();
+  return `${DIGITS.has(column.name) ? shortNumber(value, DIGITS.get(column.name)) : value} ${unitOf(column)}`.trim();
 }
 
 const state = {

@@ -15,7 +15,8 @@ function copyIds() {
   const isCopied = document.execCommand("copy");
   area.remove();
   byId("copy").focus();
-  byId("exported").textContent = isCopied ? `Copied ${countText(list.objects.length)}.` : "The browser refused to copy.";
+  const count = countText(list.objects.length);
+  byId("exported").textContent = isCopied ? `Copied ${count}.` : "The browser refused to copy.";
 }
 
 // Text is written as the formula ="text". A spreadsheet then keeps zeros and long numbers, and runs nothing in it.

@@ -20,7 +20,8 @@ function groupByLabel({ labels }) {
   return { entries, indexOf: (value) => Math.min(value, LABEL_COLOURS.length) };
 }
 
-// The ranges hold about as many objects each, so that a few extremes cannot flatten the rest. A range includes its start.
+// The ranges hold about as many objects each, so that a few extremes cannot flatten the rest.
+// A range includes its start.
 function groupByRange({ values }) {
   const sorted = Float64Array.from(values.filter((value) => value !== null)).sort();
   if (!sorted.length) return { entries: [] };
@@ -39,7 +40,8 @@ function groupByRange({ values }) {
     const colour = RANGE_COLOURS[Math.round((index * (RANGE_COLOURS.length - 1)) / Math.max(1, starts.length - 1))];
     return { name: start === end ? String(start) : `${start} to ${end}`, colour };
   };
-  return { entries: starts.map(entry), indexOf: (value) => Math.max(0, starts.findLastIndex((start) => start <= value)) };
+  const indexOf = (value) => Math.max(0, starts.findLastIndex((start) => start <= value));
+  return { entries: starts.map(entry), indexOf };
 }
 
 function buildLegend() {

@@ -31,7 +31,8 @@ function describeSearch() {
 
 function describeStrangest() {
   const label = state.isolated === null ? "" : `, ${legend.entries[state.isolated].name}`;
-  const title = `${countText(list.objects.length)}${state.lassoed ? " in the lasso" : " objects"}${label}`;
+  const kind = state.lassoed ? "in the lasso" : list.objects.length === 1 ? "object" : "objects";
+  const title = `${countText(list.objects.length)} ${kind}${label}`;
   return [title, `By strangeness: the distance to the ${ordinal(data.strangenessRank)} nearest neighbour.`];
 }
 

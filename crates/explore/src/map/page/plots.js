@@ -85,14 +85,15 @@ function drawAxes({ pen, width, height }, across, upward, { font, hasTitles }) {
 // A point outside the range is drawn as a triangle at the edge, which points to where it lies.
 function drawPoints(pen, band, across, { box, x, y }, radius) {
   const { colour, marker } = bandStyles[band.index];
+  const triangle = (inward) => [[0, 0], [-1, 1.8 * inward], [1, 1.8 * inward]];
   pen.fillStyle = colour;
   for (const point of band.points) {
     const height = y(point.value + band.shift);
     const [edge, inward] = height < box.top ? [box.top, 1] : height > box.bottom ? [box.bottom, -1] : [];
     pen.globalAlpha = inward ? 1 : 0.8;
     for (const position of across.positions(point)) {
-      if (!inward) marker(pen, x(position), height, radius);
-      else polygon(pen, [[0, 0], [-1, 1.8 * inward], [1, 1.8 * inward]].map(scaledAround(x(position), edge, radius + 2)));
+      if (inward) polygon(pen, triangle(inward).map(scaledAround(x(position), edge, radius + 2)));
+      else marker(pen, x(position), height, radius);
       pen.fill();
     }
   }

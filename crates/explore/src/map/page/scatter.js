@@ -25,12 +25,12 @@ function drawMap() {
   const { pen, width, height } = prepare(map);
   const pixel = projection();
   const radius = Math.min(5, Math.max(0.8, (0.2 * pixelsPerUnit()) / Math.sqrt(mapped.length)));
-  const drawObjects = (objects, alpha) => {
+  const drawObjects = (objects, colour, alpha) => {
     pen.globalAlpha = alpha;
     for (const object of objects) {
       const [x, y] = pixel(object);
       if (x < -radius || y < -radius || x > width + radius || y > height + radius) continue;
-      pen.fillStyle = alpha < 0.5 ? NO_VALUE_COLOUR : colourOf(object);
+      pen.fillStyle = colour(object);
       // Squares are quicker, and look the same when small.
       if (radius < 2) {
         pen.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
@@ -40,14 +40,15 @@ function drawMap() {
       }
     }
   };
-  drawObjects(mapped.filter((object) => !isHighlighted(object)), 0.2);
-  drawObjects(mapped.filter(isHighlighted), 0.85);
+  drawObjects(mapped.filter((object) => !isHighlighted(object)), () => NO_VALUE_COLOUR, 0.2);
+  drawObjects(mapped.filter(isHighlighted), colourOf, 0.85);
 
   Object.assign(pen, { globalAlpha: 1, strokeStyle: "#111" });
   const ring = (object, gap, lineWidth) => {
-    pen.lineWidth = lineWidth;
     circle(pen, ...pixel(object), radius + gap);
-    pen.stroke();
+    // A white edge keeps the ring visible on dark colours.
+    Object.assign(pen, { strokeStyle: "#fff", lineWidth: lineWidth + 1.5 }).stroke();
+    Object.assign(pen, { strokeStyle: "#111", lineWidth }).stroke();
   };
   if (isMapped(state.chosen)) {
     for (const [neighbour] of data.neighbours[state.chosen]) ring(neighbour, 1.5, 1);
