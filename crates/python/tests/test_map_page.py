@@ -159,12 +159,10 @@ def as_a_spreadsheet_shows(cell):
     return "".join(chr(int(code)) if code else text.replace('""', '"') for text, code in re.findall(piece, cell))
 
 
-def map_of_curves(time, mag, period=None, **columns):
+def map_of_curves(time, mag, **columns):
     """A map whose objects are the rows of `mag`."""
     ids = np.arange(len(mag))
     table = {"id": ids, "embedding": np.eye(len(mag)), **columns}
-    if period is not None:
-        table["period"] = np.full(len(mag), period)
     return lcembed.map(table, {"id": ids, "time": np.broadcast_to(time, mag.shape).copy(), "mag": mag}, quiet=True)
 
 
@@ -425,10 +423,31 @@ def test_a_period_that_the_map_searched_for_is_shown(show):
     assert texts(page, "#note") == ["The map searched for this period."] and "period" in texts(page, "#colour option")
 
 
+@pytest.mark.parametrize("columns", [{}, {"period": [PERIOD] * 2, "variability": ["transient", "periodic"]}])
+def test_a_transient_shows_its_fit_and_no_fold(show, columns):
+    """The table says which object is a transient, or else the map finds out."""
+    random = np.random.default_rng(4)
+    time = 59_000 + np.sort(random.uniform(0, 1000, 300))
+    nova = -2.5 * np.log10(1 + 8 / (np.exp((59_400 - time) / 3) + np.exp((time - 59_400) / 20)))
+    mag = 18 + np.stack([nova, 0.3 * (time / PERIOD % 1)]) + random.normal(0, 0.01, (2, 300))
+    page = show(map_of_curves(time, mag, **columns).html)
+    find(page, "1")
+    assert labels(page, "#fold")[-2].startswith("phase")
+    find(page, "0")
+    assert texts(page, "#note")[0].startswith("A transient.") and labels(page, "#fold")[-2] == "MJD, with the fit"
+    fit = page.evaluate("curvesOf(0).bands[0].fit")
+    times, values = (np.array([point[key] for point in fit]) for key in ["time", "value"])
+    assert 59_360 < times[0] < 59_400 and 59_430 < times[-1] < 59_550
+    during = (times[0] < time) & (time < times[-1])
+    assert np.median(abs(np.interp(time[during], times, values) - mag[0, during])) < 0.05
+    # The line has no gaps, unlike the few points under it.
+    assert runs(ink(page, "#fold").any(axis=0)) <= 5 < during.sum() / 3
+
+
 def test_thinning_keeps_a_flare_and_the_range_follows_the_bulk(show):
     mag = np.random.default_rng(2).uniform(16.99, 17.01, (2, 20_000))
     mag[0, 7001:7004] = [14, 15, 16]
-    page = show(map_of_curves(59_000 + np.arange(20_000) / 100, mag, PERIOD).html)
+    page = show(map_of_curves(59_000 + np.arange(20_000) / 100, mag, period=[PERIOD] * 2).html)
     find(page, "0")
     assert re.fullmatch(r"3,9\d\d of 20,000 points are drawn.*outside the range: 3\.", texts(page, "#note")[0])
     assert min(value_ticks(page, "#curve")) > 16.98 and runs(ink(page, "#curve")[:5].any(axis=0)) == 1
@@ -443,7 +462,7 @@ def test_a_narrow_eclipse_stays_in_the_range_and_a_bad_night_does_not(show):
     mag = random.uniform(16.98, 17.02, (2, 400))
     mag[0, time / PERIOD % 1 < 0.02] += 1
     mag[1, 100:103] += 1
-    page = show(map_of_curves(time, mag, PERIOD).html)
+    page = show(map_of_curves(time, mag, period=[PERIOD] * 2).html)
     find(page, "0")
     assert max(value_ticks(page, "#fold")) == 18 and texts(page, "#note") == [""]
     find(page, "1")
@@ -475,5 +494,6 @@ def test_a_notebook_shows_the_page_in_a_frame(show, drawn):
     frame.locator("#list .row").click()
     assert chosen(frame) == ODD_IDS[3] and page.evaluate("history.length") == history
     assert copied_ids(page, frame) == [ODD_IDS[3]]
+    assert as_a_spreadsheet_shows(saved_rows(page, frame)[1][0]) == ODD_IDS[3]
     frame.locator("#fold").click()
     expect(frame.locator("#enlarged-plot")).to_be_visible()

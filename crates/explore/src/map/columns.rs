@@ -28,6 +28,12 @@ pub enum Column {
 }
 
 impl Column {
+    /// Whether each object has `label`, if this is the column of labels called `column`.
+    pub fn has_label(&self, column: &str, label: &str) -> Option<Vec<bool>> {
+        let Self::Labels { name, labels, values } = self else { return None };
+        (name == column).then(|| values.iter().map(|value| value.is_some_and(|at| labels[at] == label)).collect())
+    }
+
     /// Keeps the digits that the page shows.
     pub fn numbers(name: &str, values: impl Iterator<Item = Option<f64>>) -> Self {
         let short = |value: f64| if value.fract() == 0.0 { value } else { rounded(value, DIGITS) };

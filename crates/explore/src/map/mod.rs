@@ -14,7 +14,7 @@ use arrow_array::RecordBatch;
 use columns::{Column, rounded};
 use curves::Curves;
 use lcembed_curves::Curve;
-use lcembed_features::{AMPLITUDE, PERIOD};
+use lcembed_features::{AMPLITUDE, PERIOD, VARIABILITY};
 use left_out::LeftOut;
 use page::Page;
 
@@ -112,8 +112,8 @@ impl<'a> Draft<'a> {
     /// Takes each object's cells from its first row.
     fn read_columns(&mut self) -> Result<(), Error> {
         let mut names = self.options.colour.clone();
-        for usual in [PERIOD, AMPLITUDE] {
-            if self.table.check_numbers(usual).is_ok() && !names.iter().any(|name| name == usual) {
+        for usual in [PERIOD, AMPLITUDE, VARIABILITY] {
+            if self.table.column_type(usual).is_ok() && !names.iter().any(|name| name == usual) {
                 names.push(usual.to_owned());
             }
         }

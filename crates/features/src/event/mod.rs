@@ -1,10 +1,12 @@
 //! One event, such as a supernova, a nova or a flare.
 
+mod fitted;
 mod peak;
 mod photometry;
 mod process;
 mod rainbow;
 
+pub use self::fitted::fit_event;
 pub(crate) use self::peak::Peak;
 pub(crate) use self::photometry::Photometry;
 pub(crate) use self::rainbow::Rainbow;

@@ -38,7 +38,8 @@ class Map:
     def _repr_html_(self) -> str:
         # In a frame of its own, the page and the notebook cannot reach each other.
         style = f"width: 100%; height: {NOTEBOOK_HEIGHT}px; border: 1px solid #d9dee6"
-        return f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html)}"></iframe></div>'
+        sandbox = "allow-scripts allow-downloads"
+        return f'<div><iframe sandbox="{sandbox}" style="{style}" srcdoc="{html.escape(self.html)}"></iframe></div>'
 
     def __repr__(self) -> str:
         return f"<Map of {len(self.places)} objects, {len(self.html) / 1e6:.1f} MB; save() writes the page>"

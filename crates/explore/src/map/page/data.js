@@ -41,11 +41,12 @@ function curvesOf(object) {
   while (at < bytes.byteLength) {
     const [index, isMagnitude] = [next("Uint16", 2), next("Uint8", 1) === 1];
     const [low, high] = [next("Float64", 8), next("Float64", 8)];
-    const points = Array.from({ length: next("Uint16", 2) }, () => nextPoint(low, high));
-    bands.push({ index, isMagnitude, low, high, points });
+    const nextPoints = () => Array.from({ length: next("Uint16", 2) }, () => nextPoint(low, high));
+    bands.push({ index, isMagnitude, low, high, points: nextPoints(), fit: nextPoints() });
   }
   bands.sort((a, b) => data.bandOrder.indexOf(a.index) - data.bandOrder.indexOf(b.index));
-  return { first, span, total, period, bands, isMagnitude: bands[0].isMagnitude };
+  const hasFit = bands.some((band) => band.fit.length);
+  return { first, span, total, period, bands, hasFit, isMagnitude: bands[0].isMagnitude };
 }
 
 const columns = [

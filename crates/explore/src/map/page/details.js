@@ -30,7 +30,8 @@ function noteOn(object, curves) {
   const sentences = [
     drawn < curves.total && `${countText(drawn)} of ${countText(curves.total)} points are drawn, with the extremes.`,
     outside && `Triangles mark points outside the range: ${countText(outside)}.`,
-    curves.period === null && "It has no period to fold with.",
+    curves.hasFit && "A transient. The lines are its fit, a Gaussian process.",
+    curves.period === null && !curves.hasFit && "It has no period to fold with.",
     curves.period !== null && data.hasOwnPeriods && "The map searched for this period.",
   ];
   return sentences.filter(Boolean).join(" ");

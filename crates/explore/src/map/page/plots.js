@@ -1,4 +1,4 @@
-// Plots of a light curve, against time or against two cycles of phase. Brighter is always up.
+// Plots of a light curve, against time, against two cycles of phase, or round a transient's peak. Brighter is always up.
 
 // The sizes in pixels of a plot's text and points. Only plots with `hasTitles` name their axes.
 const SMALL_PLOT = { font: 10, radius: 1.2, hasTitles: false };
@@ -26,9 +26,16 @@ function phaseAxis({ period }) {
   return { title, range: [0, 2], positions: (point) => [point.phase, point.phase + 1] };
 }
 
+function fitAxis({ first, bands }) {
+  const times = bands.flatMap((band) => band.fit.map((point) => point.time));
+  const range = padded(Math.min(...times), Math.max(...times));
+  return { title: `${timeTitle(first)}, with the fit`, range, positions: (point) => [point.time], showsFit: true };
+}
+
 // The axes of an object's plots, from left to right.
 function axesOf(curves) {
   if (!curves) return [];
+  if (curves.hasFit) return [timeAxis(curves), fitAxis(curves)];
   return curves.period === null ? [timeAxis(curves)] : [timeAxis(curves), phaseAxis(curves)];
 }
 
@@ -99,6 +106,13 @@ function drawPoints(pen, band, across, { box, x, y }, radius) {
   }
 }
 
+function drawFit(pen, band, { x, y }, lineWidth) {
+  Object.assign(pen, { strokeStyle: bandStyles[band.index].colour, globalAlpha: 0.7, lineWidth });
+  pen.beginPath();
+  for (const point of band.fit) pen.lineTo(x(point.time), y(point.value + band.shift));
+  pen.stroke();
+}
+
 function plot(canvas, curves, across, sizes) {
   const [surface, bands] = [prepare(canvas), shownBands(curves)];
   const title = (curves.isMagnitude ? "mag" : "flux") + (bands.some((band) => band.shift) ? " + offset" : "");
@@ -108,6 +122,7 @@ function plot(canvas, curves, across, sizes) {
   surface.pen.beginPath();
   surface.pen.rect(box.left, box.top, box.right - box.left, box.bottom - box.top);
   surface.pen.clip();
+  if (across.showsFit) for (const band of bands) drawFit(surface.pen, band, frame, 0.7 * sizes.radius);
   for (const band of bands) drawPoints(surface.pen, band, across, frame, sizes.radius);
   canvas.setAttribute("role", "img");
   canvas.setAttribute("aria-label", `${title} against ${across.title}`);
