@@ -182,7 +182,7 @@ impl<'a> Draft<'a> {
         if page.has_curves && missing > 0 {
             self.report.warnings.push(format!("{missing} of the {count} objects on the map are not in ‹curves›"));
         }
-        if page.has_curves && !self.curves.searches_periods && page.periods.iter().all(Option::is_none) {
+        if page.has_curves && !self.curves.searches_periods && self.table.check_numbers(PERIOD).is_err() {
             self.report
                 .warnings
                 .push("the table has no periods, so no curve is folded; embed with ‹period=auto›".to_owned());

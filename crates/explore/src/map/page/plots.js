@@ -4,6 +4,8 @@
 const SMALL_PLOT = { font: 10, radius: 1.2, hasTitles: false };
 const MEDIUM_PLOT = { font: 11, radius: 1.5, hasTitles: true };
 const LARGE_PLOT = { font: 13, radius: 2.8, hasTitles: true };
+// A plot with fewer points draws them larger.
+const SPARSE_POINTS = 60;
 
 function padded(low, high) {
   const margin = (high - low) * 0.06 || Math.max(0.5, Math.abs(low) * 0.01);
@@ -107,7 +109,7 @@ function drawPoints(pen, band, across, { box, x, y }, radius) {
 }
 
 function drawFit(pen, band, { x, y }, lineWidth) {
-  Object.assign(pen, { strokeStyle: bandStyles[band.index].colour, globalAlpha: 0.7, lineWidth });
+  Object.assign(pen, { strokeStyle: bandStyles[band.index].colour, globalAlpha: 0.9, lineWidth });
   pen.beginPath();
   for (const point of band.fit) pen.lineTo(x(point.time), y(point.value + band.shift));
   pen.stroke();
@@ -122,8 +124,9 @@ function plot(canvas, curves, across, sizes) {
   surface.pen.beginPath();
   surface.pen.rect(box.left, box.top, box.right - box.left, box.bottom - box.top);
   surface.pen.clip();
-  if (across.showsFit) for (const band of bands) drawFit(surface.pen, band, frame, 0.7 * sizes.radius);
-  for (const band of bands) drawPoints(surface.pen, band, across, frame, sizes.radius);
+  if (across.showsFit) for (const band of bands) drawFit(surface.pen, band, frame, 0.9 * sizes.radius);
+  const isSparse = bands.reduce((sum, band) => sum + band.points.length, 0) < SPARSE_POINTS;
+  for (const band of bands) drawPoints(surface.pen, band, across, frame, (isSparse ? 1.5 : 1) * sizes.radius);
   canvas.setAttribute("role", "img");
   canvas.setAttribute("aria-label", `${title} against ${across.title}`);
 }
