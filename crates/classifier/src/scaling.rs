@@ -1,7 +1,7 @@
 //! Brings numbers of any unit and distribution to the scale that a network needs. `graph` does the same in ONNX.
 
 /// The straight pieces by which a number's rank is approximated.
-pub(crate) const PIECES: usize = 16;
+pub(crate) const PIECES: usize = 10;
 
 /// Maps each number to about the normal deviate of its rank in training, so that neither a period's many decades nor an
 /// outlier matters. The map is a sum of ramps.

@@ -11,15 +11,17 @@ use crate::evaluation::{balanced_accuracy, confusion};
 use crate::graph::Learnt;
 use crate::labelled::{self, Labelled};
 use crate::model::Description;
-use crate::network::{Design, Examples, Network};
+use crate::network::{Design, Examples, Network, Penalty};
 use crate::novelty::Novelty;
 use crate::scaling::{Ranks, Standard};
 use crate::{Error, Evaluation, Model};
 
 const FOLDS: usize = 5;
 
-const OF_NUMBERS: Design = Design { hidden: &[64], epochs: 40, learning_rate: 5e-3, penalty: 10.0, noise: 0.5 };
-const OF_EMBEDDING: Design = Design { hidden: &[], epochs: 10, learning_rate: 5e-3, penalty: 50.0, noise: 0.0 };
+const OF_NUMBERS: Design =
+    Design { hidden: Some(64), epochs: 20, learning_rate: 1e-2, penalty: Penalty { l1: 2.0, l2: 0.0 }, noise: 0.35 };
+const OF_EMBEDDING: Design =
+    Design { hidden: None, epochs: 5, learning_rate: 1e-2, penalty: Penalty { l1: 0.0, l2: 50.0 }, noise: 0.0 };
 /// The weights that are tried for the embedding's scores.
 const EMBEDDING_WEIGHTS: [f32; 7] = [0.0, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0];
 
@@ -60,7 +62,7 @@ pub fn train(
     let scaled = [ranks.encoded(&objects.numbers), standard.apply(objects.embeddings)];
     let by_class = shuffled_by_class(&labels, classes.len(), options.seed);
 
-    let (fits, done) = ((FOLDS + 1) * scaled.iter().filter(|rows| !rows.is_empty()).count(), AtomicUsize::new(0));
+    let (fits, done) = (FOLDS * scaled.iter().filter(|rows| !rows.is_empty()).count(), AtomicUsize::new(0));
     let fit = |(design, inputs): (&Design, &Vec<f32>)| {
         let examples = Examples { inputs, labels: &labels, classes: classes.len() };
         let on_fit = || progress((done.fetch_add(1, Ordering::Relaxed) + 1) as f64 / fits as f64);
@@ -116,7 +118,7 @@ fn shuffled_by_class(labels: &[usize], classes: usize, seed: u64) -> Vec<Vec<usi
     by_class
 }
 
-/// The network that has learnt from all objects, and each object's scores from one that has not seen it.
+/// The mean of the folds' networks, and each object's scores from one that has not seen it.
 fn cross_validate(
     design: &Design,
     examples: Examples<'_>,
@@ -126,7 +128,6 @@ fn cross_validate(
     on_fit: &(dyn Fn() + Sync),
 ) -> Result<(Network, Vec<f32>), Error> {
     let order = by_class.concat();
-    // The last fold holds nothing out.
     let fit = |fold: usize| {
         let objects = |is_held: bool| {
             let places = (0..order.len()).filter(|place| (place % FOLDS == fold) == is_held);
@@ -136,14 +137,14 @@ fn cross_validate(
         on_fit();
         Ok((network, objects(true)))
     };
-    let mut folds = (0..=FOLDS).into_par_iter().map(fit).collect::<Result<Vec<_>, Error>>()?;
+    let folds = (0..FOLDS).into_par_iter().map(fit).collect::<Result<Vec<_>, Error>>()?;
     let (mut scores, classes) = (vec![0.0; order.len() * examples.classes], examples.classes);
     for (network, held_out) in &folds {
         for (object, found) in held_out.iter().zip(network.scores(examples, held_out).chunks(classes)) {
             scores[object * classes..][..classes].copy_from_slice(found);
         }
     }
-    Ok((folds.swap_remove(FOLDS).0, scores))
+    Ok((Network::mean_of(&Vec::from_iter(folds.into_iter().map(|(network, _)| network))), scores))
 }
 
 /// The weight of the embedding's scores that gives the least cross-entropy, and the scores with it.
