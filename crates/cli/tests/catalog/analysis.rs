@@ -135,7 +135,7 @@ fn without_a_model_the_columns_are_the_same_and_no_weights_are_needed() {
     assert_eq!(texts(&folder, "variability"), "periodic|periodic|periodic|periodic|");
     assert_eq!(texts(&folder, "status"), ["no_model"; 5].join("|"));
     assert_eq!(folder.inspect("out.parquet")["model"], "none");
-    folder.fail("outliers out.parquet", &["has no embeddings"]);
+    assert_says(&folder.succeed("outliers out.parquet"), &["ranked 3 objects", "weighing period=4,"]);
 
     folder.write("more.csv", HEADER.to_owned() + &pulsator("7", "g", 0.45, 0.0, 40));
     folder.succeed("embed in.csv --model none --min-period 0.2 -o out");

@@ -127,11 +127,7 @@ fn mistakes_are_named_and_replace_nothing() {
 #[test]
 fn a_table_of_features_alone_is_explored_and_learnt_from() {
     let folder = Folder::with(stars(0..40));
-    let embed = std::process::Command::new(env!("CARGO_BIN_EXE_lcembed"))
-        .args("embed in.csv --model none --keep kind -o table.parquet".split(' '))
-        .current_dir(folder.path("."))
-        .output();
-    assert!(embed.unwrap().status.success());
+    folder.succeed("embed in.csv --model none --keep kind -o table.parquet");
     folder.succeed("similar table.parquet --id 3 -o near.parquet");
     assert_eq!(cells(&folder.read("near.parquet"), &["kind"]).concat(), ["slow"; 10]);
     folder.succeed("train table.parquet --label kind -o model.onnx");
