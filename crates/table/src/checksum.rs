@@ -5,26 +5,47 @@ use std::io;
 use std::ops::Range;
 
 use twox_hash::XxHash64;
+use xxhash_rust::xxh3::Xxh3Default;
 
 /// The size of one read of bytes that the caller skipped. It fits the L2 cache.
 const SKIPPED_BYTES: u64 = 256 << 10;
 
+enum Hash {
+    /// What every version stores, and other programs may check.
+    Xxh64(XxHash64),
+    /// Nearly twice as fast, which matters beside reading from the page cache. Format version 1 lacks it.
+    Xxh3(Box<Xxh3Default>),
+}
+
 /// The hash of the bytes seen so far, and their number.
-#[derive(Default)]
 pub(crate) struct Checksum {
-    hash: XxHash64,
+    hash: Hash,
     bytes: u64,
 }
 
 impl Checksum {
+    pub fn xxh64() -> Self {
+        Self { hash: Hash::Xxh64(XxHash64::default()), bytes: 0 }
+    }
+
+    pub fn xxh3() -> Self {
+        Self { hash: Hash::Xxh3(Box::new(Xxh3Default::new())), bytes: 0 }
+    }
+
     pub fn add(&mut self, bytes: &[u8]) {
-        self.hash.write(bytes);
+        match &mut self.hash {
+            Hash::Xxh64(hash) => hash.write(bytes),
+            Hash::Xxh3(hash) => hash.update(bytes),
+        }
         self.bytes += bytes.len() as u64;
     }
 
-    /// The form in which it is stored: `xxh64:HASH:BYTES`.
+    /// The form in which it is stored: `ALGORITHM:HASH:BYTES`.
     pub fn text(&self) -> String {
-        format!("xxh64:{:016x}:{}", self.hash.finish(), self.bytes)
+        match &self.hash {
+            Hash::Xxh64(hash) => format!("xxh64:{:016x}:{}", hash.finish(), self.bytes),
+            Hash::Xxh3(hash) => format!("xxh3:{:016x}:{}", hash.digest(), self.bytes),
+        }
     }
 
     /// The number of bytes that a stored checksum covers.
@@ -46,7 +67,8 @@ type Read<'a> = &'a dyn Fn(u64, &mut [u8]) -> io::Result<usize>;
 
 impl Verifier {
     pub fn new(expected: &str, covered: Range<u64>) -> Self {
-        Self { expected: expected.to_owned(), remaining: covered, found: Checksum::default() }
+        let found = if expected.starts_with("xxh3:") { Checksum::xxh3() } else { Checksum::xxh64() };
+        Self { expected: expected.to_owned(), remaining: covered, found }
     }
 
     /// Takes the `bytes` that were just read at `offset`. Any bytes that were skipped before them are read here.

@@ -3,6 +3,7 @@
 pub const FORMAT_VERSION: &str = "lcembed.format_version";
 pub const PROGRAM_VERSION: &str = "lcembed.version";
 pub const CHECKSUM: &str = "lcembed.checksum";
+pub const FAST_CHECKSUM: &str = "lcembed.fast_checksum";
 pub const NPY_CHECKSUM: &str = "lcembed.npy_checksum";
 pub const WIDTH: &str = "lcembed.width";
 
@@ -19,5 +20,5 @@ pub const INPUT_FINGERPRINT: &str = "lcembed.input_fingerprint";
 pub const JOIN_FINGERPRINT: &str = "lcembed.join_fingerprint";
 
 /// The keys that describe a single part rather than its whole folder.
-pub const OF_ONE_PART: [&str; 6] =
-    [CHECKSUM, NPY_CHECKSUM, INPUT_STAMP, INPUT_NAME, INPUT_FINGERPRINT, JOIN_FINGERPRINT];
+pub const OF_ONE_PART: [&str; 7] =
+    [CHECKSUM, FAST_CHECKSUM, NPY_CHECKSUM, INPUT_STAMP, INPUT_NAME, INPUT_FINGERPRINT, JOIN_FINGERPRINT];

@@ -137,7 +137,8 @@ impl StoredFile {
         let end_of_data = last.map_or(b"PAR1".len() as i64, |chunk| {
             chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()).saturating_add(chunk.compressed_size())
         });
-        let text = self.metadata(keys::CHECKSUM).filter(|_| self.has_our_writer())?;
+        let text =
+            self.metadata(keys::FAST_CHECKSUM).or(self.metadata(keys::CHECKSUM)).filter(|_| self.has_our_writer())?;
         Some((text, Checksum::length_in(text).filter(|&length| length == end_of_data as u64)?))
     }
 

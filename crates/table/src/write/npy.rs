@@ -20,7 +20,7 @@ pub(super) struct NpyFile {
 
 impl NpyFile {
     pub fn create(path: &Path, shape: Shape) -> Result<Self, Error> {
-        let npy = Self { file: PendingFile::create(path)?, shape, rows: 0, checksum: Checksum::default() };
+        let npy = Self { file: PendingFile::create(path)?, shape, rows: 0, checksum: Checksum::xxh3() };
         npy.write_header()?;
         Ok(npy)
     }

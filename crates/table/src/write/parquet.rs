@@ -54,13 +54,14 @@ fn is_fixed_size(data_type: &DataType) -> bool {
 
 struct HashedFile {
     file: File,
-    checksum: Checksum,
+    /// Each with the key that stores it.
+    checksums: [(&'static str, Checksum); 2],
 }
 
 impl Write for HashedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.file.write(bytes)?;
-        self.checksum.add(&bytes[..written]);
+        self.checksums.iter_mut().for_each(|(_, checksum)| checksum.add(&bytes[..written]));
         Ok(written)
     }
 
@@ -113,7 +114,8 @@ impl ParquetFile {
         let file = pending.file().try_clone().map_err(|error| pending.fail(error))?;
         // Arrow's copy of the schema holds the metadata too, so it waits for `close`.
         let options = ArrowWriterOptions::new().with_properties(properties(&schema)).with_skip_arrow_metadata(true);
-        let file = BufWriter::with_capacity(BUFFER_BYTES, HashedFile { file, checksum: Checksum::default() });
+        let checksums = [(keys::CHECKSUM, Checksum::xxh64()), (keys::FAST_CHECKSUM, Checksum::xxh3())];
+        let file = BufWriter::with_capacity(BUFFER_BYTES, HashedFile { file, checksums });
         let writer = ArrowWriter::try_new_with_options(file, schema.clone(), options);
         let writer = writer.and_then(ArrowWriter::into_serialized_writer);
         let (writer, encoders) = writer.map_err(|error| pending.fail(io_error(error)))?;
@@ -183,7 +185,7 @@ impl ParquetFile {
     fn write_footer(&mut self, mut metadata: Metadata, lists: ListType) -> Result<(), ParquetError> {
         self.write_row_group()?;
         self.writer.flush()?;
-        metadata.insert(keys::CHECKSUM, self.writer.inner().get_ref().checksum.text());
+        metadata.extend(self.writer.inner().get_ref().checksums.iter().map(|(key, checksum)| (*key, checksum.text())));
         if metadata.contains_key(keys::FORMAT_VERSION) {
             metadata.insert(keys::FORMAT_VERSION, FORMAT_VERSION.to_string());
         }

@@ -58,3 +58,26 @@ fn the_halves_of_two_npy_pairs_do_not_pass_for_one() {
     fs::copy(path("b.npy"), path("a.npy")).unwrap();
     assert_fails(read_all(&path("a.npy")), "checksum");
 }
+
+#[test]
+fn a_table_of_format_version_1_is_verified_by_its_xxh64() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, released) = (folder.path().join("t.parquet"), "../../tests/released/4b3c109/outputs/plain.parquet");
+    let mut bytes = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(released)).unwrap();
+    fs::write(&path, &bytes).unwrap();
+    assert_eq!(FolderStatus::read(&path, true).unwrap().verified, Some(1));
+    bytes[2000] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    assert_fails(read_all(&path), "checksum");
+}
+
+#[test]
+fn a_new_table_also_has_the_xxh64_that_other_programs_check() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.parquet");
+    writer(&path, &[batch(&shape(8), 0..10, None)]).finish(&recipe("m")).unwrap();
+    let stored = Table::open(&path).unwrap().schema().metadata()["lcembed.checksum"].clone();
+    let length: usize = stored.rsplit(':').next().unwrap().parse().unwrap();
+    let hash = twox_hash::XxHash64::oneshot(0, &fs::read(&path).unwrap()[..length]);
+    assert_eq!(stored, format!("xxh64:{hash:016x}:{length}"));
+}
