@@ -40,7 +40,7 @@ pub(crate) fn metadata_for(recipe: &Recipe) -> Metadata {
 
 enum Sink {
     Parquet(ParquetFile),
-    Npy { numbers: NpyFile, ids: ParquetFile, id_columns: Vec<usize> },
+    Npy { numbers: Box<NpyFile>, ids: ParquetFile, id_columns: Vec<usize> },
     Memory(Vec<RecordBatch>),
 }
 
@@ -73,7 +73,7 @@ impl Writer {
             (Some(path), Some(ids)) => {
                 let embedding = schema.index_of(EMBEDDING)?;
                 let shape = Shape::of(schema.field(embedding).data_type(), None).filter(|shape| !shape.is_sequence);
-                let numbers = NpyFile::create(path, shape.ok_or(Error::SequenceInNpy)?)?;
+                let numbers = Box::new(NpyFile::create(path, shape.ok_or(Error::SequenceInNpy)?)?);
                 let id_columns: Vec<_> = (0..schema.fields().len()).filter(|&index| index != embedding).collect();
                 let ids = ParquetFile::create(&ids, Arc::new(schema.project(&id_columns)?))?;
                 Sink::Npy { numbers, ids, id_columns }
