@@ -20,11 +20,11 @@ const FLOATS_PER_OBSERVATION: usize = 8;
 const USUAL_OBSERVATIONS: usize = 256;
 const USUAL_SEQUENCE_ROWS: usize = 512;
 
-/// Whether what is no measurement has been dropped from some curves.
+/// Whether bad observations have already been dropped.
 #[derive(Clone, Copy)]
 pub(crate) enum Observations {
     Raw,
-    Screened,
+    Cleaned,
 }
 
 /// A loaded model. Clones share its weights and threads, and it can be used from several threads at once.
@@ -87,7 +87,7 @@ impl Embedder {
 
     /// Embeds curves of any lengths, and gives one outcome for each, in order.
     ///
-    /// Each curve is cleaned first: observations that are NaN, infinite or sentinel magnitudes are dropped and
+    /// Each curve is cleaned first: observations that are NaN, infinite or placeholders such as 99.99 are dropped and
     /// counted, the rest are converted to what the model needs and sorted by time. On the `cpu` device a curve's
     /// embedding is the same to the bit whatever its batch. A few thousand curves per call use the processor best.
     pub fn embed_batch<'a>(&self, curves: impl IntoIterator<Item = Curve<'a>>) -> Result<Vec<Outcome>, Error> {
@@ -133,7 +133,7 @@ impl Embedder {
         let cleaning = self.cleaning(curve)?;
         let (clean, dropped) = match observations {
             Observations::Raw => cleaning.clean(curve),
-            Observations::Screened => (cleaning.convert_and_sort(curve), Dropped::default()),
+            Observations::Cleaned => (cleaning.convert_and_sort(curve), Dropped::default()),
         };
         self.check_times(&clean)?;
         let used = clean.time.len();

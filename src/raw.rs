@@ -69,9 +69,9 @@ pub fn run(
     Ok(accumulator.finish())
 }
 
-/// As [`Embedder::embed_batch`], for curves from which a reader has already dropped what is no measurement.
-pub fn embed_screened(embedder: &Embedder, curves: &[Curve<'_>]) -> Result<Vec<Outcome>, Error> {
-    embedder.embed_all(curves, Observations::Screened)
+/// As [`Embedder::embed_batch`], for curves from which a reader has already dropped the bad observations.
+pub fn embed_cleaned(embedder: &Embedder, curves: &[Curve<'_>]) -> Result<Vec<Outcome>, Error> {
+    embedder.embed_all(curves, Observations::Cleaned)
 }
 
 /// The observations in one token of a model that takes windows of any length.

@@ -3,9 +3,9 @@
 use std::str::FromStr;
 
 use chrono::NaiveDateTime;
+pub(crate) use lcembed_curves::JD_OF_MJD_ZERO;
 use serde::{Deserialize, Serialize};
 
-pub(crate) const JD_OF_MJD_ZERO: f64 = 2_400_000.5;
 const SECONDS: f64 = 86_400.0;
 pub(crate) const JULIAN_YEAR: f64 = 365.25;
 const BESSELIAN_YEAR: f64 = 365.242_198_781;

@@ -1,14 +1,14 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::{Brightness, Conversion, Curve, CurveBuf};
+use crate::{Brightness, Conversion, Curve, CurveBuf, placeholder};
 
 /// No survey lasts this many days, so times that span more are in another unit.
 pub const MAX_SPAN_DAYS: f64 = 100_000.0;
 /// From 1886 to 2132.
 pub const PLAUSIBLE_MJD: Range<f64> = 10_000.0..100_000.0;
 
-/// Why an observation is no measurement.
+/// Why an observation is dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum DropReason {
@@ -20,10 +20,27 @@ pub enum DropReason {
     NonPositiveFlux,
     /// The model needs an uncertainty, and this one is not a positive number.
     BadError,
+    /// The value and the error are 0, at a time such as 0 or -99.
+    Padding,
+    /// The flux is a placeholder such as -999.
+    SentinelFlux,
+    /// The uncertainty is a placeholder such as -99 or 9.999.
+    SentinelError,
+    /// The time is a placeholder such as 0, and the other times are dates.
+    SentinelTime,
 }
 
 impl DropReason {
-    const ALL: [Self; 4] = [Self::Missing, Self::Sentinel, Self::NonPositiveFlux, Self::BadError];
+    const ALL: [Self; 8] = [
+        Self::Missing,
+        Self::Sentinel,
+        Self::NonPositiveFlux,
+        Self::BadError,
+        Self::Padding,
+        Self::SentinelFlux,
+        Self::SentinelError,
+        Self::SentinelTime,
+    ];
 
     /// The words used in summaries.
     pub fn name(self) -> &'static str {
@@ -32,6 +49,10 @@ impl DropReason {
             Self::Sentinel => "sentinel magnitude",
             Self::NonPositiveFlux => "non-positive flux",
             Self::BadError => "missing or non-positive error",
+            Self::Padding => "padding",
+            Self::SentinelFlux => "sentinel flux",
+            Self::SentinelError => "sentinel error",
+            Self::SentinelTime => "sentinel time",
         }
     }
 }
@@ -58,12 +79,14 @@ impl Dropped {
     }
 }
 
-/// The rules that turn a raw curve into a model's input: drop what is no measurement, convert, sort by time.
+/// The rules that turn a raw curve into a model's input: drop bad observations, convert, sort by time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cleaning {
+    is_flux: bool,
     sentinel: f64,
     conversion: Conversion,
     needs_errors: bool,
+    error_scale: f64,
 }
 
 impl Cleaning {
@@ -74,8 +97,8 @@ impl Cleaning {
     /// Rules for values of the kind `from`, wanted as `to`; `None` if that takes a zero point that is not known.
     /// The `sentinel` threshold is never applied to flux.
     pub fn new(from: Brightness, to: Brightness, sentinel: f64) -> Option<Self> {
-        let sentinel = if from == Brightness::Magnitude { sentinel } else { f64::INFINITY };
-        Some(Self { sentinel, conversion: Conversion::between(from, to)?, needs_errors: false })
+        let (is_flux, conversion) = (from != Brightness::Magnitude, Conversion::between(from, to)?);
+        Some(Self { is_flux, sentinel, conversion, needs_errors: false, error_scale: 1.0 })
     }
 
     /// Also drops observations without a positive uncertainty.
@@ -83,11 +106,36 @@ impl Cleaning {
         Self { needs_errors, ..self }
     }
 
-    /// Why this observation is dropped, if it is. Pass NaN for a null or absent entry.
-    pub fn reject(&self, time: f64, value: f64, error: f64) -> Option<DropReason> {
+    /// For errors that were multiplied by `error_scale` after reading. Placeholders are known by their digits.
+    pub fn with_error_scale(self, error_scale: f64) -> Self {
+        Self { error_scale, ..self }
+    }
+
+    /// Why this observation is dropped, if it is. A null is NaN, and `error` is `None` if the curve has no errors.
+    #[inline]
+    pub fn reject(&self, time: f64, value: f64, error: Option<f64>) -> Option<DropReason> {
+        self.reject_unusable(time, value, error.unwrap_or(f64::NAN)).or_else(|| match error {
+            Some(error) if placeholder::is_usual_error(error) => None,
+            _ if self.is_flux => placeholder::of_flux(time, value, error.map(|error| error / self.error_scale)),
+            // An error of 99 mmag is real.
+            Some(error) if self.error_scale != 1.0 && error > 0.0 => None,
+            _ => placeholder::of_magnitude(time, value, error? / self.error_scale, self.sentinel),
+        })
+    }
+
+    /// Whether [`reject`](Self::reject) keeps every observation whose numbers lie between these extremes.
+    pub fn keeps_all_between(&self, times: [f64; 2], values: [f64; 2], errors: Option<[f64; 2]>) -> bool {
+        let has_no_placeholder =
+            errors.map_or(!self.is_flux, |errors| errors.into_iter().all(placeholder::is_usual_error));
+        let errors = errors.unwrap_or([f64::NAN; 2]);
+        has_no_placeholder && (0..2).all(|end| self.reject_unusable(times[end], values[end], errors[end]).is_none())
+    }
+
+    /// The rules that still apply after a conversion. For each number, they accept one interval.
+    pub fn reject_unusable(&self, time: f64, value: f64, error: f64) -> Option<DropReason> {
         if !time.is_finite() || !value.is_finite() {
             Some(DropReason::Missing)
-        } else if value.abs() >= self.sentinel {
+        } else if !self.is_flux && value.abs() >= self.sentinel {
             Some(DropReason::Sentinel)
         } else if value <= 0.0 && matches!(self.conversion, Conversion::ToMagnitude { .. }) {
             Some(DropReason::NonPositiveFlux)
@@ -103,11 +151,14 @@ impl Cleaning {
         let mut dropped = Dropped::default();
         let mut kept = Vec::with_capacity(curve.len());
         for row in 0..curve.len() {
-            match self.reject(curve.time[row], curve.value[row], error_at(curve, row)) {
+            match self.reject(curve.time[row], curve.value[row], curve.error.map(|error| error[row])) {
                 Some(reason) => dropped.0[reason as usize] += 1,
                 None => kept.push(row),
             }
         }
+        let bad_times = placeholder::bad_times(kept.iter().map(|&row| (row, curve.time[row], curve.time[row])));
+        bad_times.iter().for_each(|&(_, reason)| dropped.0[reason as usize] += 1);
+        kept.retain(|row| bad_times.binary_search_by_key(row, |&(bad, _)| bad).is_err());
         (in_time_order(curve, kept, self.conversion), dropped)
     }
 

@@ -24,6 +24,24 @@ fn flux_has_no_sentinels_and_may_be_negative() {
 }
 
 #[test]
+fn placeholders_are_dropped_by_reason() {
+    let reasons = |kind, time: &[f64], value: &[f64], error: &[f64]| {
+        let curve = Curve::new(time, value).unwrap();
+        let curve = if error.is_empty() { curve } else { curve.with_errors(error).unwrap() };
+        Vec::from_iter(cleaning(kind, kind).clean(curve).1.iter().map(|(reason, _)| reason))
+    };
+    let (dates, magnitude) = ([59_000.0, 59_001.0], Brightness::Magnitude);
+    assert_eq!(reasons(NANOJANSKY, &dates, &[5.0, -999.0], &[]), [DropReason::SentinelFlux]);
+    assert_eq!(reasons(NANOJANSKY, &dates, &[5.0, -999.0], &[1.0, 500.0]), []);
+    assert_eq!(reasons(NANOJANSKY, &[59_000.0, 0.0], &[5.0, 0.0], &[1.0, 0.0]), [DropReason::Padding]);
+    assert_eq!(reasons(magnitude, &dates, &[17.0, 18.0], &[0.1, 9.999]), [DropReason::SentinelError]);
+    for date in [59_000.0, 2_459_000.5] {
+        assert_eq!(reasons(magnitude, &[date, 0.0], &[17.0, 18.0], &[]), [DropReason::SentinelTime]);
+    }
+    assert_eq!(reasons(magnitude, &[3000.0, 0.0], &[17.0, 18.0], &[]), []);
+}
+
+#[test]
 fn conversions_give_known_values() {
     // 3631 Jy is AB magnitude 0, and a 1% flux error is 0.010857 mag.
     let curve = Curve::new(&[0.0, 1.0], &[3.630_780_5e12, 0.0]).unwrap().with_errors(&[3.630_780_5e10, 1.0]).unwrap();

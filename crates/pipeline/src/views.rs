@@ -58,7 +58,7 @@ impl Views<'_> {
     ) -> Result<Vec<Viewed<Outcome>>, Fault> {
         let (indices, given): (Vec<usize>, Vec<Curve<'_>>) =
             curves.iter().enumerate().filter_map(|(index, curve)| Some((index, curve.ok()?))).unzip();
-        let mut outcomes = match lcembed::raw::embed_screened(embedder, &given) {
+        let mut outcomes = match lcembed::raw::embed_cleaned(embedder, &given) {
             Ok(outcomes) => outcomes.into_iter(),
             Err(lcembed::Error::UnsuitableCurve { index, problem, .. }) => {
                 return Err(refused(indices[index], problem));

@@ -291,7 +291,9 @@ impl Builder<'_> {
         })?;
         let (value, error) = conversion.apply(point.value * point.gain, point.error * point.gain);
         let rules = Cleaning::new(to, options.model.brightness.unwrap_or(to), options.sentinel);
-        match rules.and_then(|rules| rules.needing_errors(options.model.errors).reject(point.mjd, value, error)) {
+        match rules
+            .and_then(|rules| rules.needing_errors(options.model.errors).reject_unusable(point.mjd, value, error))
+        {
             None => Ok(Some((value, error))),
             Some(reason) if options.strict => Err(Fault::strict(reason.name())),
             Some(reason) => {

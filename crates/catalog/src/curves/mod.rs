@@ -16,8 +16,7 @@ pub use chunk::{Chunk, Row};
 use chunk::{Samples, StoredCurve};
 
 use crate::error::escaped;
-use crate::extract::meaning::CaseWatch;
-use crate::extract::{Dictionary, File, Id, Object, Pass};
+use crate::extract::{CaseWatch, Dictionary, File, Id, Object, Pass};
 use crate::group::Objects;
 use crate::input::{Versions, files_of};
 use crate::{Error, Input, Layout, ObjectColumns, ReadOptions, Report};

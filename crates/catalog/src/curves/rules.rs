@@ -2,20 +2,22 @@
 
 use std::collections::HashSet;
 
+use lcembed_curves::bad_times;
+
 use crate::ReadOptions;
 use crate::error::{Fault, Parsed};
-use crate::extract::meaning::{STRAY_TIME, stray_times};
 use crate::extract::{Dictionary, Point};
 
 pub(super) fn drop_stray_times(points: &mut [Point], dictionary: &mut Dictionary, options: &ReadOptions) -> Parsed<()> {
     if !dictionary.has_low_times || !points.iter().any(|point| point.stored_time <= 0.0) {
         return Ok(());
     }
-    for index in stray_times(points) {
+    let kept = points.iter().enumerate().filter(|(_, point)| point.is_kept());
+    for (index, reason) in bad_times(kept.map(|(index, point)| (index, point.stored_time, point.mjd))) {
         if options.strict {
-            return Err(Fault::strict(STRAY_TIME));
+            return Err(Fault::strict(reason.name()));
         }
-        points[index].drop_reason = dictionary.drop_reason(STRAY_TIME);
+        points[index].drop_reason = dictionary.drop_reason(reason.name());
     }
     Ok(())
 }

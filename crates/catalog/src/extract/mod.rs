@@ -2,17 +2,18 @@
 
 mod batch;
 mod block;
+mod case_watch;
 mod dictionary;
 mod file;
 mod flatten;
 mod ids;
-pub(crate) mod meaning;
 mod points;
 mod scan;
 mod types;
 mod values;
 
 pub(crate) use block::{Block, Object, Piece, check_size};
+pub(crate) use case_watch::CaseWatch;
 pub(crate) use dictionary::{Band, Dictionary, Point, Renumbering};
 pub use file::needed_columns;
 pub(crate) use file::{File, Pass};

@@ -276,7 +276,7 @@ impl PartReader<'_> {
             let run = start..count.min(start + RUN);
             let [mjds, values, errors] =
                 [columns.mjds, columns.values, columns.errors].map(|numbers| extremes(&numbers[run.clone()]));
-            if !self.part.keeps_all_between(mjds, values, errors) {
+            if !self.part.cleaning.keeps_all_between(mjds, values, self.part.error.as_ref().map(|_| errors)) {
                 suspects.extend(run);
             }
         }
@@ -323,15 +323,13 @@ impl PartReader<'_> {
         let (part, cleaning) = (self.part, self.part.cleaning);
         self.findings.measured += reasons.iter().filter(|&&reason| reason == Point::KEPT).count() as u64;
         for &index in suspects {
-            let (reason, (stored_time, mjd, value, error)) = (&mut reasons[index], columns.at(index));
+            let (reason, (stored_time, _, value, error)) = (&mut reasons[index], columns.at(index));
             if *reason != Point::KEPT {
                 continue;
             }
-            if let Some(rejected) = cleaning.reject(mjd, value, error) {
+            if let Some(rejected) = cleaning.reject(stored_time, value, part.error.as_ref().map(|_| error)) {
                 self.findings.sentinels += u64::from(rejected == DropReason::Sentinel);
                 *reason = self.dictionary.drop_reason(rejected.name());
-            } else if let Some(placeholder) = part.placeholder(stored_time, value, error) {
-                *reason = self.dictionary.drop_reason(placeholder.name());
             }
         }
     }

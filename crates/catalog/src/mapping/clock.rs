@@ -1,6 +1,7 @@
 //! From stored times to MJD: by the options, else by what the file declares, else by the preset or the column's name.
 
 use chrono::NaiveDate;
+use lcembed_curves::SURVEY_MJD;
 
 use super::columns::{Column, Columns};
 use crate::ReadOptions;
@@ -11,9 +12,7 @@ use crate::units::{
 };
 
 /// The years 1858 to 2100.
-const LIKELY_MJD: std::ops::Range<f64> = 0.0..88_069.0;
-/// The years 1900 to 2100.
-pub(crate) const SURVEY_MJD: std::ops::Range<f64> = 15_020.0..LIKELY_MJD.end;
+const LIKELY_MJD: std::ops::Range<f64> = 0.0..SURVEY_MJD.end;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {

@@ -4,16 +4,13 @@ mod clock;
 mod columns;
 mod ignored;
 mod part;
-mod placeholder;
 mod recognise;
 mod wide;
 
-pub(crate) use clock::SURVEY_MJD;
 use columns::Columns;
 pub(crate) use columns::{Column, Source};
 use lcembed_curves::Brightness;
 pub(crate) use part::{Filter, Part};
-pub(crate) use placeholder::is_sentinel_time;
 use recognise::Recognised;
 use serde::Serialize;
 

@@ -7,7 +7,6 @@ use lcembed_curves::{Brightness, Cleaning};
 
 use super::clock::Clock;
 use super::columns::{Column, Columns};
-use super::placeholder::Placeholder;
 use super::recognise::Found;
 use super::{Warning, is_off};
 use crate::error::{Fault, Parsed, quoted};
@@ -116,7 +115,7 @@ impl Part {
             brightness,
             zero_point: zero_point_column.cloned(),
             band_zero_points,
-            cleaning: cleaning.needing_errors(options.model.errors),
+            cleaning: cleaning.needing_errors(options.model.errors).with_error_scale(scales.1),
             cuts: cuts(found, columns, survey, options, warnings)?,
             needs_error: !survey.is_none() && !survey.optional_errors && error.is_some(),
             negative,
@@ -160,32 +159,6 @@ impl Part {
         }
     }
 
-    /// Whether no observation within these least and greatest numbers is dropped for its numbers alone.
-    pub fn keeps_all_between(&self, mjds: [f64; 2], values: [f64; 2], errors: [f64; 2]) -> bool {
-        let has_no_placeholder = match self.error {
-            Some(_) => errors.into_iter().all(is_usual_error),
-            None => self.brightness == Brightness::Magnitude && !self.needs_error,
-        };
-        // What the cleaning accepts of each number is an interval.
-        has_no_placeholder
-            && [0, 1].iter().all(|&end| self.cleaning.reject(mjds[end], values[end], errors[end]).is_none())
-    }
-
-    /// Why a row with a finite time and value is no measurement, if it is none. `error` is NaN where there is none.
-    #[inline]
-    pub fn placeholder(&self, stored_time: f64, value: f64, error: f64) -> Option<Placeholder> {
-        if is_usual_error(error) {
-            return None;
-        }
-        // Sentinels are known by how they are written.
-        let error = self.error.as_ref().map(|_| error / self.scales.1);
-        match self.brightness {
-            Brightness::Magnitude if self.scales.1 != 1.0 && error.is_some_and(|error| error > 0.0) => None,
-            Brightness::Magnitude => Placeholder::of_magnitude(stored_time, value, error, self.sentinel),
-            _ => Placeholder::of_flux(stored_time, value, error),
-        }
-    }
-
     /// Warnings about a batch's times and values, by its first few. `times` are as stored, and as MJD.
     pub fn doubts(&self, times: impl Iterator<Item = (f64, f64)>, values: &[f64]) -> impl Iterator<Item = Warning> {
         const ASKED: usize = 16;
@@ -197,7 +170,8 @@ impl Part {
         let size = sizes.take(ASKED).reduce(f64::max).filter(|size| !FLOAT32_FLUXES.contains(size));
         let scale = size.filter(|_| self.gives_stored_flux).map(|size| {
             let text = format!(
-                "`{}` holds values such as {size:e}, beyond what the models can square in float32; rescale them, or                  give ‹zero_point={:.0}› and ‹magnitudes›",
+                "`{}` holds values such as {size:e}, beyond what the models can square in float32; rescale them, or \
+                 give ‹zero_point={:.0}› and ‹magnitudes›",
                 self.value.name,
                 2.5 * size.log10() + 15.0
             );
@@ -205,11 +179,6 @@ impl Part {
         });
         time.and_then(|time| self.clock.doubt(&self.time, time)).into_iter().chain(scale)
     }
-}
-
-/// No placeholder has such an error.
-fn is_usual_error(error: f64) -> bool {
-    error > 0.0 && error < 9.0
 }
 
 impl Filter {

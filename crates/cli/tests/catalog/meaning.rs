@@ -1,5 +1,6 @@
 //! What the numbers of any file mean: which are no measurements, their units and origins, and what is left unread.
 
+use lcembed::{Brightness, Curve};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -33,6 +34,23 @@ fn placeholders_are_dropped_and_counted() {
         let contents = format!("time,mag\n{first},2\n{stray},17\n{},3\n", first + 1.0);
         assert_eq!(outcome(&contents), json!([5.0, { "sentinel time": 1 }]), "{contents}");
         Folder::with(contents).fail("inspect in.csv --strict", &["sentinel time"]);
+    }
+}
+
+#[test]
+fn the_library_drops_what_the_command_drops() {
+    let (mut time, mut flux) = star(0, 20);
+    let mut error = vec![0.25; 20];
+    (flux[2], error[2], error[5], time[7], flux[9]) = (-999.0, -999.0, -99.0, 0.0, f64::NAN);
+    (time[11], flux[11], error[11]) = (-1.0, 0.0, 0.0);
+    let rows: String = (0..20).map(|at| format!("{},{},{}\n", time[at], flux[at], error[at])).collect();
+    let folder = Folder::with("mjd,flux,flux_err\n".to_owned() + &rows);
+    let bare = Curve::new(&time, &flux).unwrap().with_brightness(Brightness::Flux { zero_point: None });
+    let embedder = embedder(BOLT).build().unwrap();
+    for (curve, options, dropped) in [(bare.with_errors(&error).unwrap(), "", 5), (bare, "--error none", 4)] {
+        let (outcome, row) = (embedder.embed(curve).unwrap(), folder.embed(&format!("in.csv {options}")).0.remove(0));
+        assert_eq!((outcome.dropped().total(), row.dropped), (dropped, dropped as i32));
+        assert_eq!(outcome.embedding().unwrap().values(), row.embedding.unwrap());
     }
 }
 
