@@ -38,12 +38,8 @@ pub struct Layout {
     pub format: &'static str,
     /// The preset's name, or `none`.
     pub survey: String,
-    /// The preset's [`Survey::revision`], [`Survey::rules`], and corrections since its first revision.
+    /// The preset's [`Survey::revision`].
     pub survey_revision: u32,
-    #[serde(skip)]
-    pub survey_rules: String,
-    #[serde(skip)]
-    pub survey_corrections: Vec<String>,
     pub title: String,
     pub note: Option<String>,
     pub curve: Option<String>,
@@ -203,8 +199,6 @@ impl Layout {
             format: table.format,
             survey: found.survey.name.clone(),
             survey_revision: found.survey.revision(),
-            survey_rules: found.survey.rules(),
-            survey_corrections: found.survey.corrections_since(1).into_iter().map(str::to_owned).collect(),
             title: found.survey.title.clone(),
             note: found.survey.note.clone(),
             curve: found.curve.map(str::to_owned),

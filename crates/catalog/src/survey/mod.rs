@@ -3,7 +3,7 @@
 mod condition;
 
 use std::collections::BTreeMap;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
 pub(crate) use condition::Comparison;
 pub use condition::Condition;
@@ -59,8 +59,6 @@ pub struct Survey {
     revision: Option<u32>,
     #[serde(skip_serializing)]
     corrections: Vec<Correction>,
-    #[serde(skip)]
-    rules: OnceLock<String>,
     pub(crate) name: String,
     pub(crate) title: String,
     pub(crate) note: Option<String>,
@@ -200,7 +198,8 @@ impl Survey {
         Ok(survey)
     }
 
-    fn rules_as_json(&self) -> String {
+    /// Everything that decides which numbers are read, as JSON. Presets that read alike give the same text.
+    pub fn rules(&self) -> String {
         let mut rules = Self { version: None, title: String::new(), note: None, detect: Vec::new(), ..self.clone() };
         rules.missing_value = None;
         rules.no_object.iter_mut().for_each(|rule| rule.reason.clear());
@@ -221,11 +220,6 @@ impl Survey {
     /// 1, and one more for each change to what the preset reads.
     pub fn revision(&self) -> u32 {
         self.revision.unwrap_or(1)
-    }
-
-    /// All that decides which numbers are read, as text that is the same for presets that read alike.
-    pub fn rules(&self) -> String {
-        self.rules.get_or_init(|| self.rules_as_json()).clone()
     }
 
     /// What has changed after `revision`, a phrase for each change.

@@ -37,7 +37,7 @@ fn every_spelling_of_a_table_gives_the_same_rows() {
         ("line breaks in quotes", format!("note,{HEADER}{noted}").into()),
         ("backslashes before quotes", format!("note,{HEADER}{escaped}").into()),
         ("UTF-16", utf16(u16::to_le_bytes, "\u{feff}")),
-        ("UTF-16 without a mark", utf16(u16::to_be_bytes, "")),
+        ("big-endian UTF-16", utf16(u16::to_be_bytes, "\u{feff}")),
         ("no final newline", plain.trim_end().into()),
         ("header case", format!(" ID ,MJD,Band,Mag (AB),Mag Err\n{body}").into()),
         ("title", format!("Light curves, 2020\n\n# the time and mag of each\n{plain}\n,,,,\n# end\n").into()),
@@ -109,7 +109,7 @@ fn a_missing_or_ambiguous_column_lists_the_columns_and_the_option() {
 #[test]
 fn a_file_that_is_something_else_says_what() {
     let packed = gzip(&table(0..50, 20));
-    let cases: [(&[u8], &str); 8] = [
+    let cases: [(&[u8], &str); 9] = [
         (b"", "0 bytes"),
         (b"<!DOCTYPE html>\n<html>403</html>", "HTML"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS"),
@@ -118,6 +118,7 @@ fn a_file_that_is_something_else_says_what() {
         (b"PAR1 and no more", "Parquet file is truncated"),
         (b"SIMPLE  =                    T", "FITS file is truncated"),
         (b"\x01\x02\0\x03", "binary data"),
+        (b"m\0j\0d\0", "UTF-16 without a byte-order mark"),
     ];
     for (contents, found) in cases {
         Folder::with(contents).fail("inspect in.csv", &["in.csv", found]);

@@ -47,7 +47,8 @@ fn sample(lines: &mut Lines) -> Parsed<Vec<Line>> {
     while rows < SAMPLE_LINES && (bytes < SAMPLE_BYTES || rows < 2) && lines.append(&mut line)? {
         if line.contains(&0) && rows == 0 {
             return Err(Fault::new(
-                "it holds binary data of no known format; give Parquet, Arrow, CSV, text, FITS, VOTable or Avro",
+                "it holds binary data of no known format, or UTF-16 without a byte-order mark; give Parquet, Arrow, \
+                 FITS, VOTable, Avro, or text in UTF-8",
             ));
         }
         let is_comment = is_comment(&line);

@@ -1,7 +1,7 @@
 //! Lines of a text file, whatever its encoding and line ends, and the fields of a line.
 
 use std::borrow::Cow;
-use std::io::{BufRead, BufReader, Cursor, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -20,14 +20,7 @@ pub(in crate::formats) struct Lines {
 
 impl Lines {
     pub fn new(contents: &Contents, limit: usize) -> Self {
-        // UTF-16 without a byte-order mark shows in the zero half of each ASCII character.
-        let mark: &[u8] = match contents.start[..] {
-            [1..=127, 0, 1..=127, 0, ..] => b"\xff\xfe",
-            [0, 1..=127, 0, 1..=127, ..] => b"\xfe\xff",
-            _ => b"",
-        };
-        let bytes = Cursor::new(mark).chain(contents.stream());
-        let utf8 = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        let utf8 = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(contents.stream());
         Self { reader: BufReader::with_capacity(32 << 10, Box::new(utf8)), number: 0, limit, after_return: false }
     }
 
