@@ -10,6 +10,7 @@ use arrow_avro::compression::CompressionCodec;
 use arrow_avro::reader::{Decoder, DecoderMode, ReaderBuilder, read_header_info};
 use arrow_avro::schema::{Fingerprint, FingerprintAlgorithm, SchemaStore};
 use arrow_schema::ArrowError;
+use integer_encoding::VarIntReader;
 use serde_json::Value;
 
 use super::{BATCH_BYTES, BATCH_VALUES, Batch, InputTable};
@@ -104,19 +105,9 @@ fn unpack_snappy(packed: &[u8]) -> Parsed<Vec<u8>> {
 }
 
 impl Records {
-    /// A count: seven bits to a byte, with the sign in the lowest.
     fn count(&mut self) -> Parsed<u64> {
-        let (mut zigzag, mut byte) = (0, [0]);
-        for shift in (0..64).step_by(7) {
-            self.file.read_exact(&mut byte).map_err(unreadable)?;
-            zigzag |= u64::from(byte[0] & 0x7f) << shift;
-            if byte[0] < 0x80 && zigzag % 2 == 0 {
-                return Ok(zigzag / 2);
-            } else if byte[0] < 0x80 {
-                break;
-            }
-        }
-        Err(corrupt("a block has no valid size"))
+        let count: i64 = decode(FORMAT, || self.file.read_varint())?;
+        count.try_into().map_err(|_| corrupt("a block has a negative size"))
     }
 
     /// False at the end of the file.

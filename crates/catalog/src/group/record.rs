@@ -1,5 +1,7 @@
 //! Pieces of objects as bytes. Only the process that wrote them reads them.
 
+use integer_encoding::VarInt;
+
 use crate::extract::{Id, Object, Point, Renumbering, Value};
 
 /// Without the rarer fields.
@@ -28,14 +30,11 @@ fn take_word(bytes: &mut &[u8]) -> u64 {
     u64::from_le_bytes(take(bytes))
 }
 
-/// Seven bits to a byte, the lowest first.
 #[inline(always)]
-fn put_count(bytes: &mut Vec<u8>, mut count: usize) {
-    while count >= 0x80 {
-        bytes.push(count as u8 | 0x80);
-        count >>= 7;
-    }
-    bytes.push(count as u8);
+fn put_count(bytes: &mut Vec<u8>, count: usize) {
+    let mut buffer = [0; 10];
+    let length = (count as u64).encode_var(&mut buffer);
+    buffer[..length].iter().for_each(|&byte| bytes.push(byte));
 }
 
 #[inline(always)]
@@ -58,15 +57,9 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
 
 #[inline(always)]
 fn take_count(bytes: &mut &[u8]) -> usize {
-    let (mut count, mut shift) = (0, 0);
-    loop {
-        let [byte] = take(bytes);
-        count |= usize::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return count;
-        }
-        shift += 7;
-    }
+    let (count, length) = u64::decode_var(bytes).expect("the record was written by this module");
+    *bytes = &bytes[length..];
+    count as usize
 }
 
 #[inline(always)]

@@ -1,5 +1,7 @@
 //! Just enough of Thrift's compact protocol to walk it.
 
+use integer_encoding::VarInt;
+
 /// Parquet's own structures nest a few levels deep.
 const MOST_DEPTH: usize = 64;
 
@@ -11,20 +13,18 @@ impl Thrift<'_> {
         self.0.split_off_first().copied()
     }
 
+    fn number<T: VarInt>(&mut self) -> Option<T> {
+        let (number, bytes) = T::decode_var(self.0)?;
+        self.0 = &self.0[bytes..];
+        Some(number)
+    }
+
     pub fn varint(&mut self) -> Option<u64> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(value);
-            }
-        }
-        None
+        self.number()
     }
 
     pub fn integer(&mut self) -> Option<i64> {
-        self.varint().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        self.number()
     }
 
     /// The type of the next field of a struct, if there is one. `id` goes from the last field's to this one's.

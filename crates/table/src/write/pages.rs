@@ -6,6 +6,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, FixedSizeListArray};
 use bytes::Bytes;
+use integer_encoding::VarInt;
 use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
@@ -39,12 +40,8 @@ impl Runs {
         let start = page.len();
         page.extend([0; 4]);
         for &(level, count) in &self.0 {
-            let mut header = count << 1;
-            while header >= 0x80 {
-                page.push(header as u8 | 0x80);
-                header >>= 7;
-            }
-            page.extend([header as u8, level]);
+            page.extend((count << 1).encode_var_vec());
+            page.push(level);
         }
         let length = (page.len() - start - 4) as u32;
         page[start..start + 4].copy_from_slice(&length.to_le_bytes());
