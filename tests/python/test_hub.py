@@ -250,13 +250,14 @@ def test_a_wrong_download_is_tried_once_more(fetch, storage):
 
 
 @pytest.mark.parametrize(
-    "fault, words, tries", [("empty", "cannot download", 6), ("zeroed", f"instead of {CHECKSUM}", 2), (403, "403", 1)]
+    "fault, words, tries",
+    [("empty", "run again later", range(2, 7)), ("zeroed", f"instead of {CHECKSUM}", [2]), (403, "403", [1])],
 )
 def test_a_download_that_stays_bad_never_enters_the_cache(fetch, storage, tmp_path, fault, words, tries):
     storage.faults = [fault] * 10
-    message = fetch(succeeds=False)
+    message = fetch(succeeds=False, LCEMBED_NETWORK_PATIENCE=1)
     assert words in message and "astromer1.onnx" in message and "secret" not in message
-    assert len(storage.downloads) == tries and files(tmp_path) == {}
+    assert len(storage.downloads) in tries and files(tmp_path) == {}
 
 
 def test_a_silent_server_is_given_up(fetch, hub):

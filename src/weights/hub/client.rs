@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{ACCEPT_ENCODING, LOCATION, RANGE, RETRY_AFTER};
+use lcembed_retry::{Retries, Transient};
+use reqwest::header::{ACCEPT_ENCODING, LOCATION, RANGE};
 use reqwest::redirect::Policy;
 use reqwest::{Method, Response, StatusCode, Url};
 
@@ -20,12 +21,9 @@ pub(super) enum Failure {
     /// No connection, or no answer in time.
     #[error("{0}")]
     Unreachable(String),
-    /// A cut connection or a server's error, which may pass.
-    #[error("{0}")]
-    Broken(String),
-    /// With the time to wait, if the hub states one.
-    #[error("the hub limits the rate of requests (429), more strictly without a token in HF_TOKEN")]
-    RateLimited(Option<Duration>),
+    /// A cut connection, a rate limit or a server's error.
+    #[error("{}", .0.cause)]
+    Transient(Transient),
     /// Asking again would not help.
     #[error("{0}")]
     Invalid(String),
@@ -33,19 +31,25 @@ pub(super) enum Failure {
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        // The address of a file is signed, and so a secret.
         let host = error.url().and_then(Url::host_str).map_or(String::new(), |host| format!("{host}: "));
-        let error = error.without_url();
-        // The useful part, such as a refused certificate, is the innermost cause.
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-        let text = format!("{host}{}", causes.last().unwrap_or(&error));
-        if error.is_builder() {
-            Self::Invalid(text)
-        } else if error.is_connect() {
-            Self::Unreachable(text)
-        } else {
-            Self::Broken(text)
+        let is_connect = error.is_connect();
+        match Transient::of_error(error) {
+            Ok(transient) if is_connect => Self::Unreachable(host + &transient.cause),
+            Ok(transient) => Self::Transient(transient),
+            Err(cause) => Self::Invalid(host + &cause),
         }
+    }
+}
+
+impl Failure {
+    /// How long to wait before the next attempt, or the failure to give up with.
+    pub fn pause(self, name: &str, retries: &mut Retries) -> Result<Duration, Self> {
+        let transient = match self {
+            Self::Transient(transient) => transient,
+            Self::Unreachable(cause) => Transient::new(cause),
+            Self::Refused(_) | Self::Invalid(_) => return Err(self),
+        };
+        retries.pause_after(name, transient).map_err(Self::Invalid)
     }
 }
 
@@ -61,18 +65,13 @@ fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// `RateLimit` reads like `"resolvers";r=0;t=55`, where `t` is the seconds left of the window.
-fn wait_asked_for(response: &Response) -> Option<Duration> {
-    let window = || header(response, "ratelimit")?.split([';', ',']).find_map(|item| item.trim().strip_prefix("t="));
-    let seconds = |text: &str| text.trim().parse().ok().map(Duration::from_secs);
-    header(response, RETRY_AFTER.as_str()).and_then(seconds).or_else(|| window().and_then(seconds))
-}
-
 pub(super) struct Client {
     http: reqwest::Client,
     endpoint: String,
     token: Option<String>,
     timeout: Duration,
+    /// Each request starts from a copy.
+    pub retries: Retries,
 }
 
 impl Client {
@@ -83,7 +82,8 @@ impl Client {
         if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
             return Err(Failure::Invalid("the token holds a space or an odd character; correct HF_TOKEN".into()));
         }
-        Ok(Self { http, endpoint: settings::endpoint(), token, timeout: settings::timeout() })
+        let retries = Retries::from_environment().map_err(Failure::Invalid)?;
+        Ok(Self { http, endpoint: settings::endpoint(), token, timeout: settings::timeout(), retries })
     }
 
     pub fn address(&self, repository: &str, revision: &str, file: &str) -> Result<Url, Failure> {
@@ -151,9 +151,11 @@ impl Client {
         if let Some(message) = header(&response, "x-error-message") {
             answer += &format!(" ({})", message.replace('\t', " "));
         }
+        if status == StatusCode::TOO_MANY_REQUESTS && self.token.is_none() {
+            answer += ", which a token in HF_TOKEN makes rarer";
+        }
         Err(match status.as_u16() {
             200..300 => return Ok(response),
-            429 => Failure::RateLimited(wait_asked_for(&response)),
             401 | 403 if is_hub && self.token.is_some() => Failure::Refused(format!(
                 "{answer} to the token; set HF_TOKEN to one that may read the repository, or set \
                  HF_HUB_DISABLE_IMPLICIT_TOKEN=1 to send none"
@@ -161,8 +163,7 @@ impl Client {
             401 | 403 if is_hub => {
                 Failure::Refused(format!("{answer}; set HF_TOKEN to a token that may read the repository"))
             }
-            408 | 500.. => Failure::Broken(answer),
-            _ => Failure::Refused(answer),
+            _ => Transient::of_status(&response, &answer).map_or(Failure::Refused(answer), Failure::Transient),
         })
     }
 

@@ -5,11 +5,11 @@ use std::io::{self, Seek, Write};
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use lcembed_retry::Transient;
 use reqwest::Url;
 use sha2::{Digest, Sha256};
 
 use super::client::{Client, Failure};
-use super::retry::Retries;
 use super::{is_hexadecimal, published_name};
 use crate::weights::file::hexadecimal;
 use crate::{Error, Model};
@@ -134,13 +134,13 @@ impl Download<'_> {
     async fn describe(&self, revision: &'static str) -> Result<(Version, Option<String>), Failure> {
         let entry = self.model.0;
         let address = self.client.address(&entry.repository, revision, &entry.file)?;
-        let mut retries = Retries::default();
+        let mut retries = self.client.retries;
         let metadata = loop {
             match self.client.metadata(&address).await {
                 Ok(metadata) => break metadata,
                 // Compute nodes often have no network, and should hear so at once.
                 Err(failure @ Failure::Unreachable(_)) => return Err(failure),
-                Err(failure) => tokio::time::sleep(retries.pause_after(failure)?).await,
+                Err(failure) => tokio::time::sleep(failure.pause(&published_name(self.model), &mut retries)?).await,
             }
         };
         let commit = metadata.commit.filter(|commit| is_hexadecimal(commit, 40));
@@ -154,12 +154,12 @@ impl Download<'_> {
     /// Resumes for as long as bytes are gained. Returns the checksum of what arrived.
     async fn fetch(&self, version: &Version, file: &mut File) -> Result<String, Error> {
         let mut received = Received { file, digest: Sha256::new(), bytes: 0, bar: progress_bar(version.size) };
-        let (mut retries, mut furthest) = (Retries::default(), 0);
+        let (mut retries, mut furthest) = (self.client.retries, 0);
         while let Some(failure) = self.fetch_rest(version, &mut received).await? {
             if received.bytes > furthest {
-                (retries, furthest) = (Retries::default(), received.bytes);
+                (retries, furthest) = (self.client.retries, received.bytes);
             }
-            let pause = received.bar.suspend(|| retries.pause_after(failure));
+            let pause = received.bar.suspend(|| failure.pause(&published_name(self.model), &mut retries));
             tokio::time::sleep(pause.map_err(|failure| failed(self.model, self.cache, failure))?).await;
         }
         Ok(hexadecimal(received.digest))
@@ -188,9 +188,10 @@ impl Download<'_> {
         };
         Ok(match version.size {
             Some(size) if received.bytes >= size => None,
-            Some(size) => {
-                failure.or(Some(Failure::Broken(format!("it ends after {} of {size} bytes", received.bytes))))
-            }
+            Some(size) => failure.or(Some(Failure::Transient(Transient::new(format!(
+                "it ends after {} of {size} bytes",
+                received.bytes
+            ))))),
             None => failure,
         })
     }

@@ -6,8 +6,6 @@ mod cache;
 mod client;
 #[cfg(feature = "hub")]
 mod download;
-#[cfg(feature = "hub")]
-mod retry;
 #[cfg_attr(not(feature = "hub"), allow(dead_code))]
 mod settings;
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use chrono::DateTime;
+use lcembed_retry::Transient;
 use object_store::path::Path;
 use reqwest::header::{CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED};
 use reqwest::{Response, StatusCode};
@@ -155,7 +156,7 @@ impl Address {
             let start = content_range(&answer).map_or(0, |(start, _)| start);
             match body_up_to(answer, length).await?.filter(|_| start == range.start) {
                 Some(bytes) if bytes.len() as u64 == length => Ok(bytes),
-                Some(_) => Err(Failure::Passing("the server's answer is cut short".to_owned(), None)),
+                Some(_) => Err(Failure::Transient(Transient::new("the server's answer is cut short"))),
                 None => {
                     let problem = "the server sends other bytes than were asked for; download it and name the copy";
                     Err(unreadable(io::ErrorKind::InvalidData, problem).into())
