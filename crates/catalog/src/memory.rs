@@ -1,4 +1,4 @@
-//! A failed allocation aborts the process, so a size that an input decides is tried first.
+//! A failed allocation aborts the process, so sizes that come from an input are tested first.
 
 use lcembed_guard::Refusal;
 

@@ -7,7 +7,7 @@ use crate::ReadOptions;
 use crate::survey::{BUILT_IN, Survey};
 use crate::units::origin_in;
 
-/// Lists of names, tried in turn. Two columns from one list are ambiguous.
+/// Lists of names, in order of preference. Two columns with names from one list are ambiguous.
 pub(crate) type Tiers = &'static [&'static [&'static str]];
 
 pub(crate) const ID: Tiers = &[

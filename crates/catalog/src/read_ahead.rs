@@ -1,19 +1,20 @@
 //! Runs many iterators side by side, and hands out their items in the order in which one thread would find them.
 //!
 //! A source yields items, and further sources whose items take their place: files yield row groups, and those yield
-//! batches. A thread keeps to its source, or else takes the earliest that nobody is in, so little piles up. The caller
-//! works too, and waits only for a step that is running. So any pool will do, however small or busy.
+//! batches. Each thread stays on its current source. When that is done, it takes the first source that no thread is
+//! reading, so few items wait in memory. The caller also takes steps, and waits only for one that is already running.
+//! It therefore works on any pool, however small or busy.
 
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-/// For each helping thread, the items that may wait for a slow caller.
+/// For each helper thread, the bytes of items that may wait for a slow caller.
 const NEAR_BYTES: usize = 4 << 20;
-/// For each helping thread, the items that may wait for earlier ones: those of a row group of a million rows.
+/// For each helper thread, the bytes of items that may wait for earlier items. A million rows fit.
 const FAR_BYTES: usize = 24 << 20;
-/// What an item is taken to weigh besides its declared bytes.
+/// The overhead that is added to each item's declared size.
 const ITEM_BYTES: usize = 16 << 10;
 
 pub(crate) enum Step<T> {
@@ -54,10 +55,10 @@ enum Slot<T> {
 
 struct State<T> {
     slots: BTreeMap<Position, Slot<T>>,
-    /// Items or panics, with their weights.
+    /// Items or panics, with their sizes in bytes.
     ready: BTreeMap<Position, (thread::Result<T>, usize)>,
     ready_bytes: usize,
-    /// Those that are queued in the pool count too.
+    /// Helper threads, including those still queued in the pool.
     helpers: usize,
     most_helpers: usize,
     is_awaited: bool,
@@ -167,7 +168,7 @@ impl<T: Send + 'static> Shared<T> {
             // The caller has left.
             return state;
         }
-        // It is a system call, and only the caller ever waits.
+        // Notifying is a system call, so it is skipped unless the caller is waiting.
         if state.is_awaited {
             self.stepped.notify_one();
         }

@@ -1,4 +1,4 @@
-//! Units of time and brightness, and origins of time, as files spell them.
+//! Units of time and brightness, and origins of time.
 
 use std::str::FromStr;
 
@@ -59,7 +59,7 @@ pub(crate) fn astropy_format(name: &str) -> Option<(f64, f64)> {
     })
 }
 
-/// The MJD of a time as astropy spells it in `yday`, `jyear_str` or `byear_str`: `2020:032:12:00:00`, `J2020.087`.
+/// The MJD of a time as astropy writes it in `yday`, `jyear_str` or `byear_str`: `2020:032:12:00:00`, `J2020.087`.
 pub(crate) fn parse_epoch(text: &str) -> Option<f64> {
     let (format, number) = match text.split_at_checked(1)? {
         ("J", year) => ("jyear", year.parse().ok()?),
@@ -93,7 +93,7 @@ pub(crate) fn origin_in(text: &str) -> Option<f64> {
 #[derive(Debug, PartialEq)]
 pub(crate) struct BrightnessUnit {
     pub scale: f64,
-    /// `Jy`, `mag`, `%`, or any other unit as it is spelt.
+    /// `Jy`, `mag`, `%`, or any other unit as it is written.
     pub base: String,
 }
 

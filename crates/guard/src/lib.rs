@@ -12,10 +12,10 @@ use std::error::Error;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 
-/// Less memory than this is taken for granted.
+/// Smaller allocations are assumed to succeed.
 const SMALL: usize = 16 << 20;
 
-/// Why a file is not decoded, though it may be sound.
+/// Why a file is refused, although it may be valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error(
@@ -56,7 +56,7 @@ pub fn decode<T, E: Into<Box<dyn Error>>>(decoder: impl FnOnce() -> Result<T, E>
     }
 }
 
-/// `error` or the first of its causes that is an `E`. That is how an error of ours is found again behind a decoder's.
+/// `error` or the first of its causes that is an `E`. This finds our own error inside a decoder's.
 pub fn cause<'a, E: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a E> {
     match (error.downcast_ref::<E>(), error.downcast_ref::<io::Error>()) {
         (Some(found), _) => Some(found),

@@ -30,7 +30,7 @@ impl Number {
     }
 }
 
-/// `test` of each cell; false for a null.
+/// Applies `test` to each cell. A null gives false.
 pub(crate) fn exact_numbers(array: &ArrayRef, allows_comma: bool, test: impl Fn(Number) -> bool) -> Cells<bool> {
     let array = &plain(array)?;
     let mut marks = DecimalMarks::new(allows_comma, false);

@@ -1,4 +1,4 @@
-//! Cells as labels, of which a column has few.
+//! Cells as labels, such as band names. A column has few different ones.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, downcast_integer_array};
 
 use super::{BadCell, Cells, as_coded_text, for_each_text, plain};
 
-/// The number that `look_up` gives each cell's text. It is asked once for each label that is in use.
+/// Numbers each cell's text with `look_up`, which is called once for each label in use.
 pub(crate) fn labels(array: &ArrayRef, mut look_up: impl FnMut(&str) -> Result<u16, String>) -> Cells<u16> {
     let in_column = |problem| BadCell { index: None, problem };
     let mut by_text = HashMap::<String, u16>::new();

@@ -19,7 +19,7 @@ pub(crate) use labels::labels;
 pub(crate) use numbers::{DecimalMarks, Numbers, numbers};
 pub(crate) use times::{Times, parse_date, times};
 
-/// A cell, or with no index a whole column, that is not what it must be.
+/// A cell that cannot be read. Without an index, the whole column is at fault.
 pub(crate) struct BadCell {
     pub index: Option<usize>,
     pub problem: String,
@@ -78,7 +78,7 @@ pub(crate) fn texts(array: &ArrayRef) -> Result<LargeStringArray, BadCell> {
     Ok(cast(&plain(array)?, &DataType::LargeUtf8)?.as_string().clone())
 }
 
-/// The keys and the entries of a dictionary of text, if it has no null and is small enough to be worth a table.
+/// The keys and the entries of a dictionary of text, if it has no nulls and no more entries than cells.
 pub(crate) fn as_coded_text(array: &ArrayRef) -> Option<(&[i32], Vec<&str>)> {
     let coded = array.as_dictionary_opt::<Int32Type>()?;
     let entries =

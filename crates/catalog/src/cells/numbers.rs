@@ -16,7 +16,7 @@ pub(crate) struct Numbers {
     pub limits: Vec<usize>,
 }
 
-/// The decimal marks that a file may use, and has used. It must keep to one: `12,984` may be thousands.
+/// The decimal marks that a file has used. Mixing them is an error, as the comma in `12,984` may mark thousands.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct DecimalMarks {
     allows_comma: bool,
@@ -24,7 +24,7 @@ pub(crate) struct DecimalMarks {
     has_point: bool,
 }
 
-/// What a cell of text spells.
+/// A number that was written as text.
 pub(super) enum TextNumber {
     Number(f64),
     Limit,

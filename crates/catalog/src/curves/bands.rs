@@ -30,7 +30,7 @@ impl FromStr for BandGroup {
 pub(super) enum Route {
     /// To a row, and within it to a band of a multi-band model.
     To { row: usize, model_band: u8 },
-    /// Left out. `is_suspect` if that looks like no choice of the user's.
+    /// Left out. `is_suspect` if the user probably did not mean to leave it out.
     Out { is_suspect: bool },
 }
 

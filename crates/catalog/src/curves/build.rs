@@ -1,4 +1,4 @@
-//! One block of whole objects as curves, on any thread.
+//! Turns one block of whole objects into curves. It runs on any thread.
 
 use lcembed_curves::{Brightness, Cleaning, Conversion, MAX_SPAN_DAYS};
 
@@ -11,7 +11,7 @@ use crate::{Error, Input, ReadOptions, Report, memory, report};
 
 /// What one point of an object takes from here until it is embedded: an index, and three copies of its numbers.
 const BYTES_PER_POINT: usize = 64;
-/// A band's list starts this long. Growing a small block may have to wait for the thread that first allocated it.
+/// The first capacity of a band's list. Growing a small allocation can block on the thread that made it.
 const USUAL_POINTS: usize = 128;
 
 /// The objects of a block, up to the first that is at fault.
@@ -64,11 +64,11 @@ pub(super) fn build(block: Block, router: &Router, inputs: &[Input], options: &R
     builder.finish()
 }
 
-/// One row of the object at hand.
+/// One output row of the current object.
 #[derive(Default)]
 struct Slot {
     is_open: bool,
-    /// Those that have kept points.
+    /// The bands that have kept points.
     bands: Vec<usize>,
     dropped: usize,
 }
@@ -77,7 +77,7 @@ struct Slot {
 struct BandUse {
     /// `None` until a point has this band.
     route: Option<Route>,
-    /// The kept points of the object at hand.
+    /// The kept points of the current object.
     indices: Vec<usize>,
     kept: u64,
     not_kept: u64,
@@ -89,12 +89,12 @@ struct Builder<'a> {
     router: Router,
     /// By row of the router.
     slots: Vec<Slot>,
-    /// The rows of the object at hand, in order.
+    /// The rows of the current object, in order.
     open_rows: Vec<usize>,
-    /// By the dictionary's numbers, as is `dropped`.
+    /// Indexed by the dictionary's band numbers. `dropped` is indexed by its reason numbers.
     bands: Vec<BandUse>,
     dropped: Vec<u64>,
-    /// The kept points of the row at hand.
+    /// The kept points of the current row.
     indices: Vec<usize>,
     built: Built,
 }
@@ -170,7 +170,7 @@ impl Builder<'_> {
                 return Err(Fault::strict(&format!("unknown band {name}")));
             }
             Route::Out { .. } => {
-                // The one row of a multi-band model answers for the whole object.
+                // A multi-band model's only row counts all of the object's dropped points.
                 let is_only_row = self.slots.len() == 1 && !self.options.model.bands.is_empty();
                 self.slots[0].dropped += usize::from(is_real && is_only_row);
                 self.bands[band].not_kept += u64::from(is_real);
@@ -264,7 +264,7 @@ impl Builder<'_> {
         })
     }
 
-    /// Appends the values and errors. Those that are no measurement in the unit `to` leave `indices`, and are counted.
+    /// Appends the values and errors. Points that cannot be given in the unit `to` are counted and leave `indices`.
     fn append_converted(&mut self, points: &[Point], indices: &mut Vec<usize>, to: Brightness) -> Parsed<usize> {
         let all = std::mem::take(indices);
         for &index in &all {
@@ -278,7 +278,7 @@ impl Builder<'_> {
         Ok(all.len() - indices.len())
     }
 
-    /// The value and error in the unit `to`. `None`, and counted, if they are no measurement in that unit.
+    /// The value and error in the unit `to`. If the point is unusable in that unit, it is counted as dropped.
     fn convert(&mut self, point: &Point, to: Brightness) -> Parsed<Option<(f64, f64)>> {
         let options = self.options;
         let from = self.dictionary.units[usize::from(point.unit)].brightness;
@@ -322,7 +322,7 @@ impl Builder<'_> {
     }
 }
 
-/// Lists the points from `start` under their bands, up to the first that is dropped or has no list yet.
+/// Adds the points from `start` to their bands' lists. Returns the first that is dropped or is the first of its band.
 #[inline(never)]
 fn sort_usual(bands: &mut [BandUse], points: &[Point], start: usize) -> Option<usize> {
     for (index, point) in (start..).zip(&points[start..]) {
@@ -335,7 +335,7 @@ fn sort_usual(bands: &mut [BandUse], points: &[Point], start: usize) -> Option<u
     None
 }
 
-/// Of the kept points of one curve, as stored.
+/// Sums and extremes of one curve's kept points, in the file's units.
 struct Totals {
     /// The earliest and the latest time, each as stored and as MJD.
     first: [f64; 2],
@@ -343,7 +343,7 @@ struct Totals {
     value: f64,
     error: f64,
     negative: u64,
-    /// And no gain.
+    /// All points have the same unit, and a gain of 1.
     has_one_unit: bool,
 }
 
@@ -360,7 +360,7 @@ impl Totals {
             numbers.resize(start + indices.len(), 0.0);
             &mut numbers[start..]
         });
-        // Bits that some point has unlike the first, which is cheaper than comparing each.
+        // Collects the bits that differ from the first point's. This is cheaper than a comparison for each point.
         let mut differences = 0;
         for ((&index, mjd), value) in indices.iter().zip(mjds).zip(values) {
             let point = &points[index];

@@ -22,7 +22,7 @@ pub struct Chunk {
 pub(super) struct Samples {
     pub time: Vec<f64>,
     pub value: Vec<f64>,
-    /// `None` unless the model asks for them, as is `band`.
+    /// The errors and the bands are `None` unless the model asks for them.
     pub error: Option<Vec<f64>>,
     pub band: Option<Vec<u8>>,
 }
@@ -34,7 +34,7 @@ pub(super) struct StoredCurve {
     pub dropped: usize,
     pub is_withheld: bool,
     pub brightness: Brightness,
-    /// Of the values and errors as stored, and of the values as handed out.
+    /// The sums of the stored values, the stored errors, and the converted values.
     pub sums: [f64; 3],
 }
 

@@ -13,7 +13,7 @@ const PROPERTIES: [&str; 2] = ["hats.properties", "properties"];
 const COLLECTION: &str = "collection.properties";
 /// Enough for a list of ten million pixels.
 const LONGEST_TEXT: u64 = 256 << 20;
-/// Every shard checks the number of rows, so it reads the footers of at most this many pixels without cause.
+/// Every shard checks the number of rows. With more pixels than this, it first tries a check that reads no footers.
 const COUNTED_PIXELS: usize = 64;
 
 /// What a HATS catalogue of embeddings takes over from the catalogue of light curves.
@@ -47,7 +47,7 @@ fn pixel_path((order, index): (u8, u64), suffix: &str) -> String {
 }
 
 impl Hats {
-    /// A service may answer every path, so what the files say decides.
+    /// Some web services answer every path, so the contents of the properties files are checked too.
     pub(super) fn is_at(folder: &Input) -> Result<bool, Error> {
         let files = [PROPERTIES[0], PROPERTIES[1], COLLECTION].map(|name| folder.join(name));
         Input::will_open_some(&files);
@@ -69,7 +69,8 @@ impl Hats {
         // A collection that was copied still names the place where it was built.
         let is_elsewhere = is_url(primary) || primary.starts_with('/');
         let inside = if is_elsewhere { primary.rsplit('/').next().unwrap_or_default() } else { primary };
-        let problem = format!("hats_primary_table_url is `{primary}`, which is no catalogue here; name the catalogue");
+        let problem =
+            format!("hats_primary_table_url is `{primary}`, which is not a catalogue here; name the catalogue");
         let found = Self::open_catalogue(&folder.join(inside.trim_start_matches("./")))?;
         found.map(Some).ok_or_else(|| folder.join(COLLECTION).fail(Fault::new(problem)))
     }
@@ -110,7 +111,7 @@ impl Hats {
         if (needs_listing || partitions.len() > COUNTED_PIXELS) && self.has_no_other_pixels(pixels) {
             return Ok(());
         }
-        // A pixel that cannot be read fails in its turn, without the others.
+        // An unreadable pixel is reported later, when its own part is embedded.
         let Some(found) = files_of(&inputs).ok().and_then(|files| count_rows(&files)).filter(|found| *found < declared)
         else {
             return Ok(());
@@ -155,7 +156,7 @@ impl Hats {
     }
 }
 
-/// By the footers, of which several are fetched at once.
+/// Counts the rows from the Parquet footers, fetching several at once.
 fn count_rows(files: &[Input]) -> Option<usize> {
     let mut rows = 0usize;
     for files in files.chunks(OPENED_AHEAD) {

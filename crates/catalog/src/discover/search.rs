@@ -91,7 +91,7 @@ impl Search {
         Ok(())
     }
 
-    /// The path that a new input is known by. A file named twice would have each of its observations twice.
+    /// The canonical path of an input, or `None` if it was seen before. A file that is named twice is read once.
     fn if_new(&mut self, input: &Input) -> Option<PathBuf> {
         let path = input.path().and_then(|path| path.canonicalize().ok()).unwrap_or_else(|| input.name().into());
         self.seen.insert((path.clone(), input.query())).then_some(path)

@@ -14,7 +14,7 @@ use crate::formats::Batch;
 use crate::mapping::{Column, Source};
 use crate::{ReadOptions, Report};
 
-/// What a batch adds to the knowledge of its file.
+/// What was learnt about a file from one batch.
 #[derive(Default)]
 pub(super) struct Findings {
     pub rows: usize,
@@ -30,7 +30,7 @@ pub(super) struct Findings {
     pub types: ColumnTypes,
 }
 
-/// One batch, and how to say where something is in it.
+/// One batch, with what is needed to name a line or row in a message.
 pub(super) struct Rows<'a> {
     batch: &'a Batch,
     /// How many rows came before.
@@ -81,7 +81,7 @@ impl Rows<'_> {
         values::values(&flat.cells, &picks, is_stored_text && self.allows_decimal_comma).map_err(fault)
     }
 
-    /// How many rows of the file some entries of the id column stand for.
+    /// The number of file rows behind these entries of the id column.
     fn count(&self, entries: Range<usize>) -> usize {
         self.batch.repeats.as_ref().map_or(entries.len(), |repeats| repeats[entries].iter().sum())
     }
@@ -125,13 +125,13 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
         let (findings, dictionary) = (&mut findings, &mut block.dictionary);
         parts.push(PartReader { rows: &rows, part, survey: &mapping.survey, options, findings, dictionary }.read()?);
     }
-    // One part whose bands lie with its observations already has them in the order of the objects.
+    // With one part, and a band for each observation, the points are already in the order of the objects.
     let is_in_order = matches!(&parts[..], [part] if part.outer_bands.is_none());
     if is_in_order {
         block.points = std::mem::take(&mut parts[0].points);
     }
     let (depth, mut counted) = (mapping.id.depth, 0);
-    let mut doubts_ids = mapping.id.is_untyped;
+    let mut checks_ids = mapping.id.is_untyped;
     let has_no_rules = !mapping.id.is_untyped && mapping.survey.no_object.is_none() && options.shard.is_none();
     let is_bare = has_no_rules && kept.is_empty() && periods.is_none();
     block.pieces.reserve(runs.len());
@@ -145,7 +145,7 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
             Pass::Points | Pass::Scattered if is_in_order => parts[0].shape.cells(depth, entries.clone()),
             Pass::Points | Pass::Scattered => gather(&parts, depth, entries.clone(), &mut block.points),
         };
-        // In time order each row is a run, so the usual one takes a short way.
+        // In a file in time order each row is a run of its own, so the common case has a fast path.
         if is_bare && let Some(Id::Signed(id)) = id {
             let object = Object { id: Id::Signed(id), input: file.input, kept: Vec::new(), period: None };
             block.push(Piece { object, points });
@@ -169,9 +169,9 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
             let problem = format!("the id `{name}` is missing; give every row an id, or pick another with ‹id›");
             return Err(Fault::at(place(), problem));
         };
-        if doubts_ids && let Some(doubt) = id.doubt() {
-            findings.warnings.push(("odd id", doubt));
-            doubts_ids = false;
+        if checks_ids && let Some(warning) = id.warning() {
+            findings.warnings.push(("odd id", warning));
+            checks_ids = false;
         }
         let id = match id {
             Id::Text(text) if mapping.survey.upper_case_ids => Id::Text(text.to_uppercase().into()),

@@ -6,7 +6,7 @@ use super::{Dictionary, Id, Point, Value};
 use crate::error::{Fault, Parsed, quoted};
 use crate::{Error, Input, Limits};
 
-/// All about an object but its observations.
+/// An object without its observations.
 #[derive(Clone)]
 pub(crate) struct Object {
     pub id: Id,
@@ -44,7 +44,7 @@ pub(crate) fn check_size(points: usize, limits: Limits) -> Parsed<()> {
 /// Some or all of the observations of one object.
 pub(crate) struct Piece {
     pub object: Object,
-    /// Where they are in the block. If only ids were read, its length is how many there are at least.
+    /// Their range in the block. If only ids were read, its length is a lower bound on their number.
     pub points: Range<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! Observations, and the tables that their small numbers point into.
+//! Observations, and the dictionary that numbers their bands, units and drop reasons.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub(crate) struct Point {
 
 impl Point {
     pub const KEPT: u16 = 0;
-    /// It only says that an object, and perhaps a band, exists.
+    /// A marker for an object or a band that has no observations.
     pub const NO_OBSERVATION: u16 = 1;
     const FIRST_REASON: u16 = 2;
     pub const NO_BAND: u16 = 0;
@@ -65,7 +65,7 @@ pub(crate) struct Unit {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Reason {
     pub text: Arc<str>,
-    /// Given by a survey's quality cut, to what is otherwise a measurement.
+    /// Whether it is a survey's quality cut, which drops points that do have a value.
     pub is_quality_cut: bool,
 }
 
@@ -76,7 +76,7 @@ pub(crate) struct Dictionary {
     band_numbers: HashMap<Band, u16>,
     pub units: Vec<Unit>,
     reasons: Vec<Reason>,
-    /// Whether some stored time may be zero or less, as a placeholder is.
+    /// Whether any stored time is zero or negative, and so may be a placeholder.
     pub has_low_times: bool,
 }
 
@@ -92,7 +92,7 @@ impl Default for Dictionary {
     }
 }
 
-/// What the numbers of one dictionary are in another.
+/// Maps the numbers of one dictionary to those of another.
 pub(crate) struct Renumbering {
     bands: Vec<u16>,
     units: Vec<u16>,

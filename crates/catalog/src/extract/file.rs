@@ -13,7 +13,7 @@ pub(crate) enum Pass {
     /// The objects come without their observations.
     Ids,
     Points,
-    /// The same, where nearly every row may be of another object than the last.
+    /// Like `Points`, for files in which consecutive rows usually belong to different objects.
     Scattered,
 }
 
@@ -77,7 +77,7 @@ fn selection(mapping: &Mapping, pass: Pass) -> Selection {
     }
 }
 
-/// Stands in for a file of which no column is wanted, as when the id is its name.
+/// Replaces the rows when no column is needed, as in the id pass over a file that is named after its object.
 fn one_blank_row(rows: Option<usize>) -> RowRanges {
     let blank = Batch::new(Schema::empty(), Vec::new(), 1);
     RowRange::whole(std::iter::once(blank.map(|batch| Batch { repeats: rows.map(|rows| vec![rows]), ..batch })))

@@ -45,8 +45,8 @@ impl Id {
         }
     }
 
-    /// Why an id that was typed as text may not be what its other rows call the object.
-    pub(super) fn doubt(&self) -> Option<String> {
+    /// A warning if a text id looks mistyped, which would split its object in two.
+    pub(super) fn warning(&self) -> Option<String> {
         let Self::Text(id) = self else { return None };
         let has_invisible = id.chars().any(|letter| letter.is_control() || letter != ' ' && letter.is_whitespace());
         let is_float = id.strip_suffix(".0").is_some_and(|whole| whole.parse::<u64>().is_ok());

@@ -15,9 +15,9 @@ use crate::error::{Fault, Parsed};
 use crate::mapping::{Column, Filter, Part};
 use crate::{ReadOptions, Survey, memory};
 
-/// Float32 steps in days above which a warning is due.
+/// Float32 times get a warning if their resolution is worse than this many days.
 const COARSE_STEP: f64 = 0.01;
-/// A point, and the columns that it is made from.
+/// The memory for one point and for the columns that it is made from.
 const BYTES_PER_POINT: usize = 2 * size_of::<Point>();
 
 pub(super) struct Points {
@@ -50,7 +50,7 @@ impl Columns<'_> {
 /// The least and the greatest number, or NaN if any is not finite.
 #[inline(never)]
 fn extremes(numbers: &[f64]) -> [f64; 2] {
-    // Separate lanes, and no care for NaN but in a sum, let the compiler use vectors.
+    // Separate lanes let the compiler vectorise this. Only the sum needs to notice a NaN.
     const LANES: usize = 4;
     let (mut least, mut most, mut sums) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES], [0.0; LANES]);
     let mut see = |numbers: &[f64; LANES]| {
@@ -96,7 +96,7 @@ impl PartReader<'_> {
         let is_negative = is_negative.unwrap_or_default();
         part.calibrate(&mut values, &mut errors, &is_negative);
         let both_times = times.stored.iter().copied().zip(times.mjd.iter().copied());
-        self.findings.warnings.extend(part.doubts(both_times, &values));
+        self.findings.warnings.extend(part.warnings(both_times, &values));
         let (bands, outer_bands) = match &part.band {
             None => (vec![Point::NO_BAND; count], None),
             Some(column) if column.depth < shape.depth() => {
@@ -108,7 +108,7 @@ impl PartReader<'_> {
         self.dictionary.has_low_times |= times.stored.iter().fold(false, |any, &time| any | (time <= 0.0));
         let gains = self.gains(shape)?;
         let columns = Columns { stored_times: &times.stored, mjds: &times.mjd, values: &values, errors: &errors };
-        let drop_reasons = self.judge(columns, gains.as_deref(), &limits, shape)?;
+        let drop_reasons = self.drop_reasons(columns, gains.as_deref(), &limits, shape)?;
 
         let unit = self.dictionary.unit(Unit { brightness: part.brightness, drops_repeats: self.survey.drop_repeats });
         let point = |(((stored_time, mjd, value, error), band), drop_reason)| Point {
@@ -159,7 +159,7 @@ impl PartReader<'_> {
         }
     }
 
-    /// A spreadsheet's day numbers and 20200201 both pass for days.
+    /// Warns of plain numbers in a date column. A spreadsheet's day number, or 20200201, would be read as MJD.
     fn warn_if_no_date(&mut self, time: &Flat, times: &Times) {
         let Some(first) = times.stored.iter().zip(&times.mjd).position(|(stored, mjd)| stored == mjd) else { return };
         if cells::numbers(&time.cells.slice(first, 1), &mut self.findings.marks).is_ok() {
@@ -181,7 +181,7 @@ impl PartReader<'_> {
         Ok(flat)
     }
 
-    /// One for each observation.
+    /// One number for each observation.
     fn numbers(&mut self, column: &Column, shape: &Shape) -> Parsed<Numbers> {
         let flat = self.aligned(column, shape, false)?;
         let numbers = cells::numbers(&flat.cells, &mut self.findings.marks);
@@ -193,14 +193,14 @@ impl PartReader<'_> {
         Ok(Numbers { values, limits: Vec::new() })
     }
 
-    /// One for each cell of the column.
+    /// One band number for each cell of the column.
     fn bands(&mut self, column: &Column, shape: &Shape) -> Parsed<Vec<u16>> {
         let flat = self.aligned(column, shape, false)?;
         let look_up = |label: &str| self.dictionary.band(label, self.survey).map_err(|fault| fault.to_string());
         cells::labels(&flat.cells, look_up).map_err(|bad| self.rows.fault(column, &flat.shape, bad))
     }
 
-    /// What brings each observation from a zero point of its own to the common one.
+    /// The factor that brings each flux from its own zero point to the common one.
     fn gains(&mut self, shape: &Shape) -> Parsed<Option<Vec<f64>>> {
         let (Some(column), Brightness::Flux { zero_point: Some(common) }) =
             (&self.part.zero_point, self.part.brightness)
@@ -240,7 +240,13 @@ impl PartReader<'_> {
     }
 
     /// The first reason that drops each observation. `limits` are those whose value is only a limit.
-    fn judge(&mut self, columns: Columns, gains: Option<&[f64]>, limits: &[usize], shape: &Shape) -> Parsed<Vec<u16>> {
+    fn drop_reasons(
+        &mut self,
+        columns: Columns,
+        gains: Option<&[f64]>,
+        limits: &[usize],
+        shape: &Shape,
+    ) -> Parsed<Vec<u16>> {
         let suspects = self.suspects(columns);
         let mut reasons = self.find_incomplete(columns, &suspects, gains, limits);
         let mut selections = Vec::new();
@@ -257,7 +263,7 @@ impl PartReader<'_> {
                 }
             }
         }
-        self.find_non_measurements(columns, &suspects, &mut reasons);
+        self.apply_cleaning(columns, &suspects, &mut reasons);
         let is_dropped = |reason: &u16| *reason != Point::KEPT && !selections.contains(reason);
         match self.options.strict.then(|| reasons.iter().position(is_dropped)).flatten() {
             None => Ok(reasons),
@@ -268,7 +274,7 @@ impl PartReader<'_> {
         }
     }
 
-    /// The observations whose own numbers may drop them. Most runs of observations hold none, as their extremes show.
+    /// The observations that the cleaning rules must look at. A run whose extremes are all valid is skipped whole.
     fn suspects(&self, columns: Columns) -> Vec<usize> {
         const RUN: usize = 128;
         let (count, mut suspects) = (columns.values.len(), Vec::new());
@@ -319,7 +325,7 @@ impl PartReader<'_> {
         reasons
     }
 
-    fn find_non_measurements(&mut self, columns: Columns, suspects: &[usize], reasons: &mut [u16]) {
+    fn apply_cleaning(&mut self, columns: Columns, suspects: &[usize], reasons: &mut [u16]) {
         let (part, cleaning) = (self.part, self.part.cleaning);
         self.findings.measured += reasons.iter().filter(|&&reason| reason == Point::KEPT).count() as u64;
         for &index in suspects {

@@ -22,11 +22,11 @@ struct Work<T> {
     inputs: Arc<[Input]>,
     options: Arc<ReadOptions>,
     pass: Pass,
-    /// What to make of each block while it is in the cache, and how many bytes that takes.
+    /// Processes each block while it is still in the cache. Returns the result and its size in bytes.
     finish: Box<dyn Fn(Block) -> (T, usize) + Send + Sync>,
 }
 
-/// Maps items to steps up to the first that fails, whose fault is the last step.
+/// Maps items to steps. The first error becomes the last step.
 fn until_fault<A, T: Send + 'static>(
     input: usize,
     mut items: impl Iterator<Item = Parsed<A>> + Send + 'static,
@@ -100,7 +100,7 @@ impl Current {
         let Some(part) = self.file.mapping.parts.first().filter(|_| sentinels * 2 > measured) else { return Ok(()) };
         let (name, sentinel) = (&part.value.name, options.sentinel);
         Err(Fault::new(format!(
-            "{sentinels} of the {measured} values in `{name}` are {sentinel} or more from zero, which no magnitude is; \
+            "{sentinels} of the {measured} values in `{name}` are {sentinel} or more from zero, too far for magnitudes; \
              if they are fluxes pass ‹flux={name}›, and if time and magnitude are swapped, name them with ‹time› and ‹mag›"
         )))
     }

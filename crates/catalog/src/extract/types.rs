@@ -28,7 +28,7 @@ struct ColumnType {
     has_fraction: bool,
 }
 
-/// The type that text spells. `007` and `+7` would not survive as integers.
+/// The narrowest type that holds this text. `007` and `+7` would not survive as integers.
 fn type_of_text(text: &str) -> DataType {
     let digits = text.strip_prefix('-').unwrap_or(text);
     let is_padded = digits.len() > 1 && digits.starts_with('0') && digits.as_bytes()[1].is_ascii_digit();
@@ -86,7 +86,7 @@ impl ColumnType {
         if is_untyped && let Value::Text(text) = value {
             self.widen(&type_of_text(text));
         }
-        // A float32 is asked directly, since finding the decimal that it prints as takes time.
+        // A float32 is tested directly, because `Value::real` formats it first, which is slow.
         match value {
             Value::Null => {}
             Value::Float32(real) => self.has_fraction |= real.fract() != 0.0 || real.abs() > 2f32.powi(24),
@@ -169,7 +169,7 @@ impl ColumnTypes {
     }
 }
 
-/// Untyped text in the type that it spells.
+/// Converts untyped text to the narrowest type that holds it.
 pub(crate) fn typed(cells: &ArrayRef, has_decimal_commas: bool) -> Result<ArrayRef, BadCell> {
     let present = values::presence(cells, true)?.into_iter().enumerate();
     let picks: Vec<_> = present.map(|(index, is_present)| is_present.then_some(index)).collect();

@@ -1,4 +1,4 @@
-//! What a table is asked for, and what it gives.
+//! The columns to read from an input, and the batches that it gives.
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
@@ -54,9 +54,9 @@ pub(crate) type Batches = Box<dyn Iterator<Item = Parsed<Batch>> + Send>;
 
 /// Consecutive rows that can be decoded without the others: a row group, or some lines of text.
 pub(crate) struct RowRange {
-    /// For messages, where the batches have no lines.
+    /// For row numbers in messages, if the batches have no line numbers.
     pub rows_before: usize,
-    /// These do the work, on any thread.
+    /// Iterating decodes the rows, on any thread.
     pub batches: Batches,
 }
 

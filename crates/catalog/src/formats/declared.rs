@@ -4,7 +4,7 @@ use arrow_schema::Field;
 
 /// The key that holds a field's unit.
 pub(crate) const UNIT: &str = "unit";
-/// The key that marks a field whose cells are text that may spell numbers.
+/// The key that marks a field whose cells are text that may hold numbers.
 pub(crate) const UNTYPED: &str = "lcembed.untyped";
 const TIME_FORMAT: &str = "lcembed.time";
 const GUESS: &str = "lcembed.guess";
@@ -39,7 +39,7 @@ impl TimeFormat {
     }
 }
 
-/// What the first cells of a column without a name look like.
+/// What an unnamed column seems to hold, judged by its first cells.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ColumnGuess {
     /// Magnitudes, after a column of times and before their errors, if there is a third column.

@@ -90,7 +90,7 @@ fn decoded(mut reader: impl Iterator<Item = Result<RecordBatch, ArrowError>> + S
     )
 }
 
-/// A batch may be a whole catalogue; what is made from it must stay small.
+/// Cuts batches into small ones. One Arrow batch may hold a whole catalogue.
 fn sliced(batches: impl Iterator<Item = Parsed<Batch>> + Send + 'static) -> Batches {
     Box::new(batches.flat_map(|batch| -> Batches {
         let batch = match batch {

@@ -171,7 +171,7 @@ impl Contents {
     }
 }
 
-/// Says that it is the gzip stream that is at fault.
+/// Blames the gzip stream for a decoding error.
 struct Gunzip<R>(R);
 
 impl<R: Read> Read for Gunzip<R> {

@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use super::{BATCH_BYTES, BATCH_VALUES, Batch, InputTable, UNIT, UNTYPED};
 use crate::error::{Fault, Parsed, quoted};
 
-/// A field of text that may spell numbers, or of lists of such text.
+/// A field of text that may hold numbers, or of lists of such text.
 pub(super) fn field(name: &str, unit: Option<&str>, is_array: bool) -> Field {
     let list = || DataType::LargeList(Arc::new(Field::new_list_field(DataType::LargeUtf8, true)));
     let mut field = Field::new(name, if is_array { list() } else { DataType::LargeUtf8 }, true);

@@ -1,4 +1,4 @@
-//! Records dealt out by a hash, in memory up to a budget and then in a nameless temporary file.
+//! Records split into buckets by a hash, in memory up to a budget and then in a nameless temporary file.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use crate::input::Blob;
 
-/// A smaller budget has fewer buckets, so that each write to the file stays worth its entry in memory.
+/// A small budget gets fewer buckets. Otherwise the index of its many small writes would outgrow the budget.
 const BYTES_PER_BUCKET: usize = 4 << 10;
 const CACHED_BYTES: usize = 4 << 20;
 #[cfg(target_arch = "x86_64")]
@@ -88,7 +88,7 @@ impl Buckets {
         let before = held.len();
         put(held);
         self.held_bytes += held.len() - before;
-        // The processor cannot foresee writes to so many places, and would wait for memory at nearly every record.
+        // The hardware prefetcher cannot follow this many buckets, so nearly every record would miss the cache.
         #[cfg(target_arch = "x86_64")]
         if let Some(upcoming) = held.spare_capacity_mut().get(CACHE_LINE) {
             safe_arch::prefetch_t0(upcoming);
@@ -102,7 +102,8 @@ impl Buckets {
             Some(file) => file,
             none => none.insert(BufWriter::with_capacity(1 << 16, tempfile::tempfile()?)),
         };
-        // Once there is a file, small buffers that stay in the cache are faster, until their entries grow too many.
+        // Once spilling has begun, small buffers are faster, as they stay in the cache. They grow with the file
+        // to keep its index small.
         self.spill_at = (self.file_bytes as usize / 1024).max(CACHED_BYTES).min(self.budget);
         let fair_share = self.spill_at / self.buckets.len();
         for bucket in self.buckets.iter_mut().filter(|bucket| !bucket.held.is_empty()) {
@@ -111,7 +112,7 @@ impl Buckets {
             self.file_bytes += bucket.held.len() as u64;
             bucket.spilled.push(start..self.file_bytes);
             bucket.held.clear();
-            // One long object after another must not leave every bucket large.
+            // A long object must not leave its bucket holding that much memory.
             bucket.held.shrink_to(2 * fair_share);
         }
         self.held_bytes = 0;

@@ -17,21 +17,21 @@ use crate::{Error, Input, ReadOptions, memory};
 pub(super) struct Run {
     pub bytes: Vec<u8>,
     pub objects: u64,
-    /// What has been read of the first buckets' file, and is free for this run and later ones.
+    /// Ranges of the temporary file that have been read, and may be overwritten.
     pub vacated: Vec<Range<u64>>,
 }
 
 pub(super) struct Grouper {
     pub inputs: Arc<[Input]>,
     pub options: Arc<ReadOptions>,
-    /// A larger one is split first.
+    /// A bucket with more bytes than this is split before it is joined.
     pub largest_bucket: usize,
 }
 
 type RunStep = Step<Result<Run, Error>>;
 
 impl Grouper {
-    /// `level` counts how often the records have been dealt.
+    /// `level` counts how often the records have been split into buckets.
     pub fn steps(self: Arc<Self>, buckets: Vec<Bucket>, level: u64) -> impl Iterator<Item = RunStep> + Send {
         buckets.into_iter().map(move |bucket| {
             let grouper = self.clone();
@@ -51,7 +51,7 @@ impl Grouper {
         Ok(Step::Item { bytes: run.bytes.len(), item: Ok(Run { vacated: vacate(bucket), ..run }) })
     }
 
-    /// Fails if it is, and that object is too large.
+    /// Whether the bucket holds a single object. Fails if that object is too large.
     fn is_one_object(&self, bucket: &Bucket) -> Result<bool, Error> {
         let (mut first, mut points) = (None, 0);
         for segment in bucket.segments() {

@@ -1,7 +1,7 @@
 //! Whole objects, in order of first appearance, in bounded memory.
 //!
 //! The ids are read first. If each object's rows are adjacent, the inputs stream. If not, or if they cannot be read
-//! twice, the pieces are dealt into buckets by id, joined there, and merged back into the order of their first rows.
+//! twice, the pieces are split into buckets by id, joined there, and merged back into the order of their first rows.
 
 mod adjacent;
 mod buckets;
@@ -20,7 +20,7 @@ use scattered::Scattered;
 use crate::extract::Block;
 use crate::{Error, Input, ObjectColumns, ReadOptions, Report};
 
-/// Makes something of a block of whole objects, on any thread, and says how many bytes that takes.
+/// Processes a block of whole objects, on any thread. Returns the result and its size in bytes.
 pub(crate) type Build<T> = Arc<dyn Fn(Block) -> (T, usize) + Send + Sync>;
 
 pub(crate) struct Objects<T> {
@@ -47,7 +47,7 @@ impl<T: Send + 'static> Objects<T> {
         Ok(Self { columns, count, order: Order::Scattered(Box::new(scattered)) })
     }
 
-    /// What was made of the next few objects.
+    /// The result for the next block of objects.
     pub fn next(&mut self) -> Result<Option<T>, Error> {
         match &mut self.order {
             Order::Adjacent(adjacent) => adjacent.next(),

@@ -4,14 +4,14 @@ use integer_encoding::VarInt;
 
 use crate::extract::{Id, Object, Point, Renumbering, Value};
 
-/// Without the rarer fields.
+/// The size of a point without its optional fields.
 const POINT_BYTES: usize = 32;
-/// The lowest bits of a point's first word. The first two say which of its rarer fields follow.
+/// The lowest bits of a point's first word. The first two say which optional fields follow.
 const HAS_MJD: u64 = 1;
 const HAS_GAIN: u64 = 2;
 const IS_NEGATIVE: u64 = 4;
 
-/// A record's first word is its order, above one byte of these.
+/// A record's first word holds its order, and in its lowest byte the flags below.
 const ORDER_SHIFT: u32 = 8;
 /// If neither is set, the id is signed.
 const HAS_UNSIGNED_ID: u64 = 1;

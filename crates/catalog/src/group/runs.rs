@@ -1,4 +1,4 @@
-//! Where runs wait for the merge. They take the place of their buckets, so the temporary file seldom grows.
+//! Stores sorted runs until they are merged. They overwrite their buckets, so the temporary file seldom grows.
 
 use std::collections::VecDeque;
 use std::fs::File;

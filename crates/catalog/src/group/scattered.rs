@@ -33,7 +33,7 @@ impl<T: Send + 'static> Scattered<T> {
             let bytes = block.bytes();
             (block, bytes)
         });
-        let (buckets, dictionary) = deal(&mut scan, inputs, budget)?;
+        let (buckets, dictionary) = fill_buckets(&mut scan, inputs, budget)?;
         let (buckets, file) = buckets.finish().map_err(Error::Spill)?;
         let largest_bucket = (options.limits.memory / 8 / rayon::current_num_threads()).max(SMALL_BUCKET);
         let grouper = Arc::new(Grouper { inputs: inputs.clone(), options: options.clone(), largest_bucket });
@@ -63,8 +63,8 @@ impl<T: Send + 'static> Scattered<T> {
     }
 }
 
-/// Deals every piece into a bucket by its id, with its points numbered by one dictionary.
-fn deal(scan: &mut Scan<Block>, inputs: &[Input], budget: usize) -> Result<(Buckets, Dictionary), Error> {
+/// Puts every piece into a bucket by its id, with its points numbered by one dictionary.
+fn fill_buckets(scan: &mut Scan<Block>, inputs: &[Input], budget: usize) -> Result<(Buckets, Dictionary), Error> {
     let (mut buckets, hasher) = (Buckets::new(budget), buckets::hasher(0));
     let (mut dictionary, mut order) = (Dictionary::default(), 0);
     let mut cells = Vec::new();

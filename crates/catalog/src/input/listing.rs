@@ -43,7 +43,7 @@ pub(crate) fn files_of(inputs: &[Input]) -> Result<Vec<Input>, Error> {
     Ok(files)
 }
 
-/// Why a URL that is no file and no catalogue cannot be read. A refusal of either says more than that it is a folder.
+/// The error for a URL that is neither a file nor a catalogue. If the server refused access, that is reported.
 fn web_folder_fault(remote: &Remote) -> Fault {
     let asked = [remote.join("hats.properties"), remote.clone()];
     let mut refusals = asked.iter().filter_map(|file| file.stamp().err());

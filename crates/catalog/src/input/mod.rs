@@ -1,4 +1,4 @@
-//! Where the bytes are.
+//! Inputs: files, URLs and tables in memory.
 
 mod blob;
 mod duplicate_names;
@@ -31,7 +31,7 @@ pub(crate) type BatchStream = Box<dyn RecordBatchReader + Send>;
 pub struct Input {
     name: Arc<str>,
     place: Place,
-    /// In place of the file's name, where another URL differs only in its query.
+    /// Replaces the file's name if another URL differs from this one only in its query.
     tagged_name: Option<Arc<str>>,
     /// If other inputs have its name: how many folders, from the top, they all have in common.
     shared_folders: Option<usize>,
@@ -41,7 +41,7 @@ pub struct Input {
 enum Place {
     Local(PathBuf),
     Remote(Remote),
-    /// A HATS pixel, which is listed only by whoever reads it.
+    /// A HATS pixel that is a folder. It is listed only when it is read.
     RemoteFolder(Remote),
     Held(Blob),
     Table(SchemaRef, Arc<[RecordBatch]>),
@@ -211,7 +211,7 @@ impl Input {
         }
     }
 
-    /// A server may refuse what it does not have, so only one that does not answer is a failure.
+    /// Some servers answer 403 for a missing file, so any refusal means no. Only silence is an error.
     pub(crate) fn exists(&self) -> Result<bool, Error> {
         match self.stamp().map_err(Fault::from) {
             Err(fault) if fault.is_unanswered() => Err(self.fail(fault)),

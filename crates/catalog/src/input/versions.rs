@@ -27,7 +27,7 @@ impl Versions {
         }
     }
 
-    /// A file that is being rewritten looks damaged, but the change is the cause.
+    /// A file that is being rewritten looks damaged. If an input has changed, that is reported instead of `error`.
     pub fn explain(&self, inputs: &[Input], error: Error) -> Error {
         if let Error::Input { .. } = error { self.check(inputs).err().unwrap_or(error) } else { error }
     }

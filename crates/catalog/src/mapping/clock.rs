@@ -21,17 +21,17 @@ pub(crate) struct Clock {
     detects_jd: bool,
     /// Years of the calendar, which differ in length.
     is_decimal_year: bool,
-    /// Only the column's name says what the times are, and it says dates.
+    /// The column's name suggests dates, and nothing else describes the times.
     pub expects_dates: bool,
     origin: Origin,
 }
 
-/// Who says where the times start.
+/// Where the origin of the times comes from. This decides which times are implausible.
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
-    /// The user does, or nobody.
+    /// The user gave it, or it is unknown.
     Unchecked,
-    /// The file or the preset.
+    /// The file or the preset gives it.
     Declared,
     NamedJd,
     NamedMjd,
@@ -45,7 +45,7 @@ impl TimeKeywords<'_> {
         self.0.keyword(name)?.parse().ok().filter(|number: &f64| number.is_finite())
     }
 
-    /// A number that may also be given in two parts, which then count.
+    /// A number that may be split into a whole and a fractional keyword. The split form takes precedence.
     fn split_number(&self, name: &str, whole: &str, fraction: &str) -> Option<(f64, f64)> {
         let split = self.number(whole).map(|whole| (whole, self.number(fraction).unwrap_or(0.0)));
         split.or_else(|| Some((self.number(name)?, 0.0)))
@@ -155,14 +155,14 @@ impl Clock {
     }
 
     /// A warning if a stored time cannot have the origin that it is read with.
-    pub fn doubt(&self, column: &Column, time: f64) -> Option<(&'static str, String)> {
+    pub fn warning(&self, column: &Column, time: f64) -> Option<(&'static str, String)> {
         let (name, mjd) = (&column.name, self.mjd(time));
         let is_whole_jd = time >= 2_300_000.0;
         let text = match self.origin {
             Origin::NamedJd if !is_whole_jd => {
                 let (taken, offset) = if time < 40_000.0 { (2_450_000, 49_999.5) } else { (2_400_000, -0.5) };
                 format!(
-                    "`{name}` holds times such as {time}, which are no Julian dates and are read as MJD; if {taken} \
+                    "`{name}` holds times such as {time}, which are not Julian dates and are read as MJD; if {taken} \
                      was taken from them, give ‹time_offset={offset}›"
                 )
             }

@@ -25,7 +25,7 @@ pub(crate) struct Column {
     /// How many lists it is inside.
     pub depth: usize,
     pub data_type: DataType,
-    /// Text that may spell numbers.
+    /// Text that may hold numbers.
     pub is_untyped: bool,
     pub unit: Option<String>,
     pub source: Source,

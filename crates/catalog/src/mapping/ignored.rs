@@ -25,7 +25,7 @@ pub(super) fn flags(columns: &Columns, parts: &[Part], options: &ReadOptions) ->
         is_named && column.is_stored() && column.scope == value.scope && column.depth == value.depth
     };
     let flags: Vec<_> = columns.all.iter().filter(is_flag).collect();
-    // Whoever cuts by one flag has seen them all.
+    // A user who cuts by one flag has considered the flags, and needs no warning.
     let is_cut = |flag: &&Column| {
         let selections = parts.iter().flat_map(|part| &part.cuts).filter(|cut| cut.is_selection);
         selections.flat_map(|cut| cut.any_of.iter().flatten()).any(|(column, _)| column.source == flag.source)

@@ -18,7 +18,7 @@ use crate::error::{Fault, Parsed};
 use crate::formats::{InputTable, Selection};
 use crate::{Input, ReadOptions, Survey, names};
 
-/// A kind, of which one is shown, and its text.
+/// A warning's kind and text. Only the first of each kind is shown.
 pub(crate) type Warning = (&'static str, String);
 
 pub(crate) struct Mapping {

@@ -32,7 +32,7 @@ pub(crate) struct Part {
     pub band_zero_points: BTreeMap<String, f64>,
     pub cleaning: Cleaning,
     pub cuts: Vec<Filter>,
-    /// Whether a row without an error is no measurement. A survey's pipeline gives each one; a person may not.
+    /// Whether rows without an error are dropped. Survey pipelines give every measurement one; people may not.
     pub needs_error: bool,
     /// Holds for the rows whose magnitude is that of a negative difference.
     pub negative: Option<Filter>,
@@ -49,7 +49,7 @@ pub(crate) struct Filter {
     pub reason: String,
     pub any_of: Vec<Vec<(Column, Comparison)>>,
     pub drops_when: bool,
-    /// Asked for with `--where`, so no matter for `--strict`.
+    /// It comes from `--where`, so `--strict` allows it to drop rows.
     pub is_selection: bool,
 }
 
@@ -159,10 +159,10 @@ impl Part {
         }
     }
 
-    /// Warnings about a batch's times and values, by its first few. `times` are as stored, and as MJD.
-    pub fn doubts(&self, times: impl Iterator<Item = (f64, f64)>, values: &[f64]) -> impl Iterator<Item = Warning> {
+    /// Warnings based on a batch's first few times and values. `times` are as stored, and as MJD.
+    pub fn warnings(&self, times: impl Iterator<Item = (f64, f64)>, values: &[f64]) -> impl Iterator<Item = Warning> {
         const ASKED: usize = 16;
-        // Dates do not go by the clock. Of the rest, the largest is the least likely to be a placeholder.
+        // ISO dates are skipped, as no origin applies to them. The largest time is the least likely placeholder.
         let times = times.filter(|(stored, _)| stored.is_finite() && *stored > 0.0).take(ASKED);
         let numbers = times.filter(|(stored, mjd)| self.clock.mjd(*stored) == *mjd);
         let time = numbers.map(|(stored, _)| stored).reduce(f64::max);
@@ -177,7 +177,7 @@ impl Part {
             );
             ("flux scale", text)
         });
-        time.and_then(|time| self.clock.doubt(&self.time, time)).into_iter().chain(scale)
+        time.and_then(|time| self.clock.warning(&self.time, time)).into_iter().chain(scale)
     }
 }
 
@@ -188,7 +188,7 @@ impl Filter {
     }
 }
 
-/// What the value and its error are multiplied by, or why that cannot be the value's error.
+/// The factors that bring the value and its error to one unit. Fails if their units are of different kinds.
 fn scales(found: &Found<'_>, error: Option<&Column>) -> Result<(f64, f64), String> {
     let unit = |column: &Column| column.unit.as_deref().map(BrightnessUnit::parse);
     let value_unit = unit(found.value).or((!found.is_flux).then(|| BrightnessUnit::parse("mag")));
@@ -227,7 +227,7 @@ fn zero_point<'a>(
     if let Some(entry) = calibrated.filter(|_| found.is_preset_value) {
         let Some(name) = &entry.zero_point_column else { return Ok((entry.zero_point, None)) };
         let column = columns.only(&[name], scope, "‹zero_point›")?;
-        // A keyword only overrides the usual zero point; without its column, a row's flux is uncalibrated.
+        // A missing keyword leaves the preset's zero point. A missing column leaves the flux uncalibrated.
         let is_lost = column.is_none() && !name.starts_with("header.");
         return Ok((entry.zero_point.filter(|_| !is_lost), column));
     }
@@ -327,7 +327,7 @@ fn error_column<'a>(found: &Found<'a>, columns: &'a Columns, options: &ReadOptio
     specific.extend(names::MAG_ERROR.iter().filter(|_| is_usual(names::MAG)).map(|&name| name.to_owned()));
     specific.extend((found.value.key == "col2").then(|| "col3".to_owned()));
     let column = match columns.only(&specific, scope, "‹error›")? {
-        // One error beside several bands' columns is no band's.
+        // In a table with columns for each band, a general error column belongs to none of them.
         None if found.entry.is_none() && (found.band.is_none() || !found.value.scope.is_empty()) => {
             columns.only(names::ERROR, scope, "‹error›")?
         }

@@ -63,7 +63,7 @@ impl Signature {
     }
 }
 
-/// The scopes where `value` and one of `times` stand side by side, as value columns.
+/// The columns called `value` that have one of `times` in the same nest.
 fn beside<'a>(columns: &'a Columns, value: &str, times: &[impl AsRef<str>]) -> Vec<&'a Column> {
     let has_time =
         |value: &&Column| times.iter().any(|time| columns.named(time.as_ref()).any(|time| time.scope == value.scope));
@@ -123,12 +123,12 @@ pub(super) fn recognise<'a>(columns: &'a Columns, input: &Input, options: &'a Re
                 parts.push(preset_part(columns, entry, value, options)?);
             }
         }
-        // Where no alert has a history, its nest has no columns, yet it is there.
-        let is_hollow = options.curve.is_some()
+        // If no alert has a history, that nest has the type null and no columns. It still counts as present.
+        let is_empty_nest = options.curve.is_some()
             && entries(kind)
                 .flat_map(|entry| &entry.within)
                 .any(|nest| columns.named(nest).any(|column| column.data_type.is_null()));
-        if !parts.is_empty() || is_hollow {
+        if !parts.is_empty() || is_empty_nest {
             let others = kinds.iter().copied().filter(is_held).filter(|other| *other != kind);
             let others = others.map(|other| format!("‹curve={other}›")).collect();
             return Ok(Recognised { survey, curve: Some(kind), others, parts, is_by_position: false });
@@ -146,7 +146,7 @@ pub(super) fn recognise<'a>(columns: &'a Columns, input: &Input, options: &'a Re
     unlisted(columns, survey, options)
 }
 
-/// Among columns of one name, the one spelt exactly so.
+/// Among columns of one name, the one with exactly that spelling.
 fn one_of<'a>(columns: &Columns, mut values: Vec<&'a Column>, name: &str, option: &str) -> Parsed<&'a Column> {
     if values.iter().any(|value| value.name == name) {
         values.retain(|value| value.name == name);
@@ -181,7 +181,7 @@ fn no_time(columns: &Columns) -> Fault {
     columns.fault("no column has a usual name for the time; name it with ‹time›")
 }
 
-/// Three columns without names are taken on trust; of two, or of more, the first rows must look right.
+/// Three unnamed columns are always read as time, magnitude and error. Other counts need plausible first rows.
 fn reads_by_position(columns: &Columns) -> bool {
     let count = columns.all.iter().filter(|column| column.is_stored()).count();
     let looks_right = columns.all.get(1).is_some_and(|second| second.guess == Some(ColumnGuess::Magnitude));

@@ -42,7 +42,7 @@ enum Operand {
 enum Constant {
     Number(Number),
     Text(String),
-    /// Any of the ways to say yes, or to mark a limit.
+    /// Matches any of `MARKS`.
     Set,
 }
 
@@ -79,7 +79,7 @@ fn split_at_word<'a>(text: &'a str, word: &str, symbol: &str) -> Vec<&'a str> {
     pieces
 }
 
-/// The number that `whole` spells in binary digits, if it has no others.
+/// Reads the decimal digits of `whole` as binary digits, if they are all 0 or 1.
 fn from_binary_digits(whole: i128) -> Option<i128> {
     if whole == 0 { Some(0) } else { i128::from_str_radix(&whole.to_string(), 2).ok() }
 }
@@ -185,7 +185,7 @@ impl FromStr for Condition {
         let comparison = |part: &str| {
             let forms = "`magerr < 0.2`, `band == g`, `flags & 4 == 0` or `abs(x) <= 1`, joined by `and` or `or`";
             Comparison::parse(part)
-                .ok_or_else(|| format!("{} is no comparison; write it like {forms}", quoted(part.trim())))
+                .ok_or_else(|| format!("{} is not a comparison; write it like {forms}", quoted(part.trim())))
         };
         let all_of = |part| split_at_word(part, " and ", "&&").into_iter().map(comparison).collect();
         let any_of = split_at_word(text, " or ", "||").into_iter().map(all_of).collect::<Result<_, String>>()?;

@@ -145,7 +145,7 @@ pub(crate) struct Cut {
     pub keep: Option<Condition>,
     pub drop: Option<Condition>,
     pub reason: Option<String>,
-    /// Files of this survey may lack the columns, so that is worth no warning.
+    /// Files of this survey may lack the columns, so their absence gives no warning.
     pub optional: bool,
     #[serde(skip_serializing_if = "is_off")]
     pub binary_digits: bool,
@@ -160,7 +160,7 @@ impl Survey {
         let text = std::fs::read_to_string(name).map_err(|error| {
             let names: Vec<_> = BUILT_IN.iter().map(|survey| survey.name.as_str()).collect();
             let names = names.join(", ");
-            Error::Options(format!("`{name}` is no preset ({names}, none) and no readable preset file: {error}"))
+            Error::Options(format!("`{name}` is neither a preset ({names}, none) nor a readable preset file: {error}"))
         })?;
         Self::parse(&text).map_err(|problem| crate::error::Fault::new(problem).in_file(name))
     }

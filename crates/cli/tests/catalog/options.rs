@@ -111,7 +111,7 @@ fn where_and_min_points_filter() {
     assert_eq!(sum("band==r~OR~mag>=19~and~id=='a'"), 39.0);
     assert_eq!(sum("abs(mag)!=17 --where mjd<=2 --strict"), 61.0);
     folder.fail("inspect in.csv --where snr>3", &["`snr`", "--where"]);
-    folder.fail("inspect in.csv --where mag", &["no comparison"]);
+    folder.fail("inspect in.csv --where mag", &["not a comparison"]);
     assert_eq!(outline(&folder.embed("in.csv --min-points 3 --bands g").0), ["a g ok 3 0", "b g too_few_points 2 0"]);
 }
 

@@ -232,7 +232,7 @@ fn a_preset_is_named_and_can_be_overridden() {
     assert_eq!(sums("--where rb>0.5"), (20.0, 0.5));
     assert_eq!(sums("--survey none"), (39.0, 1.0));
     folder.fail("inspect in.csv --survey atlas", &["`uJy`", "oid, mjd"]);
-    folder.fail("inspect in.csv --survey sdss", &["no preset", "ztf-dr"]);
+    folder.fail("inspect in.csv --survey sdss", &["neither a preset", "ztf-dr"]);
     folder.fail("inspect in.csv --curve forced", &["difference, corrected"]);
     let flagged = Folder::with("oid,hmjd,mag,catflags\n1,1,17,4\n");
     assert_eq!(flagged.inspect("in.csv --no-cuts")["kept"], 1);

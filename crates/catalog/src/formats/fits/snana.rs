@@ -40,9 +40,9 @@ pub(super) fn open(input: &Input, table: &FitsTable, options: &ReadOptions) -> P
     let missing = "this SNANA HEAD file has no PHOT file; put that beside it, with PHOT for HEAD in the name";
     let other = input.other_half("head", "phot").ok_or_else(|| Fault::new(missing))?;
     let phot = Contents::open(&other).and_then(|contents| FitsTable::open(contents.unpacked()?, options));
-    let phot = phot.map_err(|fault| fault.placed(format!("its other half {}", other.name())))?;
+    let phot = phot.map_err(|fault| fault.placed(format!("its companion file {}", other.name())))?;
     if phot.columns.is_empty() {
-        return Err(Fault::at(format!("its other half {}", other.name()), "it has no columns; copy it again"));
+        return Err(Fault::at(format!("its companion file {}", other.name()), "it has no columns; copy it again"));
     }
     Ok(Some(Pair { phot, pointers: [first, last] }))
 }

@@ -1,4 +1,4 @@
-//! Text that declares its own layout, so that nothing about it need be guessed.
+//! Text formats that declare their own columns: IPAC, CDS, fixed-width, SNANA and SALT2.
 
 mod cds;
 mod fixed;
@@ -13,11 +13,11 @@ use crate::ReadOptions;
 use crate::cells::looks_numeric;
 use crate::error::{Fault, Parsed};
 
-/// A declaration comes before this many lines with numbers, and within these bytes.
+/// The search for a declaration stops after this many lines with numbers, or this many bytes.
 const NUMERIC_LINES: usize = 16;
 const HEAD_BYTES: usize = 1 << 20;
 
-/// The lines of a file as text. Bytes that are not UTF-8 are replaced, which only a cell that is read may mind.
+/// The lines of a file as text. Invalid UTF-8 is replaced, and is an error only in a cell that is used.
 struct Text {
     lines: Lines,
     bytes: Vec<u8>,
@@ -73,7 +73,7 @@ pub(super) fn open(contents: &Contents, options: &ReadOptions) -> Parsed<Option<
     type Opener = fn(Text, &ReadOptions) -> Parsed<Option<InputTable>>;
     let from_start = || Text::new(contents, options);
     let (mut text, mut numeric_lines, mut bytes) = (from_start(), 0, 0);
-    // These signs may also stand in the preamble of a format with a surer one.
+    // These signs can also occur above a CDS or SNANA header, so the search goes on after one.
     let mut likely: Option<Opener> = None;
     while numeric_lines < NUMERIC_LINES && bytes < HEAD_BYTES && text.advance()? {
         let line = text.line.trim_start();

@@ -53,7 +53,7 @@ pub(super) fn open(mut text: Text, options: &ReadOptions) -> Parsed<Option<Input
             |(index, place)| Column::new(rows[first][index], units.map(|units: &Vec<&str>| units[index]), place);
         let columns = places.into_iter().enumerate().map(column).collect();
         above.push(line.clone());
-        // A row of units may also come under the rule, which is no form of astropy's.
+        // astropy never puts units under the rule. Such a file is left to the general text reader.
         if text.advance()? {
             if !has_numbers(&text.line) && text.line.split_whitespace().any(is_unit) {
                 break;

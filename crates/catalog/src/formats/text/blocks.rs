@@ -37,7 +37,7 @@ impl Blocks {
 
     pub fn next(&mut self) -> Parsed<Option<Block>> {
         let Some(rest) = self.rest.take() else { return Ok(None) };
-        // Grown from `rest`, the block would lie among the memory of the thread that cut the last one.
+        // A new buffer, because growing `rest` would use the allocator arena of another thread.
         let (mut bytes, mut wanted) = (Vec::new(), BLOCK_BYTES);
         memory::reserve(&mut bytes, rest.len() + wanted + 1)?;
         bytes.extend(rest);
@@ -70,7 +70,7 @@ fn count_lines(bytes: &[u8]) -> u64 {
     (memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
 }
 
-/// Where the last whole row ends. The last quote before the last line end usually shows that no cell is open there.
+/// Where the last whole row ends. Usually the last quote shows that no quoted cell is open at the last line end.
 fn end_of_rows(bytes: &[u8], delimiter: u8, columns: usize) -> usize {
     let end = memrchr2(b'\n', b'\r', bytes).map_or(0, |end| end + 1);
     let mut before = &bytes[..end];
@@ -85,7 +85,7 @@ fn end_of_rows(bytes: &[u8], delimiter: u8, columns: usize) -> usize {
     end
 }
 
-/// The same, by every quote from the start.
+/// Like `end_of_rows`, but follows every quote from the start of the block.
 fn follow_quotes(bytes: &[u8], delimiter: u8, columns: usize) -> usize {
     let stands_alone = |line| is_comment(line) || with_doubled_quotes(line, delimiter, columns).is_some();
     // The row that is known to reach `broken_until`, through a cell that holds a line end.

@@ -38,7 +38,7 @@ pub(super) struct SplitRows {
     pub lines: Vec<u64>,
 }
 
-/// A field by its last bytes, which for most are all that it has.
+/// A field's last 16 bytes. Most labels are no longer, so they can be compared without a loop.
 #[derive(Clone, Copy)]
 struct Ending {
     last_bytes: u128,

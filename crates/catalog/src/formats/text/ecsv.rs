@@ -20,7 +20,7 @@ pub(crate) struct Declarations {
     columns: HashMap<String, Keys>,
     /// By column name.
     time_formats: HashMap<String, TimeFormat>,
-    /// For a table without a header, what stands in for its declarations.
+    /// For a table without a header, what its columns seem to hold.
     pub(super) guesses: HashMap<String, ColumnGuess>,
     /// Set if the header could be read only in part.
     pub warning: Option<(&'static str, String)>,
@@ -99,7 +99,7 @@ impl Declarations {
         declared
     }
 
-    /// A `Time` is stored in its format, or else as two parts of a Julian date, which need no word.
+    /// Records the format of a `Time` column. One stored as two parts of a Julian date is recognised elsewhere.
     fn note_time(&mut self, object: &Keys) {
         let column = object.get("value.name").or(object.get("value.data.name"));
         let (Some(column), Some(class), Some(format)) = (column, object.get("__class__"), object.get("format")) else {

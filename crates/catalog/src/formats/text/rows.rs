@@ -1,6 +1,6 @@
 //! Splits one block of text into rows and fields.
 //!
-//! A plain row is read off the positions of the block's delimiters. Any other line is split with care.
+//! A plain row is read from the positions of the block's delimiters. Any other line goes through [`Fields::split`].
 
 use memchr::memchr2;
 
@@ -58,7 +58,7 @@ pub(super) fn parse(format: &RowFormat, block: Block) -> Parsed<Batch> {
         }
     }
     while rows.at < bytes.len() {
-        rows.read_with_care()?;
+        rows.read_general_row()?;
     }
     let Rows { lines, first_fields, copied, copied_starts, warning, .. } = rows;
     bytes.extend(copied);
@@ -97,7 +97,7 @@ struct Rows<'a> {
     /// The first field of each row so far, among the `found_starts` of the structure and then `copied_starts`.
     first_fields: Vec<usize>,
     found_starts: usize,
-    /// The rows that were split with care, to go after `bytes`.
+    /// The cells of the rows that were not plain. They are appended to `bytes`.
     copied: Vec<u8>,
     copied_starts: Vec<usize>,
     fields: Fields,
@@ -124,7 +124,7 @@ impl<'a> Rows<'a> {
         let mut line_starts = line_starts.iter().copied().filter(|&start| !splits_line_end(bytes, start));
         while self.at < bytes.len() {
             let row = &bytes[self.at..];
-            if !self.read_with_care()? {
+            if !self.read_general_row()? {
                 continue;
             }
             // The wanted fields, and the delimiter after them.
@@ -167,7 +167,7 @@ impl<'a> Rows<'a> {
                 self.first_fields.push(first);
                 first += count;
             } else {
-                self.read_with_care()?;
+                self.read_general_row()?;
             }
         }
         Ok(())
@@ -182,7 +182,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Reads the next line, or more if a quote stays open. True if they are a row of data.
-    fn read_with_care(&mut self) -> Parsed<bool> {
+    fn read_general_row(&mut self) -> Parsed<bool> {
         let Header { names, delimiter, .. } = &self.format.header;
         let (delimiter, expected) = (*delimiter, names.len());
         let mut line = self.next_line()?;
@@ -199,8 +199,8 @@ impl<'a> Rows<'a> {
             return Ok(false);
         }
         // The AAVSO escapes the quotes in a comment with backslashes.
-        let is_amiss = split != Split::Complete || self.fields.len() != expected;
-        let mended = is_amiss.then(|| with_doubled_quotes(line, delimiter, expected)).flatten();
+        let is_malformed = split != Split::Complete || self.fields.len() != expected;
+        let mended = is_malformed.then(|| with_doubled_quotes(line, delimiter, expected)).flatten();
         if let Some(mended) = &mended {
             (line, split) = (mended, self.fields.split(mended, delimiter, limit));
         }
@@ -223,7 +223,7 @@ impl<'a> Rows<'a> {
             line = &joined;
         }
         let (found, cell) = (self.fields.len(), |index| self.fields.get(line, index));
-        // What follows looks for rows that are no data, and none of those starts with a digit.
+        // Blank rows, totals and repeated headers never start with a digit.
         if found != expected || !line[0].is_ascii_digit() {
             if (0..found).all(|index| cell(index).is_empty()) {
                 return Ok(false);
@@ -238,7 +238,7 @@ impl<'a> Rows<'a> {
                 return fault(format!("{shown} has {found} fields where the table has {expected}; {advice}"));
             }
             if is_totals(&cell(0)) {
-                return fault("this row of totals is no observation; remove it, or start it with #".to_owned());
+                return fault("this is a row of totals, not an observation; remove it, or start it with #".to_owned());
             }
             // Files that were joined with `cat` repeat the header.
             if names.iter().enumerate().all(|(index, name)| *cell(index) == *name.as_bytes()) {
@@ -274,7 +274,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Whether a field has no quotes that hide something. A padded one might.
+/// Whether a field is unquoted, or quoted with no quote inside. A padded field counts as neither.
 fn has_simple_quotes(field: &[u8]) -> bool {
     match field {
         [b'"', inside @ .., b'"'] => inside.iter().all(|&byte| byte != b'"'),

@@ -51,7 +51,7 @@ impl Cache {
 
 impl Blocks {
     fn make_room(&mut self) {
-        // A thread outside any pool would start the global one by asking for its size.
+        // Asking for the number of threads outside a pool would start rayon's global pool.
         let threads = rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads());
         self.most_threads = self.most_threads.max(threads as u64);
         let mut room = self.most_threads.max(2) * BYTES_PER_THREAD;

@@ -17,7 +17,7 @@ use super::network::{Failure, unreadable};
 use super::server::Server;
 use crate::error::{Fault, Parsed};
 
-/// The least that is asked for: a small file, a header or most footers then take one request.
+/// The smallest request. A small file, a header or a typical footer then takes only one.
 const SMALL_REQUEST: u64 = 64 << 10;
 const LARGEST_REQUEST: u64 = 2 << 20;
 /// How many of the scheduled requests after the one in use are under way.
@@ -27,7 +27,7 @@ const REQUESTS_AHEAD: usize = 3;
 pub(super) struct Address {
     pub server: Arc<Server>,
     pub path: Path,
-    /// What the cache knows it by.
+    /// Its key in the cache.
     number: u64,
 }
 
@@ -118,7 +118,7 @@ impl Address {
             }
             Ok((version, start))
         };
-        let (version, start) = network.persist(&self.name(), attempt).await?;
+        let (version, start) = network.with_retries(&self.name(), attempt).await?;
         if let Some(start) = start {
             let range = 0..start.len() as u64;
             let block = Block { file: self.number, range: range.clone(), bytes: network.spawn(async { Ok(start) }) };
@@ -143,7 +143,7 @@ impl Address {
             }
             Ok(file)
         };
-        self.server.network.persist(&self.name(), attempt).await
+        self.server.network.with_retries(&self.name(), attempt).await
     }
 
     async fn fetch(self: Arc<Self>, version: Version, range: Range<u64>) -> Parsed<Bytes> {
@@ -163,7 +163,7 @@ impl Address {
                 }
             }
         };
-        self.server.network.persist(&self.name(), attempt).await
+        self.server.network.with_retries(&self.name(), attempt).await
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Remote {
 /// The files and the folders.
 type Listing = (Vec<Remote>, Vec<Remote>);
 
-/// Each is asked for once.
+/// The server's answers. Each is requested only once.
 #[derive(Default)]
 struct Answers {
     version: OnceLock<Pending<Version>>,
@@ -73,7 +73,7 @@ impl Remote {
         self.address.name()
     }
 
-    /// It may hold a secret.
+    /// The URL's query, which may hold a secret.
     pub fn query(&self) -> Option<&str> {
         self.address.server.url.query()
     }

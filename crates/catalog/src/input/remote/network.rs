@@ -1,4 +1,4 @@
-//! The one thread that waits on sockets, and how long it keeps trying.
+//! The one thread that waits on sockets.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -99,7 +99,7 @@ impl Network {
     }
 
     /// Repeats `attempt`, while its failures are transient. `name` is for the log.
-    pub(super) async fn persist<T, F>(&self, name: &str, attempt: impl Fn() -> F) -> Parsed<T>
+    pub(super) async fn with_retries<T, F>(&self, name: &str, attempt: impl Fn() -> F) -> Parsed<T>
     where
         F: Future<Output = Result<T, Failure>>,
     {

@@ -66,7 +66,8 @@ impl Bucket {
         if !key.is_empty() {
             address += &format!("/{}", utf8_percent_encode(key, KEY_ESCAPES));
         }
-        let mut url = Url::parse(&address).map_err(|error| invalid(format!("the S3 endpoint is no URL ({error})")))?;
+        let mut url =
+            Url::parse(&address).map_err(|error| invalid(format!("the S3 endpoint is not a URL ({error})")))?;
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
@@ -75,7 +76,7 @@ impl Bucket {
             // The signer panics on what no header can hold.
             let mut texts = [&*credential.key_id, region].into_iter().chain(credential.token.as_deref());
             if !texts.all(|text| text.bytes().all(|byte| byte.is_ascii_graphic())) {
-                return Err(invalid("an AWS_ variable holds a space or an odd character; set it again"));
+                return Err(invalid("an AWS_ variable holds a space or an invalid character; set it again"));
             }
             *request.uri_mut() = url.as_str().parse().map_err(invalid)?;
             AwsAuthorizer::new(credential, "s3", region).try_authorize(&mut request, None).map_err(invalid)?;
@@ -132,7 +133,7 @@ impl Server {
         let (answer, advice) = match &self.bucket {
             None => {
                 let mut url = self.url.clone();
-                url.path_segments_mut().map_err(|()| invalid("it is no web address"))?.clear().extend(path.parts());
+                url.path_segments_mut().map_err(|()| invalid("it is not a web address"))?.clear().extend(path.parts());
                 let answer = self.send(url, HeaderMap::new(), range).await?;
                 (answer, "check the address and any token in it, or download the data and name the copy")
             }
@@ -154,13 +155,14 @@ impl Server {
     /// The files and the folders directly under a prefix of the bucket.
     pub async fn list(&self, folder: &Path) -> Parsed<[Vec<Path>; 2]> {
         let prefix = if folder.as_ref().is_empty() { String::new() } else { format!("{folder}/") };
-        let odd = |problem: String| unreadable(io::ErrorKind::InvalidData, format!("its listing is odd ({problem})"));
+        let odd =
+            |problem: String| unreadable(io::ErrorKind::InvalidData, format!("its listing is invalid ({problem})"));
         let (mut found, mut token) = ([Vec::new(), Vec::new()], None::<String>);
         loop {
             let mut query = vec![("list-type", "2"), ("delimiter", "/"), ("prefix", &*prefix)];
             query.extend(token.as_deref().map(|token| ("continuation-token", token)));
             let attempt = || async { Ok(self.get(&Path::default(), &query, None).await?.bytes().await?) };
-            let page = self.network.persist(&self.origin, attempt).await?;
+            let page = self.network.with_retries(&self.origin, attempt).await?;
             let page: Listing =
                 quick_xml::de::from_reader(&page[..]).map_err(|error| odd(escaped(&error.to_string())))?;
             for (paths, listed) in found.iter_mut().zip([page.contents, page.common_prefixes]) {
