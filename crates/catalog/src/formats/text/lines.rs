@@ -102,13 +102,6 @@ impl Fields {
     }
 
     pub fn split(&mut self, line: &[u8], delimiter: u8, limit: usize) -> Split {
-        if delimiter != WHITESPACE
-            && line.len() < limit.saturating_mul(64)
-            && self.split_plain(line, delimiter)
-            && self.len() <= limit
-        {
-            return Split::Complete;
-        }
         self.ranges.clear();
         let is_padding = |byte: u8| byte == b' ' || byte == b'\t' && delimiter != b'\t';
         let is_delimiter = |byte: u8| byte == delimiter || delimiter == WHITESPACE && byte == b'\t';
@@ -141,33 +134,6 @@ impl Fields {
             }
             start = end + 1;
         }
-    }
-
-    /// The usual line, eight bytes at a time. False if a field is padded, or has quotes that hide something.
-    fn split_plain(&mut self, line: &[u8], delimiter: u8) -> bool {
-        const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
-        self.ranges.clear();
-        let (words, rest) = line.as_chunks::<8>();
-        // The end of the line counts as one more delimiter.
-        let last = rest.iter().rev().fold(u64::from(delimiter), |word, &byte| word << 8 | u64::from(byte));
-        let mut start = 0;
-        for index in 0..=words.len() {
-            let word = words.get(index).map_or(last, |word| u64::from_le_bytes(*word));
-            let differs = word ^ u64::from_ne_bytes([delimiter; 8]);
-            // The top bit of each byte that is zero.
-            let mut found = !(((differs & LOW_BITS) + LOW_BITS) | differs | LOW_BITS);
-            while found != 0 {
-                let end = 8 * index + found.trailing_zeros() as usize / 8;
-                self.ranges.push(match &line[start..end] {
-                    [b'"', inside @ .., b'"'] if inside.iter().all(|&byte| byte != b'"') => (start + 1..end - 1, false),
-                    [b'"' | b' ' | b'\t', ..] => return false,
-                    _ => (start..end, false),
-                });
-                start = end + 1;
-                found &= found - 1;
-            }
-        }
-        true
     }
 }
 
