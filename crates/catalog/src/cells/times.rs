@@ -10,9 +10,7 @@ use chrono::{NaiveDateTime, Utc};
 
 use super::{BadCell, DecimalMarks, cast, for_each_text, numbers, plain};
 use crate::error::quoted;
-use crate::units::parse_epoch;
-
-const MJD_OF_UNIX_EPOCH: f64 = 40_587.0;
+use crate::units::{MJD_OF_1970, parse_epoch};
 
 /// One time for each cell, as stored and as MJD. Dates are MJD in both.
 pub(crate) struct Times {
@@ -26,7 +24,7 @@ pub(crate) fn parse_date(cell: &str) -> Option<f64> {
     let in_full = string_to_datetime(&Utc, cell.strip_suffix(" UTC").unwrap_or(cell)).ok();
     let to_the_minute = |form| NaiveDateTime::parse_from_str(cell, form).ok().map(|time| time.and_utc());
     let time = in_full.or_else(|| ["%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M"].into_iter().find_map(to_the_minute))?;
-    Some((time.timestamp() as f64 + f64::from(time.timestamp_subsec_nanos()) * 1e-9) / 86_400.0 + MJD_OF_UNIX_EPOCH)
+    Some((time.timestamp() as f64 + f64::from(time.timestamp_subsec_nanos()) * 1e-9) / 86_400.0 + MJD_OF_1970)
 }
 
 fn parse_times(
@@ -71,9 +69,9 @@ pub(crate) fn times(
         TimeUnit::Nanosecond => 86_400e9,
     };
     let (per_day, origin) = match array.data_type() {
-        DataType::Timestamp(unit, _) => (per_day(unit), MJD_OF_UNIX_EPOCH),
-        DataType::Date32 => (1.0, MJD_OF_UNIX_EPOCH),
-        DataType::Date64 => (86_400e3, MJD_OF_UNIX_EPOCH),
+        DataType::Timestamp(unit, _) => (per_day(unit), MJD_OF_1970),
+        DataType::Date32 => (1.0, MJD_OF_1970),
+        DataType::Date64 => (86_400e3, MJD_OF_1970),
         DataType::Duration(unit) => (per_day(unit), 0.0),
         kind if kind.is_string() => return parse_times(&array, marks, to_mjds),
         _ => {
