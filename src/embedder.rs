@@ -168,7 +168,7 @@ impl Embedder {
         if model.needs_errors() && curve.error().is_none() && !curve.is_empty() {
             return Err(format!("it has no uncertainties, which {model} needs; give them"));
         }
-        let wanted = model.brightness().unwrap_or(curve.brightness());
+        let wanted = model.brightness().unwrap_or(curve.brightness().on_common_scale());
         let cleaning = Cleaning::new(curve.brightness(), wanted, self.options.sentinel);
         let cleaning = cleaning.ok_or_else(|| format!("its flux has no zero point, which {model} needs; give one"))?;
         Ok(cleaning.needing_errors(model.needs_errors()))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from astropy import units
 from astropy.io import fits
+from astropy.io.votable import parse_single_table, tree
 from astropy.table import MaskedColumn, QTable, Table
 from astropy.time import Time, TimeDelta
 from command_support import run
@@ -174,3 +175,46 @@ def test_votable_arrays_and_flags(tmp_path, rows):
     report = inspect(tmp_path / "in")
     assert (report["objects"], report["dropped"], report["kept_value_sum"]) == (2, 1, 54)
     assert inspect(tmp_path / "in", "--where", "good == true")["kept_value_sum"] == 35
+
+
+def fits_table(times, name="RATE", **keywords):
+    columns = [fits.Column("TIME", "D", array=times), fits.Column("FLUX", "E", array=np.arange(len(times)))]
+    hdu = fits.BinTableHDU.from_columns(columns, name=name)
+    hdu.header.update(keywords)
+    return hdu
+
+
+@pytest.mark.parametrize(
+    "keywords, last",
+    [
+        ({"MJDREF": 59000.0}, 59000.5),
+        ({"MJDREF": 0.0}, 43200),
+        ({"BJDREFI": 2400000, "BJDREFF": 0.5}, 43200),
+        ({"MJDREF": 59000.0, "TCUNI1": "d", "TCRVL1": 3.0, "TCDLT1": 0.001, "TCRPX1": 200.0}, 59046),
+    ],
+    ids=str,
+)
+def test_fits_times_by_the_standard(tmp_path, keywords, last):
+    fits_table([43000.0, 43200.0], **keywords).writeto(tmp_path / "in.fits")
+    assert inspect(tmp_path / "in.fits")["kept_mjd_max"] == pytest.approx(last, abs=1e-9, rel=0)
+
+
+def test_every_light_curve_table_of_a_fits_file_is_read(tmp_path):
+    fits.HDUList([fits.PrimaryHDU(), fits_table([1, 2], "A"), fits_table([1, 2, 3], "B")]).writeto(tmp_path / "in.fits")
+    report = inspect(tmp_path / "in.fits")
+    assert (report["objects"], report["kept"], report["layouts"][0]["files"]) == (2, 5, 1)
+
+
+def test_votable_nulls_and_arrays_of_two_axes(tmp_path):
+    document = tree.VOTableFile()
+    document.resources.append(tree.Resource())
+    document.resources[0].tables.append(table := tree.TableElement(document))
+    for name, size in [("corners", "2x*"), ("mjd", None), ("mag", None)]:
+        table.fields.append(tree.Field(document, name=name, datatype="float", arraysize=size))
+    table.create_arrays(2)
+    for row, mag in enumerate([17, 0]):
+        table.array[row] = (np.ma.array(np.ones((3, 2), "f4"), mask=np.zeros((3, 2))), row, mag)
+    document.to_xml(str(tmp_path / "in"), tabledata_format="binary")
+    text = (tmp_path / "in").read_text()
+    (tmp_path / "in").write_text(text.replace('name="mag"/>', 'name="mag"><VALUES null="0"/></FIELD>'))
+    assert inspect(tmp_path / "in")["kept"] == parse_single_table(tmp_path / "in").array["mag"].count() == 1

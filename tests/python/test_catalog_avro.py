@@ -130,3 +130,18 @@ def test_a_schema_that_doubles_at_every_level_is_refused(tmp_path):
     for level in range(1, 30):
         kind = record(f"level{level}", a=kind, b=f"level{level - 1}")
     assert "--max-columns" in run("inspect", write(tmp_path / "in", [], kind), fails=True).stderr
+
+
+@pytest.mark.parametrize(
+    "unused, words",
+    [
+        (["null", {"type": "fixed", "name": "big", "size": 2**31 - 1}], "largest `fixed` field"),
+        (["null", {"type": "array", "items": "null"}], "array of nulls"),
+        (["null", {"type": "array", "items": record("nothing")}], "array of nulls"),
+    ],
+)
+def test_a_schema_whose_nulls_could_fill_the_memory_is_refused(tmp_path, unused, words):
+    path = write(
+        tmp_path / "in", [{"mjd": 1.0, "mag": 1.0, "x": None}], record("row", mjd="double", mag="float", x=unused)
+    )
+    assert words in run("inspect", path, fails=True).stderr

@@ -10,6 +10,7 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 from command_support import DATA, run
+from hats.catalog.dataset.extension_properties import ExtensionProperties
 
 SKY = DATA / "surveys/hats/small_sky_nested"
 
@@ -108,3 +109,22 @@ def test_collections_pixel_folders_and_missing_partition_lists(tmp_path):
     properties = main / "hats.properties"
     properties.write_text(properties.read_text().replace("suffix=.parquet", "suffix=/"))
     assert counts() == (131, 16135)
+
+
+def test_light_curves_in_an_extension_are_found(tmp_path):
+    root = tmp_path / "collection"
+    root.mkdir()
+    for name, change in [
+        ("main", lambda table: table.select(["_healpix_29", "id", "ra", "dec"])),
+        ("curves", lambda table: table.rename_columns({"id": "of_star"})),
+    ]:
+        for path in copy_sky(root / name).rglob("Npix=*.parquet"):
+            pq.write_table(change(pq.read_table(path, partitioning=None)), path)
+    (root / "collection.properties").write_text(
+        "obs_collection=collection\nhats_primary_table_url=main\nall_extensions=lc lc.properties\n"
+    )
+    ExtensionProperties(
+        name="lc", primary_catalog="collection", primary_column="id", join_catalog="curves", join_column="of_star"
+    ).to_properties_file(root)
+    found, expected = (json.loads(run("inspect", "--json", path).stdout) for path in [root, SKY])
+    assert found["layouts"][0]["id"] == "of_star" and found | {"layouts": 0} == expected | {"layouts": 0}

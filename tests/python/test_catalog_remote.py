@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import sys
 import threading
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -253,3 +254,13 @@ def test_a_shard_lists_only_its_own_pixels(server, tmp_path):
     assert len(listed) <= 2 and any("Npix%3D7%2F" in query for query in listed)
     (root / "partition_info.csv").write_text("Norder,Npix\n3,0\n")
     assert "hats_nrows is 30" in run(server, "inspect", "s3://bucket/sky/", status=1).stderr
+
+
+@pytest.mark.parametrize("path", ["/lc/7/", "/lc/BD%2B17%2Fa.csv", "/lc//x.csv", "/lc/a+b;c=d.csv"])
+def test_a_web_address_is_sent_as_given(server, path):
+    # The mock decodes the path and trims its slashes.
+    file = server.root / unquote(path).strip("/")
+    file.parent.mkdir(parents=True)
+    file.write_text("mjd,mag\n59000,17\n")
+    assert inspect(server, server.url + path)["kept"] == 1
+    assert {url.path for _, url, _ in server.requests if "properties" not in url.path} == {path}

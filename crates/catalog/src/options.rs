@@ -93,6 +93,9 @@ pub struct InputOptions {
     /// Turn flux into magnitudes, and drop what is not positive
     #[arg(long, help_heading = OBSERVATIONS)]
     pub magnitudes: bool,
+    /// Read a file that says it lacks some of its rows, such as a VOTable with OVERFLOW
+    #[arg(long, help_heading = OBSERVATIONS)]
+    pub allow_incomplete: bool,
     /// Fail rather than drop an observation
     #[arg(long, help_heading = OBSERVATIONS)]
     pub strict: bool,
@@ -157,6 +160,7 @@ impl Default for InputOptions {
             bands: Vec::new(),
             band_groups: Vec::new(),
             keep: Vec::new(),
+            allow_incomplete: false,
             strict: false,
             limits: Limits::default(),
         }
@@ -181,6 +185,8 @@ pub struct ModelNeeds {
     pub optional_errors: bool,
     /// `None` for a model that takes magnitudes or flux as they are.
     pub brightness: Option<Brightness>,
+    /// What the first input measures. Inputs of the other kind are converted to it, or refused.
+    pub like: Option<Brightness>,
 }
 
 /// Sizes above which an input is refused, and the memory for grouping.
@@ -208,6 +214,11 @@ pub struct Limits {
     #[arg(help_heading = Limits::HEADING)]
     #[serde(rename = "max_columns", deserialize_with = "de::parsed")]
     pub columns: usize,
+    /// Maximum size of an archive's contents, which are unpacked into TMPDIR [default: 128G]
+    #[arg(id = "max_unpacked_bytes", long = "max-unpacked-bytes", value_name = "SIZE", value_parser = parse::size)]
+    #[arg(default_value_t = Limits::default().unpacked_bytes, hide_default_value = true, help_heading = Limits::HEADING)]
+    #[serde(rename = "max_unpacked_bytes", deserialize_with = "de::size")]
+    pub unpacked_bytes: usize,
 }
 
 impl Limits {
@@ -217,7 +228,13 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { points: 100_000_000, line_bytes: 64 << 20, columns: 100_000, memory: 256 << 20 }
+        Self {
+            points: 100_000_000,
+            line_bytes: 64 << 20,
+            columns: 100_000,
+            unpacked_bytes: 128 << 30,
+            memory: 256 << 20,
+        }
     }
 }
 

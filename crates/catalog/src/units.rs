@@ -25,19 +25,63 @@ impl FromStr for TimeUnit {
 
     fn from_str(name: &str) -> Result<Self, String> {
         let per_day = match name.trim().to_ascii_lowercase().as_str() {
+            _ if name.trim() == "Ms" => 0.0864,
             "cy" => 1.0 / 36_525.0,
             "yr" | "a" | "year" | "years" => 1.0 / 365.25,
+            "wk" | "week" | "weeks" => 1.0 / 7.0,
             "d" | "day" | "days" | "mjd" | "mjdate" | "jd" | "jdate" | "hjd" | "bjd" => 1.0,
-            "h" | "hr" | "hour" | "hours" => 24.0,
-            "min" | "minute" | "minutes" => 1440.0,
-            "s" | "sec" | "second" | "seconds" => 86_400.0,
+            "h" | "hr" | "hrs" | "hour" | "hours" => 24.0,
+            "min" | "mins" | "minute" | "minutes" => 1440.0,
+            "s" | "sec" | "secs" | "second" | "seconds" => 86_400.0,
             "ks" => 86.4,
-            "ms" => 86_400e3,
-            "us" => 86_400e6,
+            "ms" | "msec" | "millisecond" | "milliseconds" => 86_400e3,
+            "us" | "µs" | "μs" => 86_400e6,
             "ns" => 86_400e9,
             _ => return Err("use d, h, min, s, ms, us, ns or yr".to_owned()),
         };
         Ok(Self { per_day })
+    }
+}
+
+/// What the text of a unit says about time.
+pub(crate) enum UnitOfTime {
+    /// So many of it make a day.
+    PerDay(f64),
+    /// It is blank, or only names a time scale or a way to write dates.
+    Unstated,
+    Unknown,
+    Frequency,
+}
+
+impl UnitOfTime {
+    /// Reads `h`, `10+3s`, `BJD - 2457000, days` and `seconds since T0`.
+    pub fn parse(text: &str) -> Self {
+        const DATE_WORDS: [&str; 16] = [
+            "utc", "ut", "tai", "tt", "tdb", "tcb", "tcg", "gps", "date", "datime", "iso", "isot", "yyyy", "julian",
+            "none", "null",
+        ];
+        let (factor, rest) = split_factor(text.trim());
+        // The `H` of `H.J.D.` is not an hour.
+        let rest = if rest.to_ascii_lowercase().contains("j.d") { &rest.replace('.', "") } else { rest };
+        let words: Vec<_> =
+            rest.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
+        let is_of_dates = |word: &&str| {
+            let word = word.to_ascii_lowercase();
+            DATE_WORDS.contains(&word.as_str()) || word.ends_with("jd")
+        };
+        // Among other words, `a` is not a year.
+        let unit = words
+            .iter()
+            .filter(|word| **word != "a" || words.len() == 1)
+            .find_map(|word| word.parse::<TimeUnit>().ok());
+        match unit {
+            _ if words.is_empty() || rest.contains(':') => Self::Unstated,
+            Some(_) if rest.contains('/') && !words.iter().any(is_of_dates) || rest.ends_with("-1") => Self::Frequency,
+            Some(unit) => Self::PerDay(unit.per_day / factor),
+            None if rest.ends_with("Hz") => Self::Frequency,
+            None if words.iter().any(is_of_dates) => Self::Unstated,
+            None => Self::Unknown,
+        }
     }
 }
 
@@ -74,7 +118,7 @@ pub(crate) fn parse_epoch(text: &str) -> Option<f64> {
 
 /// The days to add for MJD, if `text` says what was taken from a date, as `BJD - 2457000, days` and `MJD-50000` do.
 pub(crate) fn origin_in(text: &str) -> Option<f64> {
-    let text = text.to_ascii_lowercase().replace('−', "-");
+    let text = text.to_ascii_lowercase().replace('−', "-").replace("m.j.d.", "mjd").replace("j.d.", "jd");
     text.match_indices("jd").find_map(|(at, _)| {
         let after_name =
             text[at..].trim_start_matches(|letter: char| letter.is_alphabetic() || "_() ".contains(letter));
@@ -97,7 +141,7 @@ pub(crate) struct BrightnessUnit {
     pub base: String,
 }
 
-const PREFIXES: [(&str, f64); 9] = [
+const PREFIXES: [(&str, f64); 12] = [
     ("", 1.0),
     ("m", 1e-3),
     ("milli", 1e-3),
@@ -107,6 +151,9 @@ const PREFIXES: [(&str, f64); 9] = [
     ("micro", 1e-6),
     ("n", 1e-9),
     ("nano", 1e-9),
+    ("p", 1e-12),
+    ("k", 1e3),
+    ("M", 1e6),
 ];
 /// The AB magnitude of 1 Jy.
 const JANSKY_ZERO_POINT: f64 = 8.9;
@@ -115,16 +162,23 @@ const NANOMAGGY_ZERO_POINT: f64 = 22.5;
 impl BrightnessUnit {
     pub fn parse(text: &str) -> Self {
         let (factor, name) = split_factor(text.trim());
+        // `mag(AB)` and `Vega mag` are magnitudes too.
+        let name = ["AB", "Vega", "ST"].iter().fold(name, |name, system| {
+            let rest = name.trim_end_matches(')').strip_suffix(system).or(name.strip_prefix(system));
+            rest.map(|rest| rest.trim_matches(['(', ' ', '_'])).filter(|rest| rest.ends_with("mag")).unwrap_or(name)
+        });
         let multiple_of = |spellings: &[&str]| {
             let prefix = spellings.iter().find_map(|spelling| name.strip_suffix(spelling))?;
             PREFIXES.iter().find(|(known, _)| *known == prefix).map(|(_, scale)| *scale)
         };
         let (scale, base) = if let Some(scale) = multiple_of(&["Jy", "jansky", "Jansky"]) {
             (scale, "Jy")
-        } else if let Some(scale) = multiple_of(&["mag"]) {
+        } else if let Some(scale) = multiple_of(&["mag", "mags", "magnitude", "magnitudes"]) {
             (scale, "mag")
         } else if ["nmgy", "nMgy", "nanomaggy", "nanomaggies"].contains(&name) {
             (10f64.powf(0.4 * (JANSKY_ZERO_POINT - NANOMAGGY_ZERO_POINT)), "Jy")
+        } else if let Some(janskys) = janskys_in(name) {
+            (janskys, "Jy")
         } else {
             (1.0, if name == "percent" { "%" } else { name })
         };
@@ -141,6 +195,18 @@ impl BrightnessUnit {
     /// Whether the base is known here, so that another known base is surely another kind of quantity.
     pub fn is_known(&self) -> bool {
         ["Jy", "mag", "%"].contains(&self.base.as_str())
+    }
+}
+
+/// The size of erg/s/cm²/Hz or W/m²/Hz in janskys, however the factors are ordered and written.
+fn janskys_in(unit: &str) -> Option<f64> {
+    let mut names: Vec<_> =
+        unit.split(|letter: char| !letter.is_ascii_alphabetic()).filter(|name| !name.is_empty()).collect();
+    names.sort_unstable();
+    match names[..] {
+        ["Hz", "cm", "erg", "s"] => Some(1e23),
+        ["Hz", "W", "m"] => Some(1e26),
+        _ => None,
     }
 }
 
@@ -165,7 +231,9 @@ fn split_factor(text: &str) -> (f64, &str) {
 
 /// A unit without the brackets around it.
 pub(crate) fn bare_unit(text: &str) -> &str {
-    text.trim_matches(['(', ')', '[', ']', ' '])
+    let text = text.trim();
+    let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
+    inside('(', ')').or_else(|| inside('[', ']')).unwrap_or(text).trim()
 }
 
 /// Whether a cell under a column's name could be its unit. A lone `a` is more likely an id.

@@ -9,6 +9,18 @@ pub enum Brightness {
     Flux { zero_point: Option<f64> },
 }
 
+impl Brightness {
+    /// Fluxes with a known zero point are brought to nJy, so that they can be compared. Other values stay as they are.
+    #[must_use]
+    pub fn on_common_scale(self) -> Self {
+        match self {
+            Self::Flux { zero_point: Some(_) } => Self::Flux { zero_point: Some(NANOJANSKY_ZERO_POINT) },
+            other => other,
+        }
+    }
+}
+
+const NANOJANSKY_ZERO_POINT: f64 = 31.4;
 /// The magnitude error per unit of relative flux error: 2.5 / ln 10.
 const MAGNITUDES_PER_RELATIVE_FLUX: f64 = 2.5 / std::f64::consts::LN_10;
 /// Zero points closer than this, in magnitudes, are one that was rounded in two ways.

@@ -28,10 +28,12 @@ pub enum DropReason {
     SentinelError,
     /// The time is a placeholder such as 0, and the other times are dates.
     SentinelTime,
+    /// The time is centuries from nearly all the others.
+    StrayTime,
 }
 
 impl DropReason {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Missing,
         Self::Sentinel,
         Self::NonPositiveFlux,
@@ -40,6 +42,7 @@ impl DropReason {
         Self::SentinelFlux,
         Self::SentinelError,
         Self::SentinelTime,
+        Self::StrayTime,
     ];
 
     /// The words used in summaries.
@@ -53,6 +56,7 @@ impl DropReason {
             Self::SentinelFlux => "sentinel flux",
             Self::SentinelError => "sentinel error",
             Self::SentinelTime => "sentinel time",
+            Self::StrayTime => "stray time",
         }
     }
 }

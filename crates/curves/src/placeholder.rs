@@ -1,8 +1,8 @@
 //! Numbers that writers put in place of a missing measurement. `docs/inputs.md` states each rule.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use crate::DropReason;
+use crate::{DropReason, MAX_SPAN_DAYS};
 
 /// The years 1900 to 2100.
 pub const SURVEY_MJD: Range<f64> = 15_020.0..88_069.0;
@@ -39,8 +39,8 @@ pub(crate) fn of_flux(time: f64, value: f64, error: Option<f64>) -> Option<DropR
     (error < 0.0 && is_nines(error)).then_some(DropReason::SentinelError)
 }
 
-/// Finds the times that are placeholders, such as a 0 among dates. `times` gives each observation's index, its time
-/// as it was written, and that time in days.
+/// Finds placeholders such as a 0 among dates, and strays far from all other times, in order. `times` gives each
+/// observation's index, its time as it was written, and that time in days.
 pub fn bad_times(times: impl Iterator<Item = (usize, f64, f64)> + Clone) -> Vec<(usize, DropReason)> {
     let dates = times.clone().filter(|&(_, written, _)| !is_sentinel_time(written)).map(|(.., day)| day);
     let (first, last) = dates.fold((f64::NAN, f64::NAN), |(first, last), day| (day.min(first), day.max(last)));
@@ -48,7 +48,29 @@ pub fn bad_times(times: impl Iterator<Item = (usize, f64, f64)> + Clone) -> Vec<
     let is_placeholder = |&(_, written, day): &(usize, f64, f64)| {
         are_dates && is_sentinel_time(written) && first - day > SENTINEL_GAP.max(last - first)
     };
-    times.filter(is_placeholder).map(|(index, ..)| (index, DropReason::SentinelTime)).collect()
+    let usual = usual_days(times.clone().filter(|time| !is_placeholder(time)).map(|(.., day)| day));
+    let reason = |time: &(usize, f64, f64)| match &usual {
+        _ if is_placeholder(time) => Some(DropReason::SentinelTime),
+        Some(usual) if !usual.contains(&time.2) => Some(DropReason::StrayTime),
+        _ => None,
+    };
+    times.filter_map(|time| Some((time.0, reason(&time)?))).collect()
+}
+
+/// If only a few times make the span too long for days, the range of the others. Times in seconds have no such gap.
+fn usual_days(days: impl Iterator<Item = f64> + Clone) -> Option<RangeInclusive<f64>> {
+    let (first, last) = days.clone().fold((f64::NAN, f64::NAN), |(first, last), day| (day.min(first), day.max(last)));
+    if last - first <= MAX_SPAN_DAYS {
+        return None;
+    }
+    let mut days: Vec<_> = days.collect();
+    days.sort_by(f64::total_cmp);
+    let median = *days.get(days.len() / 2)?;
+    let (near, far): (Vec<f64>, Vec<f64>) = days.iter().partition(|day| (*day - median).abs() <= MAX_SPAN_DAYS / 2.0);
+    let gap = far.iter().map(|day| (day - median).abs()).fold(f64::INFINITY, f64::min);
+    let usual = near[0]..=near[near.len() - 1];
+    let are_few = far.len() < near.len() && far.len() <= (days.len() / 10).max(1);
+    (are_few && gap > 4.0 * (usual.end() - usual.start())).then_some(usual)
 }
 
 fn is_padding(time: f64, value: f64, error: f64) -> bool {

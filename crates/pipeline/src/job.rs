@@ -56,10 +56,16 @@ impl Run {
         if self.spec.output.wide && bands_of_rows.is_empty() {
             (read.input.bands, self.spec.read.bands, bands_of_rows) = (bands.clone(), bands.clone(), bands.clone());
         }
-        if let Output::Folder(path) = output
-            && let Some(stored) = lcembed_table::Folder::recipe(path)?
-        {
-            bands = bands::extended(&stored.options.colours, &bands);
+        if let Output::Folder(path) = output {
+            let stored = lcembed_table::Folder::recipe(path)?;
+            if let Some(stored) = &stored {
+                bands = bands::extended(&stored.options.colours, &bands);
+            }
+            // Parts are read one by one, so the kind of brightness that they share is settled here.
+            if catalog.hats().is_none() && inputs.len() > 1 {
+                let kind = stored.as_ref().and_then(|stored| stored.reading.brightness.last());
+                read.model.like = Reader::first_brightness(&inputs, &read, kind.map(String::as_str));
+            }
         }
         read.shard = self.spec.run.shard.map(|shard| shard.0);
         let read = Arc::new(read);

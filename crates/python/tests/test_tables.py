@@ -207,3 +207,16 @@ def test_what_is_no_table_of_embeddings(stars, tmp_path):
     stars.to_parquet(tmp_path / "curves.parquet")
     with pytest.raises(ValueError, match="curves.parquet"):
         lcembed.read_embeddings(tmp_path / "curves.parquet")
+
+
+def test_a_list_of_alerts_as_dicts_is_a_table(bolt):
+    points = [{"jd": 2459000.5 + day, "fid": 1, "magpsf": 18.0 + day % 3, "sigmapsf": 0.1} for day in range(9)]
+    history = [{"jd": 2458999.5, "fid": 1, "magpsf": None}, *points[:8]]
+    alerts = [
+        {"objectId": "A", "candidate": points[0], "prv_candidates": None, "cutout": {"stampData": b"\x1f\x8b"}},
+        {"objectId": "A", "candidate": points[8], "prv_candidates": history},
+    ]
+    found = bolt.embed_batch(alerts)
+    assert found.summary.dropped == {"upper limit": 1, "repeat of an earlier alert": 1}
+    flat = [{"mjd": point["jd"], "mag": point["magpsf"]} for point in points]
+    assert_same(np.asarray(found), np.asarray(bolt.embed_batch(flat)))

@@ -17,7 +17,7 @@ use arrow_schema::{ArrowError, DataType};
 pub(crate) use exact::{Number, exact_numbers};
 pub(crate) use labels::labels;
 pub(crate) use numbers::{DecimalMarks, Numbers, numbers};
-pub(crate) use times::{Times, parse_date, times};
+pub(crate) use times::{Times, parse_date, ticks_per_day, times};
 
 /// A cell that cannot be read. Without an index, the whole column is at fault.
 pub(crate) struct BadCell {
@@ -36,6 +36,14 @@ pub(crate) type Cells<T> = Result<Vec<T>, BadCell>;
 pub(crate) fn is_missing(cell: &str) -> bool {
     const WORDS: [&str; 12] = ["", "nan", "na", "n/a", "null", "none", "--", "-", "#n/a", "<na>", "nat", "\\n"];
     cell.len() <= 4 && WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// Also words that could be an id or a label, but in a column of numbers only mean that there is none.
+pub(crate) fn is_missing_number(cell: &str) -> bool {
+    const WORDS: [&str; 8] = ["indef", "untrusted", "no", "masked", "missing", "nil", "n.a.", "\\nodata"];
+    is_missing(cell)
+        || WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+        || cell.chars().all(|letter| "-–—.…*?".contains(letter))
 }
 
 /// Whether a cell starts as a number or a date does.

@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, downcast_integer_array};
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 
-use super::{BadCell, cast, for_each_text, is_missing, plain};
+use super::{BadCell, cast, for_each_text, is_missing_number, plain};
 use crate::error::quoted;
 
 /// One float for each cell. Nulls and limits are NaN.
@@ -69,7 +69,7 @@ impl DecimalMarks {
     }
 
     fn parse_unusual(&mut self, cell: &str) -> Result<TextNumber, String> {
-        if is_missing(cell) {
+        if is_missing_number(cell) {
             return Ok(TextNumber::Number(f64::NAN));
         }
         let number = cell.trim_start_matches(['<', '>']);

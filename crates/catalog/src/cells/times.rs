@@ -56,23 +56,26 @@ fn parse_times(
     Ok(Times { stored: stored.into(), mjd: mjd.into() })
 }
 
+pub(crate) fn ticks_per_day(unit: &TimeUnit) -> f64 {
+    match unit {
+        TimeUnit::Second => 86_400.0,
+        TimeUnit::Millisecond => 86_400e3,
+        TimeUnit::Microsecond => 86_400e6,
+        TimeUnit::Nanosecond => 86_400e9,
+    }
+}
+
 pub(crate) fn times(
     array: &ArrayRef,
     marks: &mut DecimalMarks,
     to_mjds: impl Fn(&[f64]) -> Vec<f64>,
 ) -> Result<Times, BadCell> {
     let array = plain(array)?;
-    let per_day = |unit: &TimeUnit| match unit {
-        TimeUnit::Second => 86_400.0,
-        TimeUnit::Millisecond => 86_400e3,
-        TimeUnit::Microsecond => 86_400e6,
-        TimeUnit::Nanosecond => 86_400e9,
-    };
     let (per_day, origin) = match array.data_type() {
-        DataType::Timestamp(unit, _) => (per_day(unit), MJD_OF_1970),
+        DataType::Timestamp(unit, _) => (ticks_per_day(unit), MJD_OF_1970),
         DataType::Date32 => (1.0, MJD_OF_1970),
         DataType::Date64 => (86_400e3, MJD_OF_1970),
-        DataType::Duration(unit) => (per_day(unit), 0.0),
+        DataType::Duration(unit) => (ticks_per_day(unit), 0.0),
         kind if kind.is_string() => return parse_times(&array, marks, to_mjds),
         _ => {
             let stored = numbers(&array, marks)?.values;

@@ -1,10 +1,11 @@
 //! Turns one block of whole objects into curves. It runs on any thread.
 
-use lcembed_curves::{Brightness, Cleaning, Conversion, MAX_SPAN_DAYS};
+use lcembed_curves::{Brightness, Cleaning, Conversion};
 
 use super::bands::{Route, Router};
 use super::chunk::{Samples, StoredCurve};
-use super::rules::{drop_repeats, drop_stray_times};
+use super::levels::check_levels;
+use super::rules::{drop_bad_times, drop_repeats};
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::{Block, Dictionary, Object, Piece, Point, check_size};
 use crate::{Error, Input, ReadOptions, Report, memory, report};
@@ -21,6 +22,8 @@ pub(super) struct Built {
     pub samples: Samples,
     /// Without the sums, which are added curve by curve so that they do not depend on where blocks end.
     pub report: Report,
+    /// The objects whose times cannot be days, by index.
+    pub bad_times: Vec<(usize, Fault)>,
     pub error: Option<Error>,
 }
 
@@ -50,7 +53,7 @@ pub(super) fn build(block: Block, router: &Router, inputs: &[Input], options: &R
         dropped: Vec::new(),
         indices: Vec::new(),
         dictionary,
-        built: Built { objects, curves, samples, report: Report::default(), error: None },
+        built: Built { objects, curves, samples, report: Report::default(), bad_times: Vec::new(), error: None },
     };
     let mut room = Some(points.len());
     for Piece { object, points: range } in pieces {
@@ -113,7 +116,8 @@ impl Builder<'_> {
     fn add(&mut self, points: &mut [Point]) -> Parsed<()> {
         let options = self.options;
         check_size(points.len(), options.limits)?;
-        drop_stray_times(points, &mut self.dictionary, options)?;
+        let bad_times = drop_bad_times(points, &mut self.dictionary, options)?;
+        self.built.bad_times.extend(bad_times.map(|fault| (self.built.objects.len(), fault)));
         drop_repeats(points, &mut self.dictionary, options)?;
         let nothing = [Point::no_observation(Point::NO_BAND)];
         let points = if points.is_empty() { &nothing } else { &*points };
@@ -121,8 +125,16 @@ impl Builder<'_> {
         let mut has_kept = false;
         for at in 0..self.open_rows.len() {
             let row = self.open_rows[at];
+            let has_sources = matches!(&self.slots[row].bands[..], all @ [_, _, ..] if all.iter().any(|&band| self.dictionary.bands[band].source.is_some()));
             let (mut indices, dropped) = self.close_slot(row);
             let mut curve = self.append(points, &mut indices, dropped)?;
+            if has_sources {
+                let bands = indices.iter().map(|&index| &self.dictionary.bands[usize::from(points[index].band)]);
+                check_levels(
+                    bands.zip(self.built.samples.value[curve.points.clone()].iter().copied()),
+                    curve.brightness,
+                )?;
+            }
             self.indices = indices;
             curve.band = self.router.rows[row].clone();
             has_kept |= !curve.points.is_empty();
@@ -210,15 +222,13 @@ impl Builder<'_> {
         (indices, std::mem::take(&mut slot.dropped))
     }
 
-    /// Appends one curve's points, in the unit of the first.
+    /// Appends one curve's points, all in one unit. Fluxes with a known zero point end up on the common scale.
     fn append(&mut self, points: &[Point], indices: &mut Vec<usize>, mut dropped: usize) -> Parsed<StoredCurve> {
         let (options, start) = (self.options, self.built.samples.time.len());
-        let stored_as = indices.first().map(|&index| self.dictionary.units[usize::from(points[index].unit)].brightness);
-        let brightness = match stored_as {
-            Some(_) if options.magnitudes => Brightness::Magnitude,
-            Some(brightness) => brightness,
-            None => options.model.brightness.unwrap_or_default(),
-        };
+        let unit = indices.first().map(|&index| self.dictionary.units[usize::from(points[index].unit)]);
+        let stored_as = unit.map(|unit| unit.brightness);
+        let brightness =
+            unit.map_or(options.model.brightness.unwrap_or_default(), |unit| unit.output.unwrap_or(unit.brightness));
         let samples = &mut self.built.samples;
         let mut totals = Totals::copying(points, indices, &mut samples.time, &mut samples.value);
         let mut converted_sum = totals.value;
@@ -234,6 +244,12 @@ impl Builder<'_> {
             converted_sum = self.built.samples.value[start..].iter().fold(0.0, |sum, value| sum + value);
         }
         let Built { samples, report, objects, .. } = &mut self.built;
+        if let Some(Conversion::Scale(factor)) = Conversion::between(brightness, brightness.on_common_scale())
+            && factor != 1.0
+        {
+            let numbers = samples.error.iter_mut().chain([&mut samples.value]);
+            numbers.for_each(|numbers| numbers[start..].iter_mut().for_each(|number| *number *= factor));
+        }
         if let Some(bands) = &mut samples.band {
             bands.extend(indices.iter().map(|&index| match self.bands[usize::from(points[index].band)].route {
                 Some(Route::To { model_band, .. }) => model_band,
@@ -241,13 +257,6 @@ impl Builder<'_> {
             }));
         }
         let [stored_times, mjds] = [0, 1].map(|lane| (totals.first[lane], totals.last[lane]));
-        if mjds.1 - mjds.0 > MAX_SPAN_DAYS {
-            return Err(Fault::new(format!(
-                "its times run from {} to {}, over {MAX_SPAN_DAYS} days; if they are not days, give ‹time_unit› \
-                 (s, min, h), else correct the odd time",
-                stored_times.0, stored_times.1
-            )));
-        }
         if !indices.is_empty() {
             report::widen(&mut report.time_range, Some(stored_times));
             report::widen(&mut report.mjd_range, Some(mjds));
@@ -259,7 +268,7 @@ impl Builder<'_> {
             points: start..samples.time.len(),
             dropped,
             is_withheld: (1..options.min_points).contains(&indices.len()),
-            brightness,
+            brightness: brightness.on_common_scale(),
             sums: [totals.value, totals.error, converted_sum],
         })
     }
@@ -283,11 +292,9 @@ impl Builder<'_> {
         let options = self.options;
         let from = self.dictionary.units[usize::from(point.unit)].brightness;
         let has_zero_point = |brightness| !matches!(brightness, Brightness::Flux { zero_point: None });
-        let is_same_kind = (from == Brightness::Magnitude) == (to == Brightness::Magnitude);
-        let is_possible =
-            from == to || has_zero_point(from) && has_zero_point(to) && (is_same_kind || options.magnitudes);
+        let is_possible = from == to || has_zero_point(from) && has_zero_point(to);
         let conversion = Conversion::between(from, to).filter(|_| is_possible).ok_or_else(|| {
-            Fault::new("its inputs differ in their units of brightness; embed them apart, or give ‹magnitudes› and ‹zero_point›")
+            Fault::new("only some of its fluxes have a known zero point; embed the inputs apart, or give ‹zero_point›")
         })?;
         let (value, error) = conversion.apply(point.value * point.gain, point.error * point.gain);
         let rules = Cleaning::new(to, options.model.brightness.unwrap_or(to), options.sentinel);

@@ -3,6 +3,7 @@
 mod bands;
 mod build;
 mod chunk;
+mod levels;
 mod rules;
 
 use std::iter::Peekable;
@@ -14,11 +15,15 @@ use bands::Router;
 use build::Built;
 pub use chunk::{Chunk, Row};
 use chunk::{Samples, StoredCurve};
+use lcembed_curves::Brightness;
+use rules::TimeUnitCheck;
 
-use crate::error::escaped;
-use crate::extract::{CaseWatch, Dictionary, File, Id, Object, Pass};
+use crate::error::{Fault, escaped};
+use crate::extract::{CaseWatch, Dictionary, Id, Object};
+use crate::formats::InputTable;
 use crate::group::Objects;
-use crate::input::{Versions, files_of};
+use crate::input::{Versions, files_of, first_file_of, unpack_archives};
+use crate::mapping::Mapping;
 use crate::{Error, Input, Layout, ObjectColumns, ReadOptions, Report};
 
 const CHUNK_POINTS: usize = 1 << 19;
@@ -35,6 +40,7 @@ pub struct Reader {
     objects: Objects<Built>,
     rest: Option<Rest>,
     case_watch: CaseWatch,
+    time_units: TimeUnitCheck,
     /// Of the curves so far.
     report: Report,
 }
@@ -44,21 +50,28 @@ struct Rest {
     objects: std::iter::Enumerate<vec::IntoIter<Object>>,
     curves: Peekable<vec::IntoIter<StoredCurve>>,
     samples: Arc<Samples>,
+    bad_times: Peekable<vec::IntoIter<(usize, Fault)>>,
     error: Option<Error>,
 }
 
 impl Reader {
     /// Checks the columns of every input and reads the ids ahead; if objects are scattered, groups them now.
     pub fn open(inputs: &[Input], options: &Arc<ReadOptions>) -> Result<Self, Error> {
-        let (inputs, router) = (Arc::<[Input]>::from(files_of(inputs)?), Router::new(options)?);
-        let versions = Versions::of(&inputs);
+        let (router, versions) = (Router::new(options)?, Versions::of(inputs));
+        let files = unpack_archives(files_of(inputs)?, options).map_err(|error| versions.explain(error))?;
+        let inputs = Arc::<[Input]>::from(files);
+        let mut options = options.clone();
+        if options.model.like.is_none() && inputs.len() > 1 {
+            let like = Self::first_brightness(&inputs[..1], &options, None);
+            Arc::make_mut(&mut options).model.like = like;
+        }
         let (own_inputs, own_options) = (inputs.clone(), options.clone());
         let build = Arc::new(move |block| {
             let built = build::build(block, &router, &own_inputs, &own_options);
             let bytes = built.bytes();
             (built, bytes)
         });
-        let objects = Objects::open(&inputs, options, build).map_err(|error| versions.explain(&inputs, error))?;
+        let objects = Objects::open(&inputs, &options, build).map_err(|error| versions.explain(error))?;
         let columns = Arc::new(objects.columns.clone());
         Ok(Self {
             inputs,
@@ -67,6 +80,7 @@ impl Reader {
             objects,
             rest: None,
             case_watch: CaseWatch::default(),
+            time_units: TimeUnitCheck::default(),
             report: Report::default(),
         })
     }
@@ -75,16 +89,25 @@ impl Reader {
     /// object will have; none if each has the bands that it was observed in.
     pub fn check(inputs: &[Input], options: &ReadOptions) -> Result<Vec<String>, Error> {
         let router = Router::new(options)?;
-        if let Some(input) = inputs.first().filter(|input| input.path().is_some()) {
+        if let Some(input) = inputs.first().filter(|input| input.path().is_some() && !input.has_archive_ending()) {
             Self::layout(input, options)?;
         }
         Ok(router.rows.iter().flatten().map(|band| band.to_string()).collect())
     }
 
+    /// What the first readable input measures, or the first of a `kind` that [`Layout::embedded_as`] names. A job
+    /// converts all its curves to this.
+    pub fn first_brightness(inputs: &[Input], options: &ReadOptions, kind: Option<&str>) -> Option<Brightness> {
+        let files = inputs.iter().take_while(|input| !input.is_stream() && !options.magnitudes);
+        let mut layouts = files.filter_map(|input| Self::layout(input, options).ok());
+        layouts.find(|layout| kind.is_none_or(|kind| kind == layout.embedded_as)).map(|layout| layout.kind())
+    }
+
     /// What is recognised in an input's header.
     pub fn layout(input: &Input, options: &ReadOptions) -> Result<Layout, Error> {
-        let files = files_of(std::slice::from_ref(input))?;
-        Ok(File::open(&files, 0, options, Pass::Ids).map_err(|fault| files[0].fail(fault))?.0.mapping.layout)
+        let file = first_file_of(input, options)?;
+        let mapping = InputTable::open(&file, options).and_then(|table| Mapping::new(&table, &file, options));
+        Ok(mapping.map_err(|fault| file.fail(fault))?.layout)
     }
 
     /// Reads everything for the report alone.
@@ -128,9 +151,10 @@ impl Reader {
         let (columns, inputs) = (self.columns.clone(), self.inputs.clone());
         let room = curves.min(USUAL_CURVES);
         let mut chunk = Chunk { objects: Vec::with_capacity(room), curves: Vec::with_capacity(room), columns, inputs };
-        self.fill(&mut chunk, curves).map_err(|error| self.versions.explain(&self.inputs, error))?;
+        self.fill(&mut chunk, curves).map_err(|error| self.versions.explain(error))?;
         if chunk.objects.is_empty() {
-            return self.versions.check(&self.inputs).map(|()| None);
+            self.time_units.finish()?;
+            return self.versions.check().map(|()| None);
         }
         Ok(Some(chunk))
     }
@@ -147,6 +171,7 @@ impl Reader {
                 self.rest.take().and_then(|rest| rest.error).map_or(Ok(()), Err)?;
                 continue;
             };
+            let points_before = points;
             while let Some(mut curve) = rest.curves.next_if(|curve| curve.object == index) {
                 self.report.value_sum += curve.sums[0];
                 self.report.error_sum += curve.sums[1];
@@ -154,6 +179,11 @@ impl Reader {
                 points += curve.points.len();
                 curve.object = chunk.objects.len();
                 chunk.curves.push((curve, rest.samples.clone()));
+            }
+            match rest.bad_times.next_if(|(bad, _)| *bad == index) {
+                Some((_, fault)) => self.time_units.see_bad(object.input, object.fail(&self.inputs, fault))?,
+                None if points - points_before > 1 => self.time_units.see_good(object.input),
+                None => {}
             }
             if let Id::Text(id) = &object.id
                 && let Some(text) = self.case_watch.see(id)
@@ -166,13 +196,19 @@ impl Reader {
     }
 
     fn start_on(&mut self, built: Built) -> Result<(), Error> {
-        let Built { objects, curves, samples, report, error } = built;
+        let Built { objects, curves, samples, report, bad_times, error } = built;
         self.report.add(report);
         if let Some(object) = objects.last().filter(|_| self.report.bands.len() > Dictionary::MOST_BANDS) {
             return Err(self.inputs[object.input].fail(Dictionary::too_many_bands()));
         }
         let (objects, curves) = (objects.into_iter().enumerate(), curves.into_iter().peekable());
-        self.rest = Some(Rest { objects, curves, samples: Arc::new(samples), error });
+        self.rest = Some(Rest {
+            objects,
+            curves,
+            samples: Arc::new(samples),
+            bad_times: bad_times.into_iter().peekable(),
+            error,
+        });
         Ok(())
     }
 

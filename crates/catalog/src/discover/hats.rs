@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::sync::Arc;
 
 use super::Partition;
 use crate::error::{Fault, InputFault};
 use crate::formats::InputTable;
-use crate::input::{OPENED_AHEAD, files_of, is_url, list, pixel_inputs};
+use crate::input::{OPENED_AHEAD, files_of, first_file_of, is_url, list, pixel_inputs};
+use crate::mapping::Mapping;
 use crate::{Error, Input, ReadOptions};
 
 const PROPERTIES: [&str; 2] = ["hats.properties", "properties"];
@@ -46,6 +48,35 @@ fn pixel_path((order, index): (u8, u64), suffix: &str) -> String {
     format!("dataset/Norder={order}/Dir={}/Npix={index}{suffix}", index / 10_000 * 10_000)
 }
 
+/// What a collection's properties call `path`. A copied collection may still name the place where it was built, so of
+/// an absolute path or a URL only the last name counts.
+fn inside(folder: &Input, path: &str) -> Input {
+    let path = path.trim_end_matches('/');
+    let is_elsewhere = is_url(path) || path.starts_with('/');
+    folder.join(if is_elsewhere { path.rsplit('/').next().unwrap_or_default() } else { path.trim_start_matches("./") })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Holds {
+    PlainColumns,
+    /// They may be light curves whose columns the user will name.
+    NestedColumns,
+    LightCurves,
+}
+
+/// Judged by the first pixel.
+fn contents(partitions: &[Partition]) -> Holds {
+    let options = ReadOptions::default();
+    let file = partitions.first().and_then(|first| first_file_of(first.inputs.first()?, &options).ok());
+    match file.as_ref().and_then(|file| Some((InputTable::open(file, &options).ok()?, file))) {
+        Some((table, file)) if Mapping::new(&table, file, &options).is_ok() => Holds::LightCurves,
+        Some((table, _)) if table.schema.fields().iter().any(|field| field.data_type().is_nested()) => {
+            Holds::NestedColumns
+        }
+        _ => Holds::PlainColumns,
+    }
+}
+
 impl Hats {
     /// Some web services answer every path, so the contents of the properties files are checked too.
     pub(super) fn is_at(folder: &Input) -> Result<bool, Error> {
@@ -62,17 +93,59 @@ impl Hats {
         Ok(false)
     }
 
-    /// `None` if `folder` is no catalogue or collection.
+    /// `None` if `folder` is not a catalogue or a collection. Of a collection, the primary catalogue is read, unless the
+    /// light curves are in an extension.
     pub(super) fn open(folder: &Input) -> Result<Option<(Self, Vec<Partition>)>, Error> {
         let Some(collection) = read_properties(&folder.join(COLLECTION))? else { return Self::open_catalogue(folder) };
-        let primary = collection.get("hats_primary_table_url").map_or("", |name| name.trim_end_matches('/'));
-        // A collection that was copied still names the place where it was built.
-        let is_elsewhere = is_url(primary) || primary.starts_with('/');
-        let inside = if is_elsewhere { primary.rsplit('/').next().unwrap_or_default() } else { primary };
+        let primary = Self::open_primary(folder, &collection)?;
+        let listed = collection.get("all_extensions").map_or("", String::as_str);
+        // Each alias is followed by the path of its properties.
+        let paths: Vec<_> = listed.split([' ', ',', ';']).filter(|word| !word.is_empty()).skip(1).step_by(2).collect();
+        if paths.is_empty() {
+            return Ok(Some(primary));
+        }
+        let own = contents(&primary.1);
+        if own == Holds::LightCurves {
+            return Ok(Some(primary));
+        }
+        let mut extensions = Vec::new();
+        for path in paths {
+            let extension = Self::open_extension(&inside(folder, path))?;
+            extensions.push((contents(&extension.1), extension));
+        }
+        let best = extensions.iter().map(|(holds, _)| *holds).max();
+        extensions.retain(|(holds, _)| Some(*holds) == best && *holds > own);
+        if let [(_, (first, _)), (_, (second, _)), ..] = &extensions[..] {
+            let (first, second) = (first.root.name(), second.root.name());
+            let problem = format!("two of its extensions hold light curves; name one of them: {first} or {second}");
+            return Err(folder.fail(Fault::new(problem)));
+        }
+        Ok(Some(extensions.pop().map_or(primary, |(_, extension)| extension)))
+    }
+
+    fn open_primary(folder: &Input, collection: &BTreeMap<String, String>) -> Result<(Self, Vec<Partition>), Error> {
+        let primary = collection.get("hats_primary_table_url").map_or("", String::as_str);
         let problem =
             format!("hats_primary_table_url is `{primary}`, which is not a catalogue here; name the catalogue");
-        let found = Self::open_catalogue(&folder.join(inside.trim_start_matches("./")))?;
-        found.map(Some).ok_or_else(|| folder.join(COLLECTION).fail(Fault::new(problem)))
+        Self::open_catalogue(&inside(folder, primary))?.ok_or_else(|| folder.join(COLLECTION).fail(Fault::new(problem)))
+    }
+
+    /// The catalogue that an extension's properties point to. Its ids are the column that joins it to the primary.
+    fn open_extension(file: &Input) -> Result<(Self, Vec<Partition>), Error> {
+        let missing =
+            || file.fail(Fault::new("this extension's data is not in the collection; name the catalogue to read"));
+        let properties = read_properties(file)?.ok_or_else(missing)?;
+        let data = inside(&file.parent(), properties.get("hats_assn_join_table_url").ok_or_else(missing)?);
+        let (hats, mut partitions) = match read_properties(&data.join(COLLECTION))? {
+            Some(collection) => Self::open_primary(&data, &collection)?,
+            None => Self::open_catalogue(&data)?.ok_or_else(missing)?,
+        };
+        let id = properties.get("hats_col_assn_join").map(|name| Arc::from(name.as_str()));
+        partitions
+            .iter_mut()
+            .flat_map(|partition| &mut partition.inputs)
+            .for_each(|input| input.id_column = id.clone());
+        Ok((hats, partitions))
     }
 
     fn open_catalogue(root: &Input) -> Result<Option<(Self, Vec<Partition>)>, Error> {

@@ -10,8 +10,8 @@ use std::sync::atomic::AtomicBool;
 
 use super::{Catalog, Hats, Partition};
 use crate::error::Fault;
-use crate::input::{Network, is_special, is_url, list, redacted, tell_apart};
-use crate::{Error, Input, MANIFEST, formats};
+use crate::input::{Network, Sorted, is_special, is_url, list, redacted, sort_files, tell_apart};
+use crate::{Error, Input, MANIFEST};
 
 #[derive(Default)]
 pub(super) struct Search {
@@ -23,6 +23,7 @@ pub(super) struct Search {
     by_unpacked_path: HashMap<(PathBuf, Option<String>), String>,
     unknown: Vec<String>,
     special: Vec<String>,
+    archives: Vec<String>,
     network: Option<Arc<Network>>,
     cancel: Arc<AtomicBool>,
 }
@@ -33,8 +34,11 @@ impl Search {
     }
 
     pub fn finish(mut self) -> Catalog {
-        for (skipped, what) in [(&self.unknown, "with an unknown ending"), (&self.special, "that are pipes or devices")]
-        {
+        for (skipped, what) in [
+            (&self.unknown, "with an unknown ending"),
+            (&self.special, "that are pipes or devices"),
+            (&self.archives, "that are archives beside other files"),
+        ] {
             if let Some(first) = skipped.first() {
                 let count = skipped.len();
                 log::warn!("skipped {count} file(s) {what}, such as {first}; name a file to read it anyway");
@@ -65,8 +69,10 @@ impl Search {
             (Input::spooled("stdin", io::stdin()).map_err(fail)?, false)
         } else if is_url(&shown) {
             let input = self.connect(&shown).map_err(|error| Fault::from(error).in_file(&redacted(&shown)))?;
-            let is_folder = redacted(&shown).ends_with('/') && !shown.contains('?')
-                || input.extension().is_none() && (Hats::is_at(&input)? || !input.exists()?);
+            // On a web server, an address that ends with a slash may still give a table.
+            let has_slash = redacted(&shown).ends_with('/') && !shown.contains('?');
+            let is_folder = has_slash && shown.get(..3).is_some_and(|scheme| scheme.eq_ignore_ascii_case("s3:"))
+                || (has_slash || input.extension().is_none()) && (Hats::is_at(&input)? || !input.exists()?);
             (input, is_folder)
         } else {
             let kind = fs::metadata(name).map_err(fail)?.file_type();
@@ -82,7 +88,7 @@ impl Search {
         let before = self.partitions.len();
         self.add_folder(&input)?;
         if self.partitions.is_empty() {
-            let problem = "this folder holds no Parquet, Arrow, CSV, text or FITS file; name the files to read";
+            let problem = "this folder holds no light-curve file of a known format; name the files to read";
             return Err(input.fail(Fault::new(problem)));
         }
         if self.partitions.len() == before {
@@ -121,21 +127,17 @@ impl Search {
             self.partitions.extend(partitions);
             return Ok(());
         }
-        let (files, folders) = list(folder)?;
-        // Sky Patrol's client saves its list of stars beside their curves, which are named by number.
-        let is_number = |file: &&Input| file.stem().parse::<u64>().is_ok();
-        let has_index = files.len() > 1 && files.iter().filter(is_number).count() == files.len() - 1;
-        for file in files.into_iter().filter(|file| !(has_index && file.stem() == "index")) {
-            let is_readme = file.file_name().to_ascii_lowercase().starts_with("readme");
-            if is_special(&file) {
-                self.special.push(file.name().to_owned());
-            } else if !file.extension().is_some_and(|ending| formats::may_be_table(&file, &ending)) {
-                self.unknown.extend((!is_readme).then(|| file.name().to_owned()));
-            } else if !is_readme && file.other_half("spec", "head").is_none() {
-                self.add_file(file)?;
-            }
-        }
-        let is_output = |folder: &Input| folder.path().is_some_and(|path| path.join(MANIFEST).exists());
-        folders.iter().filter(|folder| !is_output(folder)).try_for_each(|folder| self.add_folder(folder))
+        let (files, mut folders) = list(folder)?;
+        folders.retain(|folder| !folder.path().is_some_and(|path| path.join(MANIFEST).exists()));
+        let (special, files): (Vec<_>, _) = files.into_iter().partition(is_special);
+        let Sorted { tables, unknown } = sort_files(files);
+        self.special.extend(special.iter().map(|file| file.name().to_owned()));
+        self.unknown.extend(unknown.iter().map(|file| file.name().to_owned()));
+        // An archive beside files is usually their packed copy, so only a folder of archives alone has them read.
+        let (archives, tables): (Vec<_>, Vec<_>) = tables.into_iter().partition(Input::has_archive_ending);
+        let is_alone = tables.is_empty() && folders.is_empty();
+        self.archives.extend(archives.iter().filter(|_| !is_alone).map(|file| file.name().to_owned()));
+        (if is_alone { archives } else { tables }).into_iter().try_for_each(|file| self.add_file(file))?;
+        folders.iter().try_for_each(|folder| self.add_folder(folder))
     }
 }

@@ -42,7 +42,7 @@ pub(super) struct Rows<'a> {
 
 impl Rows<'_> {
     pub fn flat(&self, column: &Column) -> Parsed<Flat> {
-        Ok(Flat::new(&self.batch.columns, column)?)
+        Flat::new(&self.batch.columns, column)
     }
 
     pub fn place(&self, row: usize) -> String {
@@ -91,9 +91,9 @@ pub(super) fn no_id_for_rows() -> Fault {
     Fault::new("each row holds a light curve, but no column has a usual name for the id; name it with ‹id›")
 }
 
-fn period(value: Value, column: &Column) -> Parsed<Option<f64>> {
+fn period(value: Value, column: &Column, per_day: f64) -> Parsed<Option<f64>> {
     if let Some(period) = value.real() {
-        return Ok(Some(period));
+        return Ok(Some(period / per_day));
     }
     let Some(text) = value.text() else { return Ok(None) };
     Err(Fault::new(format!("the period {} in `{}` is not a number; correct it", quoted(&text), column.name)))
@@ -118,6 +118,7 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
     let runs = ids::runs(&ids.cells, mapping.id.is_untyped).map_err(|bad| rows.fault(&mapping.id, &ids.shape, bad))?;
     let first_values = |column| rows.first_values(column, &runs).map(Vec::into_iter);
     let mut kept = mapping.keep.iter().map(first_values).collect::<Parsed<Vec<_>>>()?;
+    let periods_per_day = mapping.period.as_ref().map_or(Ok(1.0), Column::periods_per_day)?;
     let mut periods = mapping.period.as_ref().map(first_values).transpose()?;
 
     let (mut block, mut parts) = (Block::default(), Vec::new());
@@ -180,7 +181,7 @@ pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadO
         let mut object = Object { id, input: file.input, kept, period: None };
         if let Some((cell, column)) = period_cell.zip(mapping.period.as_ref()) {
             let of_object = |fault: Fault| fault.placed(format!("object {}", quoted(&object.id.text())));
-            object.period = period(cell, column).map_err(of_object)?;
+            object.period = period(cell, column, periods_per_day).map_err(of_object)?;
         }
         findings.types.see_object(mapping, &object);
         let hash = || SplitMix64::keyed(object.id.text().as_bytes()).next_u64();

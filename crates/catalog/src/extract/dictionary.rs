@@ -54,11 +54,15 @@ pub(crate) struct Band {
     pub name: Option<Arc<str>>,
     /// As multi-band models call it.
     pub model_name: Option<Arc<str>>,
+    /// A column such as `telescope`, and its label. Each label's part of a band has a number of its own.
+    pub source: Option<(Arc<str>, Arc<str>)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Unit {
     pub brightness: Brightness,
+    /// What its curves are converted to, if that is the other kind of brightness.
+    pub output: Option<Brightness>,
     pub drops_repeats: bool,
 }
 
@@ -76,8 +80,8 @@ pub(crate) struct Dictionary {
     band_numbers: HashMap<Band, u16>,
     pub units: Vec<Unit>,
     reasons: Vec<Reason>,
-    /// Whether any stored time is zero or negative, and so may be a placeholder.
-    pub has_low_times: bool,
+    /// Whether any time may be a placeholder, or too far from the others.
+    pub has_odd_times: bool,
 }
 
 impl Default for Dictionary {
@@ -87,7 +91,7 @@ impl Default for Dictionary {
             band_numbers: HashMap::new(),
             units: Vec::new(),
             reasons: Vec::new(),
-            has_low_times: false,
+            has_odd_times: false,
         }
     }
 }
@@ -137,10 +141,15 @@ impl Dictionary {
         }
         let name = survey.bands.get(label).map_or(label, String::as_str);
         let model_name = survey.model_bands.get(name).map_or(name, String::as_str);
-        self.add_band(&Band { label: Some(label.into()), name: Some(name.into()), model_name: Some(model_name.into()) })
+        self.add_band(&Band {
+            label: Some(label.into()),
+            name: Some(name.into()),
+            model_name: Some(model_name.into()),
+            source: None,
+        })
     }
 
-    fn add_band(&mut self, band: &Band) -> Parsed<u16> {
+    pub fn add_band(&mut self, band: &Band) -> Parsed<u16> {
         if let Some(&number) = self.band_numbers.get(band) {
             return Ok(number);
         }
@@ -171,7 +180,7 @@ impl Dictionary {
 
     /// Adds what `other` holds, so that its points can join ours.
     pub fn absorb(&mut self, other: &Self) -> Parsed<Renumbering> {
-        self.has_low_times |= other.has_low_times;
+        self.has_odd_times |= other.has_odd_times;
         let mut bands = vec![Point::NO_BAND];
         for band in &other.bands[1..] {
             bands.push(self.add_band(band)?);

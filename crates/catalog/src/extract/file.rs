@@ -1,4 +1,6 @@
-//! One input, opened, with its columns chosen.
+//! One table of an input, opened, with its columns chosen.
+
+use std::collections::HashSet;
 
 use arrow_schema::{Schema, SchemaRef};
 
@@ -29,25 +31,71 @@ pub(crate) struct File {
 }
 
 impl File {
-    pub fn open(inputs: &[Input], index: usize, options: &ReadOptions, pass: Pass) -> Parsed<(Self, RowRanges)> {
-        let table = InputTable::open(&inputs[index], options)?;
-        let mut mapping = Mapping::new(&table, &inputs[index], options)?;
-        let is_nested = mapping.parts.iter().any(|part| part.time.depth > 0);
-        let holds_one_row = is_nested && mapping.is_named_after_file() && options.id.is_none();
-        let has_point_per_id = mapping.parts.iter().any(|part| part.time.depth == mapping.id.depth);
-        if mapping.is_named_after_file() {
+    /// Each light-curve table of an input. Its rows are not touched until its turn comes.
+    pub fn open_all(
+        input: &Input,
+        index: usize,
+        options: &ReadOptions,
+        pass: Pass,
+    ) -> Parsed<impl Iterator<Item = Parsed<(Self, RowRanges)>> + use<>> {
+        let tables = InputTable::open_all(input, options)?;
+        let mut mappings =
+            tables.iter().map(|table| Mapping::new(table, input, options)).collect::<Parsed<Vec<_>>>()?;
+        for mapping in mappings.iter_mut().filter(|mapping| mapping.is_named_after_file()) {
             let band = mapping.parts.iter().find_map(|part| part.band.as_ref());
-            let prefix = inputs[index].id_prefix(band.map(|band| (band.name.as_str(), constant(band))));
+            let prefix = input.id_prefix(band.map(|band| (band.name.as_str(), constant(band))));
             mapping.id.source = Source::Constant(prefix + constant(&mapping.id).unwrap_or_default());
         }
+        let has_named_id = options.id.is_some();
+        if !has_named_id && tables.len() > 1 {
+            tell_tables_apart(&tables, &mut mappings);
+        }
+        Ok(tables
+            .into_iter()
+            .zip(mappings)
+            .map(move |(table, mapping)| Self::new(table, mapping, index, has_named_id, pass)))
+    }
+
+    fn new(
+        table: InputTable,
+        mut mapping: Mapping,
+        input: usize,
+        has_named_id: bool,
+        pass: Pass,
+    ) -> Parsed<(Self, RowRanges)> {
+        let is_nested = mapping.parts.iter().any(|part| part.time.depth > 0);
+        let holds_one_row = is_nested && mapping.is_named_after_file() && !has_named_id;
+        let has_point_per_id = mapping.parts.iter().any(|part| part.time.depth == mapping.id.depth);
+        let first_value = mapping.parts.iter().filter_map(|part| root(&part.value)).min().unwrap_or(0);
         if pass == Pass::Ids {
             mapping.parts.clear();
         }
         let allows_decimal_comma = table.allows_decimal_comma;
-        let selection = selection(&mapping, pass);
+        let selection = Selection { first_value, ..selection(&mapping, pass) };
         let row_ranges = if selection.roots.is_empty() { one_blank_row(table.rows) } else { table.read(&selection)? };
-        Ok((Self { mapping, input: index, pass, allows_decimal_comma, holds_one_row, has_point_per_id }, row_ranges))
+        Ok((Self { mapping, input, pass, allows_decimal_comma, holds_one_row, has_point_per_id }, row_ranges))
     }
+}
+
+/// Tables that would all be named after their file are one object only if each has a band of its own. Otherwise each
+/// id gets its table's name or number, as in `file/star1`.
+fn tell_tables_apart(tables: &[InputTable], mappings: &mut [Mapping]) {
+    let is_of_file = |mapping: &Mapping| mapping.is_named_after_file() || mapping.id.is_keyword();
+    let mut seen = HashSet::new();
+    let are_distinct = mappings.iter().filter(|mapping| is_of_file(mapping)).all(|mapping| {
+        seen.insert((constant(&mapping.id), mapping.parts.first().and_then(|part| constant(part.band.as_ref()?))))
+    });
+    let names: HashSet<_> = tables.iter().filter_map(|table| table.name.as_ref()).collect();
+    for (number, (table, mapping)) in (1..).zip(tables.iter().zip(mappings)) {
+        if !are_distinct && is_of_file(mapping) {
+            let name = table.name.clone().filter(|_| names.len() == tables.len()).unwrap_or(format!("{number}"));
+            mapping.id.source = Source::Constant(format!("{}/{name}", constant(&mapping.id).unwrap_or_default()));
+        }
+    }
+}
+
+fn root(column: &Column) -> Option<usize> {
+    if let Source::Stored { root, .. } = column.source { Some(root) } else { None }
 }
 
 fn constant(column: &Column) -> Option<&str> {
@@ -55,7 +103,6 @@ fn constant(column: &Column) -> Option<&str> {
 }
 
 fn selection(mapping: &Mapping, pass: Pass) -> Selection {
-    let root = |column: &Column| if let Source::Stored { root, .. } = column.source { Some(root) } else { None };
     let roots_of = |pick: fn(&Part) -> Vec<&Column>| mapping.parts.iter().flat_map(pick).filter_map(root).collect();
     let all = || {
         mapping.parts.iter().flat_map(Part::columns).chain([&mapping.id]).chain(&mapping.keep).chain(&mapping.period)
@@ -73,6 +120,7 @@ fn selection(mapping: &Mapping, pass: Pass) -> Selection {
         numbers: only(roots_of(|part| [&part.time, &part.value].into_iter().chain(&part.error).collect())),
         labels: only(roots_of(|part| part.band.iter().collect())),
         id: only(root(&mapping.id).into_iter().collect()).pop(),
+        starts_with_id: root(&mapping.id) == Some(0),
         ..mapping.selection()
     }
 }

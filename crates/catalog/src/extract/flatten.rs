@@ -10,6 +10,7 @@ use arrow_select::nullif::nullif;
 use arrow_select::take::take;
 
 use crate::cells::cast;
+use crate::error::{Fault, Parsed};
 use crate::mapping::{Column, Source};
 
 /// A column's cells, with no list around them.
@@ -23,12 +24,12 @@ pub(super) struct Flat {
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Shape(Vec<Vec<usize>>);
 
-fn lost(column: &Column) -> ArrowError {
-    ArrowError::SchemaError(format!("a batch lacks the column `{}` that the schema declares", column.name))
+fn lost(column: &Column) -> Fault {
+    Fault::new(format!("a batch lacks the column `{}` that the schema declares", column.name))
 }
 
 impl Flat {
-    pub fn new(batch: &RecordBatch, column: &Column) -> Result<Self, ArrowError> {
+    pub fn new(batch: &RecordBatch, column: &Column) -> Parsed<Self> {
         if let Source::Constant(value) = &column.source {
             let cells = LargeStringArray::from_iter_values(std::iter::repeat_n(value, batch.num_rows()));
             return Ok(Self { cells: Arc::new(cells), shape: Shape::default() });
@@ -61,9 +62,21 @@ impl Flat {
                 DataType::ListView(item) | DataType::LargeListView(item) => {
                     cast(&cells, &DataType::LargeList(item.clone()))?
                 }
-                _ if levels.len() != column.depth => return Err(lost(column)),
                 _ => break,
             };
+        }
+        if let Some(element) = column.element
+            && let Some(offsets) = levels.pop()
+        {
+            let pick = |list: &[usize]| match list[1] - list[0] {
+                0 => Ok(None),
+                length if (1..=length).contains(&element) => Ok(Some((list[0] + element - 1) as u64)),
+                length => Err(Fault::new(format!("there is no `{}`; pick an entry from 1 to {length}", column.name))),
+            };
+            cells = take(&cells, &offsets.windows(2).map(pick).collect::<Parsed<UInt64Array>>()?, None)?;
+        }
+        if levels.len() != column.depth {
+            return Err(lost(column));
         }
         if let Some(mask) = &column.mask {
             cells = nullif(&cells, cast(&Self::new(batch, mask)?.cells, &DataType::Boolean)?.as_boolean())?;

@@ -1,14 +1,16 @@
 //! One part of one batch as observations, each kept or with the reason to drop it.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow_array::Array;
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
-use lcembed_curves::{Brightness, DropReason};
+use lcembed_curves::{Brightness, DropReason, MAX_SPAN_DAYS};
 
 use super::batch::{Findings, Rows};
-use super::dictionary::{Dictionary, Point, Reason, Unit};
+use super::dictionary::{Band, Dictionary, Point, Reason, Unit};
 use super::flatten::{Flat, Shape};
 use crate::cells::{self, Numbers, Times};
 use crate::error::{Fault, Parsed};
@@ -105,12 +107,19 @@ impl PartReader<'_> {
             }
             Some(column) => (self.bands(column, shape)?, None),
         };
-        self.dictionary.has_low_times |= times.stored.iter().fold(false, |any, &time| any | (time <= 0.0));
+        let bands = match &part.source {
+            Some(column) => self.split_by_source(bands, column, shape)?,
+            None => bands,
+        };
+        #[expect(clippy::manual_range_contains, reason = "a missing time is not an odd one")]
+        let is_odd = |(&stored, &mjd): (&f64, &f64)| (stored <= 0.0) | (mjd < 0.0) | (mjd > MAX_SPAN_DAYS);
+        self.dictionary.has_odd_times |=
+            times.stored.iter().zip(&times.mjd).fold(false, |any, time| any | is_odd(time));
         let gains = self.gains(shape)?;
         let columns = Columns { stored_times: &times.stored, mjds: &times.mjd, values: &values, errors: &errors };
         let drop_reasons = self.drop_reasons(columns, gains.as_deref(), &limits, shape)?;
 
-        let unit = self.dictionary.unit(Unit { brightness: part.brightness, drops_repeats: self.survey.drop_repeats });
+        let unit = self.unit(part.brightness);
         let point = |(((stored_time, mjd, value, error), band), drop_reason)| Point {
             stored_time,
             mjd,
@@ -200,6 +209,36 @@ impl PartReader<'_> {
         cells::labels(&flat.cells, look_up).map_err(|bad| self.rows.fault(column, &flat.shape, bad))
     }
 
+    /// Renumbers each observation's band by its label in `column`.
+    fn split_by_source(&mut self, bands: Vec<u16>, column: &Column, shape: &Shape) -> Parsed<Vec<u16>> {
+        let (flat, mut labels) = (self.aligned(column, shape, true)?, Vec::<Arc<str>>::new());
+        let number = |label: &str| {
+            labels.push(label.trim().into());
+            Ok(u16::try_from(labels.len() - 1).unwrap_or(0))
+        };
+        let sources = cells::labels(&flat.cells, number).map_err(|bad| self.rows.fault(column, &flat.shape, bad))?;
+        let (mut numbers, mut last) = (HashMap::new(), None);
+        let mut renumber = |pair @ (band, source): (u16, u16)| {
+            let known =
+                last.filter(|(key, _)| *key == pair).map(|(_, number)| number).or_else(|| numbers.get(&pair).copied());
+            let number = match known {
+                Some(number) => number,
+                None => {
+                    let source = Some((column.name.as_str().into(), labels[usize::from(source)].clone()));
+                    let band = Band { source, ..self.dictionary.bands[usize::from(band)].clone() };
+                    *numbers.entry(pair).or_insert(self.dictionary.add_band(&band)?)
+                }
+            };
+            last = Some((pair, number));
+            Ok(number)
+        };
+        bands.into_iter().zip(shape.spread(column.depth, sources)).map(&mut renumber).collect()
+    }
+
+    fn unit(&mut self, brightness: Brightness) -> u16 {
+        self.dictionary.unit(Unit { brightness, output: self.part.output, drops_repeats: self.survey.drop_repeats })
+    }
+
     /// The factor that brings each flux from its own zero point to the common one.
     fn gains(&mut self, shape: &Shape) -> Parsed<Option<Vec<f64>>> {
         let (Some(column), Brightness::Flux { zero_point: Some(common) }) =
@@ -217,8 +256,7 @@ impl PartReader<'_> {
             point.unit = *units[band].get_or_insert_with(|| {
                 let name = self.dictionary.bands[band].name.as_deref();
                 let zero_point = name.and_then(|name| self.part.band_zero_points.get(name).copied());
-                let brightness = Brightness::Flux { zero_point };
-                self.dictionary.unit(Unit { brightness, drops_repeats: self.survey.drop_repeats })
+                self.unit(Brightness::Flux { zero_point })
             });
         }
     }

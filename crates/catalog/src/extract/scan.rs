@@ -42,16 +42,16 @@ fn until_fault<A, T: Send + 'static>(
 
 impl<T: Send + 'static> Work<T> {
     fn open(self: Arc<Self>, input: usize) -> Step<Event<T>> {
-        match File::open(&self.inputs, input, &self.options, self.pass) {
-            Err(fault) => Step::small(Event::Failed(input, fault)),
-            Ok((file, row_ranges)) => {
-                let file = Arc::new(file);
-                let opened = std::iter::once(Step::small(Event::Opened(file.clone())));
-                let row_ranges =
-                    until_fault(input, row_ranges, move |row_range| self.clone().decode(file.clone(), row_range));
-                Step::Source(Box::new(opened.chain(row_ranges)))
-            }
-        }
+        let files = match File::open_all(&self.inputs[input], input, &self.options, self.pass) {
+            Ok(files) => files,
+            Err(fault) => return Step::small(Event::Failed(input, fault)),
+        };
+        Step::Source(until_fault(input, files, move |(file, row_ranges)| {
+            let (work, file) = (self.clone(), Arc::new(file));
+            let opened = std::iter::once(Step::small(Event::Opened(file.clone())));
+            let row_ranges = until_fault(input, row_ranges, move |range| work.clone().decode(file.clone(), range));
+            Step::Source(Box::new(opened.chain(row_ranges)))
+        }))
     }
 
     fn decode(self: Arc<Self>, file: Arc<File>, row_range: RowRange) -> Step<Event<T>> {
@@ -153,10 +153,12 @@ impl<T: Send + 'static> Scan<T> {
     }
 
     fn open(&mut self, file: Arc<File>) -> Result<(), Error> {
+        let is_counted = |last: &File| last.input == file.input && last.mapping.layout == file.mapping.layout;
+        let files = u64::from(!self.current.as_ref().is_some_and(|current| is_counted(&current.file)));
         self.close()?;
         let input = &self.work.inputs[file.input];
         self.types.see_file(&file.mapping).map_err(|fault| input.fail(fault))?;
-        self.report.count_files(&file.mapping.layout, 1);
+        self.report.count_files(&file.mapping.layout, files);
         for (kind, text) in &file.mapping.warnings {
             self.report.warn(kind, input.name(), text);
         }

@@ -23,6 +23,10 @@ pub(crate) struct Selection {
     pub labels: Vec<usize>,
     /// The root that is only wanted as ids. They repeat too, but there are many.
     pub id: Option<usize>,
+    /// The first column holds ids, so a line of text that starts with `#` can be a row.
+    pub starts_with_id: bool,
+    /// The first root that holds a brightness. A row of text that ends before it has no value.
+    pub first_value: usize,
 }
 
 pub(crate) struct Batch {

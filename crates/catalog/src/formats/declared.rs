@@ -6,6 +6,8 @@ use arrow_schema::Field;
 pub(crate) const UNIT: &str = "unit";
 /// The key that marks a field whose cells are text that may hold numbers.
 pub(crate) const UNTYPED: &str = "lcembed.untyped";
+/// The key that holds a field's Unified Content Descriptor.
+pub(crate) const UCD: &str = "ucd";
 const TIME_FORMAT: &str = "lcembed.time";
 const GUESS: &str = "lcembed.guess";
 

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
-use super::{BATCH_VALUES, Batch, Batches, InputTable};
+use super::{BATCH_VALUES, Batch, Batches, InputTable, incomplete};
 use crate::error::{Fault, Parsed, decode};
 use crate::input::{BatchStream, Blob};
 
@@ -36,7 +36,7 @@ pub(super) fn open_file(blob: Blob) -> Parsed<InputTable> {
     }))
 }
 
-pub(super) fn open_stream(bytes: Box<dyn Read + Send>) -> Parsed<InputTable> {
+pub(super) fn open_stream(bytes: Box<dyn Read + Send>, allows_incomplete: bool) -> Parsed<InputTable> {
     let bytes = Counted { bytes: BufReader::new(bytes), count: 0, has_ended: false };
     let mut reader = decode(FORMAT, || StreamReader::try_new(bytes, None))?;
     let schema = reader.schema();
@@ -46,7 +46,7 @@ pub(super) fn open_stream(bytes: Box<dyn Read + Send>) -> Parsed<InputTable> {
                 return None;
             }
             let batch = decode(FORMAT, || reader.next().transpose()).transpose().map(|batch| batch.map(Batch::from));
-            batch.or_else(|| reader.get_ref().abrupt_end(&schema))
+            batch.or_else(|| reader.get_ref().abrupt_end(&schema, allows_incomplete))
         });
         Ok(sliced(batches))
     }))
@@ -70,10 +70,13 @@ impl<R: Read> Read for Counted<R> {
 
 impl<R> Counted<R> {
     /// The format lets a stream stop between two messages without its end marker. Messages are padded to 8 bytes.
-    fn abrupt_end(&self, schema: &SchemaRef) -> Option<Parsed<Batch>> {
-        let warning = "this Arrow stream has no end marker, so it may be cut short; if so, copy it again".to_owned();
+    fn abrupt_end(&self, schema: &SchemaRef, is_allowed: bool) -> Option<Parsed<Batch>> {
+        let problem = "this Arrow stream has no end marker, so it may be cut short; copy it again";
         self.has_ended.then(|| match self.count % 8 {
-            0 => Ok(Batch { warning: Some(("no end", warning)), ..RecordBatch::new_empty(schema.clone()).into() }),
+            0 => Ok(Batch {
+                warning: Some(incomplete(problem, is_allowed)?),
+                ..RecordBatch::new_empty(schema.clone()).into()
+            }),
             _ => Err(Fault::corrupt(FORMAT, "it ends inside a message")),
         })
     }

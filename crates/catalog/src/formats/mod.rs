@@ -6,22 +6,20 @@ mod big_endian;
 mod declared;
 mod fits;
 mod ipc;
+mod json;
 mod layouts;
 mod parquet;
 mod text;
 mod text_cells;
 mod votable;
 
-use std::io::{self, BufReader, Read};
-
 use arrow_schema::SchemaRef;
 use batch::BATCH_VALUES;
 pub(crate) use batch::{Batch, Batches, RowRange, RowRanges, Selection};
-pub(crate) use declared::{ColumnGuess, TimeFormat, UNIT, UNTYPED};
-use flate2::bufread::MultiGzDecoder;
+pub(crate) use declared::{ColumnGuess, TimeFormat, UCD, UNIT, UNTYPED};
 
 use crate::error::{Fault, InputFault, Parsed};
-use crate::input::Blob;
+use crate::input::Contents;
 use crate::{Input, ReadOptions};
 
 /// About how many bytes of a file make a batch, where its rows are long.
@@ -30,6 +28,10 @@ const BATCH_BYTES: usize = 1 << 20;
 pub(crate) struct InputTable {
     pub format: &'static str,
     pub schema: SchemaRef,
+    /// What a file of several tables calls this one.
+    pub name: Option<String>,
+    /// The file is a single JSON object, so its one row holds everything.
+    pub is_one_document: bool,
     /// FITS header cards.
     pub keywords: Vec<(String, String)>,
     /// Values that hold for every row, and count as columns.
@@ -44,14 +46,14 @@ pub(crate) struct InputTable {
 
 type Source = Box<dyn FnOnce(&Selection) -> Parsed<RowRanges> + Send>;
 
+const HTML: &str = "it is an HTML page, perhaps an error, a login or a folder's index; download the data again";
 const BARE_AVRO: &str =
     "an Avro message without its schema; save it in an Avro container file, as fastavro's `writer` does";
 
 /// What else a file may turn out to be, by its first bytes, and what to do about it.
-const OTHER_FILES: [(&[u8], &str); 10] = [
+const OTHER_FILES: [(&[u8], &str); 9] = [
     (b"version https://git-lfs", "a Git LFS pointer, not the data; run `git lfs pull`"),
     (b"/annex/objects/", "a git-annex pointer, not the data; run `git annex get`"),
-    (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"),
     (b"BZh9", "compressed with bzip2; unpack it, or use gzip"),
     (b"\xfd7zXZ", "compressed with xz; unpack it, or use gzip"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"),
@@ -80,6 +82,8 @@ impl InputTable {
         Self {
             format,
             schema,
+            name: None,
+            is_one_document: false,
             keywords: Vec::new(),
             constants: Vec::new(),
             allows_decimal_comma: false,
@@ -89,37 +93,46 @@ impl InputTable {
         }
     }
 
+    /// The first table of an input.
     pub fn open(input: &Input, options: &ReadOptions) -> Parsed<Self> {
+        Ok(Self::open_all(input, options)?.swap_remove(0))
+    }
+
+    /// The light-curve tables of an input. There is at least one, and only FITS and VOTable can have more.
+    pub fn open_all(input: &Input, options: &ReadOptions) -> Parsed<Vec<Self>> {
         if let Some(stream) = input.take_stream() {
-            return Ok(ipc::from_stream(stream));
+            return Ok(vec![ipc::from_stream(stream)]);
         }
         let contents = Contents::open(input)?;
         let start = contents.start.as_slice();
-        if start.is_empty() {
+        let table = if start.is_empty() {
             Err(Fault::new("it is empty (0 bytes); copy or export it again"))
         } else if start.starts_with(b"PAR1") {
             parquet::open(contents.unpacked()?, options.limits)
         } else if start.starts_with(b"ARROW1") {
             ipc::open_file(contents.unpacked()?)
         } else if start.starts_with(&[0xff; 4]) {
-            ipc::open_stream(contents.stream())
+            ipc::open_stream(contents.stream(), options.allow_incomplete)
         } else if start.starts_with(b"SIMPLE  =") {
-            fits::open(input, contents.unpacked()?, options)
+            return fits::open(input, contents.unpacked()?, options);
         } else if start.starts_with(b"Obj\x01") {
             avro::open(contents.stream(), options.limits)
         } else if votable::is_xml(start) {
-            votable::open(&contents, options)
+            return votable::open(contents, options);
         } else if input.file_name().ends_with(".avro") && start.contains(&0) {
             Err(Fault::new(format!("it is damaged, or {BARE_AVRO}")))
-        } else if start.get(257..262) == Some(b"ustar") && start.contains(&0) {
-            Err(Fault::new("it is a tar archive; unpack it, and name the folder"))
+        } else if contents.is_tar() || contents.is_zip() {
+            Err(Fault::new("it is an archive inside an archive, or with a table's ending; unpack or rename it"))
         } else if let Some((_, found)) = OTHER_FILES.iter().find(|(magic, _)| start.starts_with(magic)) {
             Err(Fault::new(format!("it is {found}")))
+        } else if json::is_json(start) {
+            json::open(contents, options.limits)
         } else if let Some(table) = layouts::open(&contents, options)? {
             Ok(table)
         } else {
             text::open(contents, options)
-        }
+        };
+        Ok(vec![table?])
     }
 
     pub fn read(self, selection: &Selection) -> Parsed<RowRanges> {
@@ -127,10 +140,20 @@ impl InputTable {
     }
 }
 
-/// Whether a file in a folder is worth reading. Most that end in `xml` or `list` are no tables, so those are looked at.
+/// A file that lacks some of its rows is an error, or only a warning if the user allows it.
+fn incomplete(problem: &str, is_allowed: bool) -> Parsed<(&'static str, String)> {
+    if is_allowed {
+        return Ok(("incomplete", problem.to_owned()));
+    }
+    Err(Fault::of_kind(InputFault::Corrupt, format!("{problem}, or read the rows that it has with ‹allow_incomplete›")))
+}
+
+/// Whether a file in a folder is worth reading. Many that end in `xml`, `json` or `list` are not
+/// tables, so the start of those is checked.
 pub(crate) fn may_be_table(input: &Input, ending: &str) -> bool {
     let marks: &[&[u8]] = match ending {
         "xml" => &[b"VOTABLE"],
+        "json" | "jsonl" | "ndjson" => return json::may_hold_curves(input),
         "list" => &[b"\n@", b"\n#end"],
         _ => return true,
     };
@@ -138,50 +161,4 @@ pub(crate) fn may_be_table(input: &Input, ending: &str) -> bool {
     let Ok(contents) = Contents::open(input) else { return true };
     let start: Vec<u8> = b"\n".iter().chain(&contents.start).copied().filter(|&byte| byte != 0).collect();
     marks.iter().any(|mark| memchr::memmem::find(&start, mark).is_some())
-}
-
-/// A file's bytes, with gzip seen through.
-struct Contents {
-    blob: Blob,
-    is_gzip: bool,
-    start: Vec<u8>,
-}
-
-impl Contents {
-    fn open(input: &Input) -> Parsed<Self> {
-        let blob = input.open()?;
-        let mut start = blob.bytes(0, blob.len().min(1024) as usize)?;
-        let mut contents = Self { blob, is_gzip: start.starts_with(&[0x1f, 0x8b]), start: Vec::new() };
-        if contents.is_gzip {
-            start.clear();
-            contents.stream().take(1024).read_to_end(&mut start)?;
-        }
-        contents.start = start;
-        Ok(contents)
-    }
-
-    fn stream(&self) -> Box<dyn Read + Send> {
-        self.blob.will_read(std::iter::once(0..self.blob.len()));
-        let bytes = self.blob.cursor(0);
-        if self.is_gzip { Box::new(Gunzip(MultiGzDecoder::new(BufReader::new(bytes)))) } else { Box::new(bytes) }
-    }
-
-    fn unpacked(self) -> io::Result<Blob> {
-        if self.is_gzip { Blob::spooled(self.stream()) } else { Ok(self.blob) }
-    }
-}
-
-/// Blames the gzip stream for a decoding error.
-struct Gunzip<R>(R);
-
-impl<R: Read> Read for Gunzip<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
-                let problem = format!("its gzip stream is truncated or corrupt ({error}); copy or download it again");
-                Fault::of_kind(InputFault::Corrupt, problem).into()
-            }
-            _ => error,
-        })
-    }
 }

@@ -14,6 +14,8 @@ use crate::memory;
 #[derive(Clone)]
 pub(crate) struct Blob {
     store: Store,
+    /// Where it starts in `store`.
+    start: u64,
     len: u64,
 }
 
@@ -26,15 +28,15 @@ enum Store {
 
 impl Blob {
     pub fn file(file: File) -> io::Result<Self> {
-        Ok(Self { len: file.metadata()?.len(), store: Store::File(Arc::new(file)) })
+        Ok(Self { start: 0, len: file.metadata()?.len(), store: Store::File(Arc::new(file)) })
     }
 
     pub fn memory(bytes: Bytes) -> Self {
-        Self { len: bytes.len() as u64, store: Store::Memory(bytes) }
+        Self { start: 0, len: bytes.len() as u64, store: Store::Memory(bytes) }
     }
 
     pub(super) fn remote(file: RemoteFile) -> Self {
-        Self { len: file.len(), store: Store::Remote(Arc::new(file)) }
+        Self { start: 0, len: file.len(), store: Store::Remote(Arc::new(file)) }
     }
 
     /// Copies a stream, which cannot seek, into a nameless temporary file.
@@ -50,6 +52,10 @@ impl Blob {
             };
             stream.consume(count);
         }
+    }
+
+    pub(super) fn slice(&self, range: Range<u64>) -> Self {
+        Self { store: self.store.clone(), start: self.start + range.start, len: range.end - range.start }
     }
 
     pub fn len(&self) -> u64 {
@@ -96,6 +102,8 @@ impl ReadAt for Blob {
         if offset >= self.len || buffer.is_empty() {
             return Ok(0);
         }
+        let count = (self.len - offset).min(buffer.len() as u64) as usize;
+        let (offset, buffer) = (self.start + offset, &mut buffer[..count]);
         match &self.store {
             #[cfg(unix)]
             Store::File(file) => std::os::unix::fs::FileExt::read_at(&**file, buffer, offset),

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::remote::Remote;
-use super::{Input, Place};
-use crate::Error;
+use super::{Input, Place, unpack_archives};
 use crate::error::{Fault, Parsed};
+use crate::formats::may_be_table;
+use crate::{Error, ReadOptions};
 
 /// Opening a pipe would wait for a writer for ever.
 pub(crate) fn is_special(file: &Input) -> bool {
@@ -38,9 +39,41 @@ pub(crate) fn files_of(inputs: &[Input]) -> Result<Vec<Input>, Error> {
         if found.is_empty() {
             return Err(input.fail(Fault::new("this pixel of the catalogue holds no file; copy the catalogue again")));
         }
-        files.extend(found);
+        files.extend(found.into_iter().map(|file| Input { id_column: input.id_column.clone(), ..file }));
     }
     Ok(files)
+}
+
+/// The first file that reading `input` would open.
+pub(crate) fn first_file_of(input: &Input, options: &ReadOptions) -> Result<Input, Error> {
+    Ok(unpack_archives(files_of(std::slice::from_ref(input))?, options)?.swap_remove(0))
+}
+
+pub(super) fn is_hidden(name: &str) -> bool {
+    name.starts_with(['.', '_'])
+}
+
+/// The files of a folder or an archive, without READMEs and other files that are known to hold no light curves.
+#[derive(Default)]
+pub(crate) struct Sorted {
+    pub tables: Vec<Input>,
+    pub unknown: Vec<Input>,
+}
+
+pub(crate) fn sort_files(files: Vec<Input>) -> Sorted {
+    // Sky Patrol's client saves its list of stars beside their curves, which are named by number.
+    let is_number = |file: &&Input| file.stem().parse::<u64>().is_ok();
+    let has_index = files.len() > 1 && files.iter().filter(is_number).count() == files.len() - 1;
+    let mut sorted = Sorted::default();
+    for file in files {
+        let is_readme = file.file_name().to_ascii_lowercase().starts_with("readme");
+        if is_readme || has_index && file.stem() == "index" || file.other_half("spec", "head").is_some() {
+            continue;
+        }
+        let is_table = file.extension().is_some_and(|ending| may_be_table(&file, &ending));
+        if is_table { sorted.tables.push(file) } else { sorted.unknown.push(file) }
+    }
+    sorted
 }
 
 /// The error for a URL that is neither a file nor a catalogue. If the server refused access, that is reported.
@@ -69,7 +102,7 @@ pub(crate) fn list(folder: &Input) -> Result<(Vec<Input>, Vec<Input>), Error> {
     };
     let (mut files, mut folders) = entries().map_err(|error| folder.fail(error))?;
     for inputs in [&mut files, &mut folders] {
-        inputs.retain(|input| !input.file_name().starts_with(['.', '_']));
+        inputs.retain(|input| !is_hidden(input.file_name()));
         inputs.sort_by(|a, b| a.name.cmp(&b.name));
     }
     Ok((files, folders))

@@ -1,6 +1,8 @@
 //! Inputs: files, URLs and tables in memory.
 
+mod archive;
 mod blob;
+mod contents;
 mod duplicate_names;
 mod listing;
 mod remote;
@@ -12,11 +14,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 
+use archive::Archive;
+pub(crate) use archive::unpack_archives;
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_schema::SchemaRef;
-pub(crate) use blob::Blob;
+pub(crate) use blob::{Blob, Cursor};
+pub(crate) use contents::Contents;
 pub(crate) use duplicate_names::tell_apart;
-pub(crate) use listing::{files_of, is_special, list, pixel_inputs};
+pub(crate) use listing::{Sorted, files_of, first_file_of, is_special, list, pixel_inputs, sort_files};
 use remote::Remote;
 pub(crate) use remote::{Network, is_url, redacted};
 pub(crate) use versions::Versions;
@@ -35,6 +40,8 @@ pub struct Input {
     tagged_name: Option<Arc<str>>,
     /// If other inputs have its name: how many folders, from the top, they all have in common.
     shared_folders: Option<usize>,
+    /// The column of ids, if its catalogue declares one.
+    pub(crate) id_column: Option<Arc<str>>,
 }
 
 #[derive(Clone)]
@@ -44,6 +51,8 @@ enum Place {
     /// A HATS pixel that is a folder. It is listed only when it is read.
     RemoteFolder(Remote),
     Held(Blob),
+    /// A file in an archive, by its number.
+    Member(Arc<Archive>, usize),
     Table(SchemaRef, Arc<[RecordBatch]>),
     Stream(Arc<Mutex<Option<BatchStream>>>),
 }
@@ -52,14 +61,15 @@ enum Place {
 pub(crate) const OPENED_AHEAD: usize = 8;
 
 /// Endings of the files that are read from a folder, with or without `.gz`.
-const EXTENSIONS: [&str; 24] = [
+const EXTENSIONS: [&str; 31] = [
     "parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc", "csv", "tsv", "ecsv", "txt", "dat", "tbl", "lc",
-    "fits", "fit", "fts", "ipac", "mrt", "list", "vot", "votable", "xml", "avro",
+    "qdp", "fits", "fit", "fts", "ipac", "mrt", "list", "vot", "votable", "xml", "avro", "json", "jsonl", "ndjson",
+    "tar", "tgz", "zip",
 ];
 
 impl Input {
     fn new(name: &str, place: Place) -> Self {
-        Self { name: name.into(), place, tagged_name: None, shared_folders: None }
+        Self { name: name.into(), place, tagged_name: None, shared_folders: None, id_column: None }
     }
 
     /// A stream of Arrow record batches, which can be read once. Messages call it `name`.
@@ -125,6 +135,9 @@ impl Input {
 
     /// The folders above the file, then its name.
     pub(crate) fn segments(&self) -> Vec<String> {
+        if let Place::Member(archive, member) = &self.place {
+            return archive.segments(*member);
+        }
         match self.path().and_then(|path| std::path::absolute(path).ok()) {
             Some(path) => path.iter().skip(1).map(|segment| segment.to_string_lossy().into_owned()).collect(),
             None => {
@@ -153,6 +166,7 @@ impl Input {
             Place::Remote(remote) => Ok(remote.open()?),
             Place::RemoteFolder(_) => Err(io::ErrorKind::IsADirectory.into()),
             Place::Held(blob) => Ok(blob.clone()),
+            Place::Member(archive, member) => Ok(archive.open(*member)),
             Place::Table(..) | Place::Stream(_) => {
                 Err(io::Error::other("a stream of record batches can be read only once"))
             }
@@ -185,7 +199,7 @@ impl Input {
     /// Whether the ids can be read ahead without a second download.
     pub(crate) fn are_cheap_to_reread(inputs: &[Self]) -> bool {
         inputs.iter().enumerate().all(|(index, input)| match &input.place {
-            Place::Local(_) | Place::Held(_) | Place::Table(..) => true,
+            Place::Local(_) | Place::Held(_) | Place::Member(..) | Place::Table(..) => true,
             Place::Remote(remote) => {
                 Self::will_open_some(&inputs[index..]);
                 matches!(input.extension().as_deref(), Some("parquet" | "parq" | "pq")) && remote.has_ranges()
@@ -196,6 +210,10 @@ impl Input {
 
     pub(crate) fn extension(&self) -> Option<String> {
         split_extension(self.file_name()).1
+    }
+
+    pub(crate) fn has_archive_ending(&self) -> bool {
+        matches!(self.extension().as_deref(), Some("tar" | "tgz" | "zip"))
     }
 
     /// Changes when the file does.
@@ -226,10 +244,18 @@ impl Input {
         }
     }
 
+    pub(crate) fn parent(&self) -> Self {
+        match &self.place {
+            Place::Remote(remote) => Self::remote(remote.sibling("")),
+            _ => Self::local(self.path().and_then(Path::parent).unwrap_or(Path::new("")).to_owned()),
+        }
+    }
+
     fn sibling(&self, name: &str) -> Option<Self> {
         let sibling = match &self.place {
             Place::Local(path) => Self::local(path.with_file_name(name)),
             Place::Remote(remote) => Self::remote(remote.sibling(name)),
+            Place::Member(archive, member) => return archive.sibling(*member, name),
             _ => return None,
         };
         sibling.exists().unwrap_or(false).then_some(sibling)

@@ -6,9 +6,11 @@ use lcembed_curves::SURVEY_MJD;
 use super::columns::{Column, Columns};
 use crate::ReadOptions;
 use crate::cells::parse_date;
+use crate::error::{Fault, Parsed, quoted};
 use crate::formats::TimeFormat;
 use crate::units::{
-    JD_OF_MJD_ZERO, JULIAN_YEAR, MJD_OF_1970, MJD_OF_BKJD_ZERO, MJD_OF_BTJD_ZERO, TimeUnit, astropy_format, origin_in,
+    JD_OF_MJD_ZERO, JULIAN_YEAR, MJD_OF_1970, MJD_OF_BKJD_ZERO, MJD_OF_BTJD_ZERO, TimeUnit, UnitOfTime, astropy_format,
+    origin_in,
 };
 
 /// The years 1858 to 2100.
@@ -51,8 +53,14 @@ impl TimeKeywords<'_> {
         split.or_else(|| Some((self.number(name)?, 0.0)))
     }
 
-    fn unit(&self) -> Option<TimeUnit> {
-        self.0.keyword("TIMEUNIT")?.parse().ok()
+    fn per_day(&self) -> Option<f64> {
+        Some(self.0.keyword("TIMEUNIT")?.parse::<TimeUnit>().ok()?.per_day)
+    }
+
+    /// The standard's unit is the second. But Kepler's and TESS's keyword, and the origins of MJD and JD, imply days.
+    fn default_per_day(&self) -> Option<f64> {
+        let is_epoch = self.reference()? > 0.0 && self.split_number("BJDREF", "BJDREFI", "BJDREFF").is_none();
+        is_epoch.then_some(86_400.0)
     }
 
     /// The MJD of time zero. Kepler's and TESS's own keyword comes before the standard's order.
@@ -70,7 +78,7 @@ impl TimeKeywords<'_> {
     /// What is added to every time, in days.
     fn shift(&self, column_per_day: f64) -> f64 {
         let zero = || self.split_number("TIMEZERO", "TIMEZERI", "TIMEZERF").map(|(whole, fraction)| whole + fraction);
-        let per_day = self.unit().map_or(column_per_day, |unit| unit.per_day);
+        let per_day = self.per_day().unwrap_or(column_per_day);
         self.number("TIMEOFFS").or_else(zero).unwrap_or(0.0) / per_day
     }
 }
@@ -102,7 +110,12 @@ impl Clock {
     }
 
     /// `preset_offset` is given if `time` is the preset's own column.
-    pub(super) fn new(time: &Column, columns: &Columns, preset_offset: Option<f64>, options: &ReadOptions) -> Self {
+    pub(super) fn new(
+        time: &Column,
+        columns: &Columns,
+        preset_offset: Option<f64>,
+        options: &ReadOptions,
+    ) -> Parsed<Self> {
         let (format, column_origin) = match &time.time_format {
             Some(TimeFormat::Astropy(name)) => (astropy_format(name), None),
             Some(TimeFormat::Origin(mjd)) => (None, Some(*mjd)),
@@ -111,8 +124,17 @@ impl Clock {
         let is_of_header = time.time_format == Some(TimeFormat::FromHeader) || time.key == "time" && format.is_none();
         let header = is_of_header.then_some(TimeKeywords(columns));
 
-        let unit = time.unit.as_ref().and_then(|unit| unit.parse::<TimeUnit>().ok());
-        let unit = unit.or_else(|| header.as_ref()?.unit()).map(|unit| unit.per_day);
+        let is_settled = options.time_unit.is_some() || format.is_some() || time.data_type.is_temporal();
+        let unit = if is_settled { None } else { time.per_day("give ‹time_unit›, or correct the unit")? };
+        let stated =
+            header.as_ref().and_then(|header| header.0.keyword("TIMEUNIT")).filter(|_| !is_settled && unit.is_none());
+        if let Some(stated) = stated.filter(|unit| matches!(UnitOfTime::parse(unit), UnitOfTime::Unknown)) {
+            return Err(Fault::new(format!(
+                "its TIMEUNIT {} is not a known unit of time; give ‹time_unit›",
+                quoted(stated)
+            )));
+        }
+        let unit = unit.or_else(|| header.as_ref()?.per_day()).or_else(|| header.as_ref()?.default_per_day());
         let declared_per_day = format.map(|(per_day, _)| per_day).or(unit);
         let per_day = options.time_unit.map(|unit| unit.per_day).or(declared_per_day).unwrap_or(1.0);
 
@@ -144,14 +166,14 @@ impl Clock {
         let detects_jd = options.time_offset.is_none() && per_day == 1.0 && shift == 0.0;
         let is_named_date = time.key.contains("date") || time.key == "timestamp";
         let is_decimal_year = matches!(&time.time_format, Some(TimeFormat::Astropy(name)) if name == "decimalyear");
-        Self {
+        Ok(Self {
             per_day,
             offset,
             detects_jd,
             is_decimal_year: is_decimal_year && !is_users,
             expects_dates: is_named_date && detects_jd && declared_per_day.is_none() && declared.is_none(),
             origin,
-        }
+        })
     }
 
     /// A warning if a stored time cannot have the origin that it is read with.

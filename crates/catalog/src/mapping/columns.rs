@@ -1,15 +1,16 @@
 //! The leaves of a table's schema, and how a name finds one.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use arrow_schema::{DataType, Field};
 use percent_encoding::percent_decode_str;
 
-use crate::Input;
-use crate::error::{Fault, Parsed, escaped};
-use crate::formats::{ColumnGuess, InputTable, TimeFormat, UNIT, UNTYPED};
-use crate::names::{Tiers, key, split_unit};
-use crate::units::{bare_unit, origin_in};
+use crate::cells::ticks_per_day;
+use crate::error::{Fault, Parsed, escaped, quoted};
+use crate::formats::{ColumnGuess, InputTable, TimeFormat, UCD, UNIT, UNTYPED};
+use crate::names::{self, Tiers, has_ucd, key, segments, split_index, split_unit};
+use crate::units::{UnitOfTime, bare_unit, origin_in};
+use crate::{Condition, Input, ReadOptions};
 
 /// The scope of FITS keywords, which only a dotted name reaches.
 const HEADER: &str = "header";
@@ -28,6 +29,11 @@ pub(crate) struct Column {
     /// Text that may hold numbers.
     pub is_untyped: bool,
     pub unit: Option<String>,
+    /// Whether `unit` comes from the file's metadata. Brackets in a name may hold any remark.
+    pub(super) has_declared_unit: bool,
+    pub(super) ucd: Option<String>,
+    /// Picks this entry, counted from 1, of the innermost list.
+    pub element: Option<usize>,
     pub source: Source,
     /// How astropy stores a `Time` and a masked column: a second column to add, or one that hides cells.
     pub addend: Option<Box<Column>>,
@@ -61,6 +67,9 @@ impl Column {
             data_type,
             is_untyped: false,
             unit,
+            has_declared_unit: false,
+            ucd: None,
+            element: None,
             source,
             addend: None,
             mask: None,
@@ -75,7 +84,7 @@ impl Column {
         Self { is_untyped, ..Self::new(vec![name.to_owned()], 0, DataType::Utf8, Source::Constant(value.to_owned())) }
     }
 
-    pub(super) fn is_keyword(&self) -> bool {
+    pub fn is_keyword(&self) -> bool {
         matches!(self.source, Source::Constant(_)) && self.scope == [HEADER]
     }
 
@@ -94,6 +103,29 @@ impl Column {
         "list of ".repeat(self.depth) + &leaf
     }
 
+    /// How many of its unit make a day, if it has one. `advice` is for a unit that is not one of time.
+    pub fn per_day(&self, advice: &str) -> Parsed<Option<f64>> {
+        if let DataType::Duration(unit) = &self.data_type {
+            return Ok(Some(ticks_per_day(unit)));
+        }
+        let unit = self.unit.as_deref().unwrap_or_default();
+        match UnitOfTime::parse(unit) {
+            UnitOfTime::PerDay(per_day) => Ok(Some(per_day)),
+            UnitOfTime::Unstated => Ok(None),
+            UnitOfTime::Unknown if !self.has_declared_unit => Ok(None),
+            UnitOfTime::Unknown | UnitOfTime::Frequency => Err(Fault::new(format!(
+                "`{}` is in {}, which is not a known unit of time; {advice}",
+                self.name,
+                quoted(unit)
+            ))),
+        }
+    }
+
+    /// The same for a column of periods.
+    pub fn periods_per_day(&self) -> Parsed<f64> {
+        Ok(self.per_day("give periods in d, h, min or s")?.unwrap_or(1.0))
+    }
+
     fn answers_to(&self, scope: &[String], key: &str) -> bool {
         self.key == key && self.scope.ends_with(scope) && !(scope.is_empty() && self.is_keyword())
     }
@@ -101,7 +133,7 @@ impl Column {
 
 /// `lc.Mag Err` as the scope `["lc"]` and the key `magerr`.
 pub(super) fn split_name(name: &str) -> (Vec<String>, String) {
-    let mut segments = split_unit(name).0.split('.');
+    let mut segments = segments(name);
     let key = segments.next_back().map(key).unwrap_or_default();
     (segments.map(nest_key).collect(), key)
 }
@@ -173,10 +205,37 @@ impl Columns {
                     // `HJD-2450000` may have the unit `d` as well.
                     origin_in(column.unit.as_ref()?).map(TimeFormat::Origin)
                 });
+                column.has_declared_unit = unit.is_some();
+                column.ucd = named.metadata().get(UCD).map(|ucd| ucd.to_ascii_lowercase().replace(' ', ""));
                 column.unit = unit.map(str::to_owned).or(column.unit);
                 column.guess = ColumnGuess::of(named);
                 self.all.push(column);
             }
+        }
+    }
+
+    /// If an option names an entry such as `RATE[2]`, adds that entry of each list as a column.
+    pub fn add_elements(&mut self, options: &ReadOptions) {
+        let named =
+            [&options.time, &options.mag, &options.flux, &options.error].into_iter().flatten().map(String::as_str);
+        let tested = options.conditions.iter().flat_map(Condition::columns);
+        let indices: BTreeSet<_> = named.chain(tested).filter_map(split_index).map(|(_, index)| index).collect();
+        let lists: Vec<_> = self.all.iter().filter(|column| column.depth > 0).cloned().collect();
+        for index in indices {
+            self.all.extend(lists.iter().map(|list| {
+                Column {
+                    name: format!("{}[{index}]", list.name),
+                    key: format!("{}[{index}]", list.key),
+                    depth: list.depth - 1,
+                    element: Some(index),
+                    mask: list
+                        .mask
+                        .as_ref()
+                        .map(|mask| Box::new(Column { depth: list.depth - 1, element: Some(index), ..*mask.clone() })),
+                    ucd: None,
+                    ..list.clone()
+                }
+            }));
         }
     }
 
@@ -231,7 +290,7 @@ impl Columns {
     pub fn only(&self, names: &[impl AsRef<str>], scope: Option<&[String]>, option: &str) -> Parsed<Option<&Column>> {
         let mut found: Vec<((usize, usize), &Column)> = Vec::new();
         for name in names {
-            let is_dotted = split_unit(name.as_ref()).0.contains('.');
+            let is_dotted = segments(name.as_ref()).count() > 1;
             for column in self.named(name.as_ref()) {
                 let distance = match scope {
                     Some(scope) if scope.starts_with(&column.scope) => (0, scope.len() - column.scope.len()),
@@ -271,6 +330,24 @@ impl Columns {
         tiers.iter().find_map(|names| self.only(names, scope, option).transpose()).transpose()
     }
 
+    /// The column with this UCD. Of several, the one that is marked `meta.main`.
+    pub fn with_ucd(&self, ucd: &str, option: &str) -> Parsed<Option<&Column>> {
+        let mut found: Vec<_> = self.all.iter().filter(|column| has_ucd(column.ucd.as_deref(), ucd)).collect();
+        let is_main = |column: &&Column| column.ucd.as_ref().is_some_and(|ucd| ucd.contains("meta.main"));
+        if found.iter().any(is_main) {
+            found.retain(is_main);
+        }
+        if found.len() > 1 { Err(self.ambiguous(&found, option)) } else { Ok(found.pop()) }
+    }
+
+    /// The time, by its usual name or else by its UCD.
+    pub fn usual_time(&self, scope: Option<&[String]>) -> Parsed<Option<&Column>> {
+        match self.usual(names::TIME, scope, "‹time›")? {
+            None => self.with_ucd(names::TIME_UCD, "‹time›"),
+            found => Ok(found),
+        }
+    }
+
     /// The column that the user named. `col2` is the second, unless one is called so.
     pub fn given(&self, name: &str, scope: Option<&[String]>, option: &str) -> Parsed<&Column> {
         let missing = || self.fault(&format!("there is no column `{name}` for {option}; name another"));
@@ -286,7 +363,7 @@ impl Columns {
     /// `problem`, followed by the columns that there are.
     pub fn fault(&self, problem: &str) -> Fault {
         const SHOWN: usize = 60;
-        let stored = self.all.iter().filter(|column| !column.is_keyword());
+        let stored = self.all.iter().filter(|column| !column.is_keyword() && column.element.is_none());
         let names: Vec<String> = stored.clone().take(SHOWN).map(Column::shown_name).collect();
         let more = stored.count().checked_sub(SHOWN + 1).map(|more| format!(" and {} more", more + 1));
         Fault::new(format!("{problem}. Its columns are: {}{}", names.join(", "), more.unwrap_or_default()))

@@ -2,8 +2,8 @@
 
 use super::columns::{Column, Columns};
 use super::{Part, Warning};
-use crate::ReadOptions;
 use crate::formats::ColumnGuess;
+use crate::{ReadOptions, names};
 
 const FLAG_ENDINGS: [&str; 4] = ["flag", "flags", "quality", "qual"];
 const ID_NAMES: [&str; 7] = ["source", "sn", "obj", "designation", "tic", "kic", "epic"];
@@ -50,6 +50,13 @@ pub(super) fn id(columns: &Columns, parts: &[Part]) -> Option<Warning> {
     let is_band = |column: &&Column| parts.iter().flat_map(|part| &part.band).any(|band| band.name == column.name);
     let name = columns.all.iter().filter(could_be).find(|column| !is_band(column))?.shown_name();
     Some(("id", format!("it is read as one object; if `{name}` tells objects apart, pass ‹id={name}›")))
+}
+
+/// An unused column that says which survey or telescope made each observation. Their levels are compared later.
+pub(super) fn observer<'a>(columns: &'a Columns, parts: &[Part], options: &ReadOptions) -> Option<&'a Column> {
+    let is_band = |column: &Column| parts.iter().flat_map(|part| &part.band).any(|band| band.name == column.name);
+    let named: Vec<_> = names::OBSERVER.iter().flat_map(|name| columns.named(name)).collect();
+    named.first().copied().filter(|_| !options.no_cuts && !named.iter().any(|column| is_band(column)))
 }
 
 /// For a file without a header: a column of labels, which may be bands that are now mixed.

@@ -53,6 +53,8 @@ pub struct Layout {
     pub band: Vec<String>,
     /// `magnitude` or `flux`.
     pub brightness: &'static str,
+    /// The same for the curves, after any conversion.
+    pub embedded_as: &'static str,
     pub zero_points: Vec<f64>,
     /// The columns that hold each row's own zero point, from which its flux is brought to `zero_points`.
     pub zero_point_columns: Vec<String>,
@@ -74,25 +76,33 @@ fn is_off(name: &str, columns: &Columns) -> bool {
 
 impl Mapping {
     pub fn new(table: &InputTable, input: &Input, options: &ReadOptions) -> Parsed<Self> {
-        let columns = Columns::of(table, input);
+        let mut columns = Columns::of(table, input);
         let count = columns.all.iter().filter(|column| column.is_stored()).count();
         if count > options.limits.columns {
             return Err(Fault::over_limit(count, "columns", options.limits.columns, "‹max_columns›"));
         }
+        columns.add_elements(options);
         let found = recognise::recognise(&columns, input, options)?;
         let mut warnings = table.warnings.clone();
         let (stem, file_band) = split_band(input, &found);
         let part = |part| Part::new(part, &columns, found.survey, file_band, options, &mut warnings);
-        let parts = found.parts.iter().map(part).collect::<Parsed<Vec<_>>>()?;
+        let mut parts = found.parts.iter().map(part).collect::<Parsed<Vec<_>>>()?;
 
-        let id =
-            id_column(&columns, &found, options)?.cloned().unwrap_or_else(|| Column::constant(FILE_NAME, stem, false));
+        let id = id_column(&columns, &found, table, input, options)?
+            .cloned()
+            .unwrap_or_else(|| Column::constant(FILE_NAME, stem, false));
         if found.survey.is_none() {
             if id.name == FILE_NAME && options.id.is_none() {
                 warnings.extend(ignored::id(&columns, &parts));
             }
             warnings.extend(ignored::flags(&columns, &parts, options));
             warnings.extend(ignored::band(&columns, &parts, options));
+        }
+        if let Some(source) = ignored::observer(&columns, &parts, options).filter(|source| source.source != id.source) {
+            parts
+                .iter_mut()
+                .filter(|part| source.depth <= part.time.depth && part.value.scope.starts_with(&source.scope))
+                .for_each(|part| part.source = Some(source.clone()));
         }
         if parts.iter().any(|part| id.depth > part.time.depth) {
             return Err(Fault::new(format!("the id `{}` is {}; pick another with ‹id›", id.name, id.shown_type())));
@@ -155,9 +165,18 @@ fn split_band<'a>(input: &'a Input, found: &Recognised<'a>) -> (&'a str, Option<
     })
 }
 
-fn id_column<'a>(columns: &'a Columns, found: &Recognised<'_>, options: &ReadOptions) -> Parsed<Option<&'a Column>> {
+fn id_column<'a>(
+    columns: &'a Columns,
+    found: &Recognised<'_>,
+    table: &InputTable,
+    input: &Input,
+    options: &ReadOptions,
+) -> Parsed<Option<&'a Column>> {
     if let Some(name) = &options.id {
         return if is_off(name, columns) { Ok(None) } else { columns.given(name, None, "‹id›").map(Some) };
+    }
+    if let Some(name) = &input.id_column {
+        return columns.given(name, None, "‹id›").map(Some);
     }
     // The least nested wins: in a cross-match, an object that matched nothing has only its own id.
     let mut listed: Option<&Column> = None;
@@ -169,18 +188,27 @@ fn id_column<'a>(columns: &'a Columns, found: &Recognised<'_>, options: &ReadOpt
     if listed.is_some() || found.survey.only_listed_ids {
         return Ok(listed);
     }
-    // An id inside a nest of observations is the observation's, not the object's.
+    // An id inside a nest of observations is the observation's, not the object's. But one JSON document holds
+    // a whole table in such a nest.
     let depth = found.parts.first().map_or(0, |part| part.time.depth);
     for tier in names::ID.chunks(1) {
         let column = columns.usual(tier, None, "‹id›")?;
-        if column.is_some_and(|column| column.depth == 0 || column.depth < depth) {
+        if column.is_some_and(|column| column.depth == 0 || column.depth < depth + usize::from(table.is_one_document)) {
             return Ok(column);
         }
     }
-    Ok(None)
+    columns.with_ucd(names::ID_UCD, "‹id›")
 }
 
 impl Layout {
+    pub(crate) fn kind(&self) -> Brightness {
+        if self.embedded_as == "flux" {
+            Brightness::Flux { zero_point: self.zero_points.first().copied() }
+        } else {
+            Brightness::Magnitude
+        }
+    }
+
     fn new(table: &InputTable, found: &Recognised<'_>, id: &Column, parts: &[Part]) -> Self {
         fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
             let mut items: Vec<_> = items.collect();
@@ -209,6 +237,10 @@ impl Layout {
             error: names(|part| part.error.as_ref()),
             band: names(|part| part.band.as_ref()),
             brightness: if found.parts.iter().any(|part| part.is_flux) { "flux" } else { "magnitude" },
+            embedded_as: match parts.first().map(|part| part.output.unwrap_or(part.brightness)) {
+                Some(Brightness::Flux { .. }) => "flux",
+                _ => "magnitude",
+            },
             zero_points: distinct(zero_points),
             zero_point_columns: names(|part| part.zero_point.as_ref()),
             sign: sign.map(|(_, comparison)| comparison.column.clone()),

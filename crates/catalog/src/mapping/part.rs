@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use lcembed_curves::{Brightness, Cleaning};
+use lcembed_curves::{Brightness, Cleaning, Conversion};
 
 use super::clock::Clock;
 use super::columns::{Column, Columns};
 use super::recognise::Found;
 use super::{Warning, is_off};
+use crate::cells::is_missing;
 use crate::error::{Fault, Parsed, quoted};
 use crate::survey::{Comparison, Survey};
 use crate::units::BrightnessUnit;
@@ -27,6 +28,10 @@ pub(crate) struct Part {
     pub error: Option<Column>,
     pub band: Option<Column>,
     pub brightness: Brightness,
+    /// What its curves are converted to, if that is the other kind of brightness.
+    pub output: Option<Brightness>,
+    /// Says which survey or telescope each observation is from.
+    pub source: Option<Column>,
     /// Each row's own zero point, from which its flux is brought to that of `brightness`.
     pub zero_point: Option<Column>,
     pub band_zero_points: BTreeMap<String, f64>,
@@ -70,8 +75,18 @@ impl Part {
                 format!("`{}` is {}", column.name, column.shown_type()),
                 format!("`{}` is {}", time.name, time.shown_type()),
             );
-            return Err(Fault::new(format!("column {a} but {b}; they must have one entry per observation each")));
+            let mut problem = format!("column {a} but {b}; they must have one entry per observation each");
+            if column.depth > time.depth {
+                let option =
+                    [["mag", "flux"][usize::from(found.is_flux)], "error"][usize::from(column.name != value.name)];
+                problem += &format!(
+                    ". If each cell has a number for each band or aperture, pick one, counted from 1: ‹{option}='{}[1]'›",
+                    column.name
+                );
+            }
+            return Err(Fault::new(problem));
         }
+        check_kind(found)?;
         let scales = match scales(found, error) {
             Ok(scales) => scales,
             Err(problem) if options.model.errors || options.error.is_some() => return Err(Fault::new(problem)),
@@ -94,7 +109,8 @@ impl Part {
         let brightness = if found.is_flux { Brightness::Flux { zero_point } } else { Brightness::Magnitude };
         // Which rows are dropped does not depend on the value of a zero point.
         let from = if band_zero_points.is_empty() { brightness } else { Brightness::Flux { zero_point: Some(0.0) } };
-        let to = if options.magnitudes { Brightness::Magnitude } else { options.model.brightness.unwrap_or(from) };
+        let output = output(from, value, options)?;
+        let to = options.model.brightness.filter(|_| output == from).unwrap_or(output);
         let cleaning = Cleaning::new(from, to, options.sentinel).ok_or_else(|| {
             Fault::new(format!(
                 "the flux `{}` must be converted, and its zero point is not known; give ‹zero_point›",
@@ -107,12 +123,14 @@ impl Part {
         let negative = sign.and_then(|(any_of, _)| Filter::dropping("negative", any_of));
         let preset_offset = found.is_preset_time.then_some(survey.time_offset);
         let part = Self {
-            clock: Clock::new(time, columns, preset_offset, options),
+            clock: Clock::new(time, columns, preset_offset, options)?,
             time: time.clone(),
             value: value.clone(),
             error: error.cloned(),
             band,
             brightness,
+            output: (output != from).then_some(output),
+            source: None,
             zero_point: zero_point_column.cloned(),
             band_zero_points,
             cleaning: cleaning.needing_errors(options.model.errors).with_error_scale(scales.1),
@@ -121,7 +139,7 @@ impl Part {
             negative,
             scales,
             is_signed: own_entry.is_some_and(|entry| entry.signed_flux),
-            gives_stored_flux: found.is_flux && to == from,
+            gives_stored_flux: to == Brightness::Flux { zero_point: None },
             sentinel: options.sentinel,
         };
         if let Some(column) = part.columns().find(|column| column.depth > time.depth) {
@@ -136,7 +154,13 @@ impl Part {
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
         let filters = self.cuts.iter().chain(&self.negative);
         let tested = filters.flat_map(|filter| filter.any_of.iter().flatten().map(|(column, _)| column));
-        [&self.time, &self.value].into_iter().chain(&self.error).chain(&self.band).chain(&self.zero_point).chain(tested)
+        [&self.time, &self.value]
+            .into_iter()
+            .chain(&self.error)
+            .chain(&self.band)
+            .chain(&self.zero_point)
+            .chain(&self.source)
+            .chain(tested)
     }
 
     /// Brings stored values and errors to the unit of `brightness`. `errors` is empty without a column of them, and
@@ -188,10 +212,51 @@ impl Filter {
     }
 }
 
+/// Fails if a column is read as magnitudes but declared as a flux, or the reverse.
+fn check_kind(found: &Found<'_>) -> Parsed<()> {
+    let (name, Some(unit)) = (&found.value.name, &found.value.unit) else { return Ok(()) };
+    let is_signed = found.entry.is_some_and(|entry| entry.signed_flux && found.is_preset_value);
+    let (read_as, option) = match (BrightnessUnit::parse(unit).base.as_str(), found.is_flux && !is_signed) {
+        ("Jy", false) => ("magnitudes", "flux"),
+        ("mag", true) => ("a flux", "mag"),
+        _ => return Ok(()),
+    };
+    Err(Fault::new(format!(
+        "`{name}` is in {}, so it cannot be read as {read_as}; give ‹{option}={name}›",
+        quoted(unit)
+    )))
+}
+
+/// What curves that measure `from` are converted to, so that all of a job's curves are of one kind.
+fn output(from: Brightness, value: &Column, options: &ReadOptions) -> Parsed<Brightness> {
+    let Some(like) = options
+        .model
+        .like
+        .filter(|like| (*like == Brightness::Magnitude) != (from == Brightness::Magnitude) && !options.magnitudes)
+    else {
+        return Ok(if options.magnitudes { Brightness::Magnitude } else { from });
+    };
+    if Conversion::between(from, like).is_none() {
+        let [own, other] =
+            if like == Brightness::Magnitude { ["fluxes", "magnitudes"] } else { ["magnitudes", "fluxes"] };
+        return Err(Fault::new(format!(
+            "`{}` holds {own}, but the job began with {other}, and the fluxes have no known zero point; give \
+             ‹zero_point›, or embed the two kinds apart",
+            value.name
+        )));
+    }
+    Ok(like.on_common_scale())
+}
+
 /// The factors that bring the value and its error to one unit. Fails if their units are of different kinds.
 fn scales(found: &Found<'_>, error: Option<&Column>) -> Result<(f64, f64), String> {
-    let unit = |column: &Column| column.unit.as_deref().map(BrightnessUnit::parse);
-    let value_unit = unit(found.value).or((!found.is_flux).then(|| BrightnessUnit::parse("mag")));
+    let unit = |column: &Column| {
+        let is_stated =
+            |unit: &&str| unit.contains(|letter: char| letter.is_alphabetic() || letter == '%') && !is_missing(unit);
+        column.unit.as_deref().filter(is_stated).map(BrightnessUnit::parse)
+    };
+    let value_unit = unit(found.value).filter(|unit| found.is_flux || unit.is_known());
+    let value_unit = value_unit.or((!found.is_flux).then(|| BrightnessUnit::parse("mag")));
     let of_value = value_unit.as_ref().filter(|unit| unit.base == "mag").map_or(1.0, |unit| unit.scale);
     let (Some(value_unit), Some(error), Some(error_unit)) = (value_unit, error, error.and_then(unit)) else {
         return Ok((of_value, of_value));
@@ -199,7 +264,8 @@ fn scales(found: &Found<'_>, error: Option<&Column>) -> Result<(f64, f64), Strin
     if value_unit.base == error_unit.base {
         return Ok((of_value, of_value * error_unit.scale / value_unit.scale));
     }
-    if !(value_unit.is_known() && error_unit.is_known()) {
+    // Two unknown units may be one unit, as `e-/s` and `electron / s` are. Brackets in a name may hold any remark.
+    if !(error_unit.is_known() || value_unit.is_known() && error.has_declared_unit) {
         return Ok((of_value, of_value));
     }
     Err(format!(
@@ -333,7 +399,11 @@ fn error_column<'a>(found: &Found<'a>, columns: &'a Columns, options: &ReadOptio
         }
         column => column,
     };
-    Ok(column.filter(|column| column.scope == found.value.scope))
+    let described = || {
+        let ucd = format!("stat.error;{}", found.value.ucd.as_ref()?.split(';').next()?);
+        columns.with_ucd(&ucd, "‹error›").ok()?
+    };
+    Ok(column.or_else(described).filter(|column| column.scope == found.value.scope))
 }
 
 fn band_column(
@@ -349,7 +419,10 @@ fn band_column(
         (Some(name), _) => Some(columns.given(name, scope, "‹band›")?.clone()),
         (None, Some(label)) => Some(Column::constant(&format!("always {label}"), label, false)),
         (None, None) => match columns.first(found.entry.map_or(&[], |entry| &entry.band), scope, "‹band›")? {
-            None => columns.usual(names::BAND, scope, "‹band›")?.cloned(),
+            None => {
+                let described = || names::BAND_UCDS.iter().find_map(|ucd| columns.with_ucd(ucd, "‹band›").transpose());
+                columns.usual(names::BAND, scope, "‹band›").transpose().or_else(described).transpose()?.cloned()
+            }
             listed => listed.cloned(),
         },
     };

@@ -260,6 +260,13 @@ fn unlisted<'a>(columns: &'a Columns, survey: &'a Survey, options: &ReadOptions)
     if found.parts.is_empty() {
         found.parts = wide::in_columns(columns, options)?;
     }
+    for (ucd, option, is_flux) in [(names::MAG_UCD, "‹mag›", false), (names::FLUX_UCD, "‹flux›", true)] {
+        if found.parts.is_empty()
+            && let Some(value) = columns.with_ucd(ucd, option)?
+        {
+            found.parts.push(unlisted_part(columns, survey, value, is_flux, options)?);
+        }
+    }
     if found.parts.is_empty() {
         let problem = "no column has a usual name for the brightness; name it with ‹mag› or ‹flux›, or give ‹survey›";
         return Err(columns.fault(problem));
@@ -284,7 +291,7 @@ fn unlisted_part<'a>(
         (Some(name), _) => columns.given(name, scope, "‹time›")?,
         (None, Some(time)) => time,
         (None, None) if reads_by_position(columns) => &columns.all[0],
-        (None, None) => columns.usual(names::TIME, scope, "‹time›")?.ok_or_else(|| no_time(columns))?,
+        (None, None) => columns.usual_time(scope)?.ok_or_else(|| no_time(columns))?,
     };
     let is_preset_time = survey.curve.iter().flat_map(|entry| &entry.time).any(|name| split_name(name).1 == time.key);
     Ok(Found { entry, is_preset_time, ..Found::unlisted(time, value, is_flux) })

@@ -58,7 +58,7 @@ fn by_word<'a>(columns: &'a Columns, word: &str, options: &ReadOptions) -> Parse
         let time = match (&options.time, of_band(columns, value, band, &times)) {
             (Some(name), _) => Some(columns.given(name, scope, "‹time›")?),
             (None, Some(time)) => Some(time),
-            (None, None) => columns.usual(names::TIME, scope, "‹time›")?,
+            (None, None) => columns.usual_time(scope)?,
         };
         let error = of_band(columns, value, band, &errors);
         // A lone `r` or `z` may be a radius or a redshift.

@@ -110,18 +110,61 @@ fn damage_is_named() {
 }
 
 #[test]
-fn a_file_that_may_be_incomplete_gives_a_warning() {
-    let said =
-        |name: &str, from: &str, to: &str| Folder::with(sample(name).replace(from, to)).succeed("inspect in.csv");
-    assert_says(&said("snana.dat", "NOBS: 3", "NOBS: 9"), &["3 rows, but NOBS is 9"]);
-    assert_says(
-        &said("binary2.vot", "</RESOURCE>", "<INFO name='QUERY_STATUS' value='OVERFLOW'/></RESOURCE>"),
-        &["MAXREC"],
-    );
-    let second = "<TABLE><FIELD name='mjd' datatype='double'/><FIELD name='mag' datatype='double'/></TABLE></RESOURCE>";
-    assert_says(&said("tabledata.vot", "</RESOURCE>", second), &["first of 2"]);
+fn a_file_that_lacks_rows_is_an_error_unless_that_is_allowed() {
+    for (name, from, to, word) in [
+        ("snana.dat", "NOBS: 3", "NOBS: 9", "3 rows, but NOBS is 9"),
+        ("binary2.vot", "</RESOURCE>", "<INFO name='QUERY_STATUS' value='OVERFLOW'/></RESOURCE>", "MAXREC"),
+    ] {
+        let folder = Folder::with(sample(name).replace(from, to));
+        folder.fail("inspect in.csv", &[word, "--allow-incomplete"]);
+        assert_says(&folder.succeed("inspect in.csv --allow-incomplete"), &[word]);
+    }
 }
 
+#[test]
+fn a_file_that_is_cut_inside_its_last_row_is_an_error() {
+    let ipac = "|mjd     |mag   |\n|double  |double|\n  59000.5 17.250\n  59001.5 18.250\n";
+    for (text, end) in [
+        (ipac.to_owned(), "18.2"),
+        (sample("ipac.tbl"), "-2      25"),
+        (sample("snana.dat"), "-2.0 0.2"),
+        (sample("cds.mrt"), "9003.7"),
+    ] {
+        let cut = &text[..text.rfind(end).unwrap() + end.len()];
+        Folder::with(cut).fail("inspect in.csv", &["end inside this row"]);
+    }
+    assert_eq!(Folder::with(ipac.trim_end()).inspect("in.csv")["kept_value_sum"], 35.5);
+}
+
+fn votable(tables: &str) -> Folder {
+    Folder::with(format!("<!-- Made up. -->\n<VOTABLE><RESOURCE>{tables}</RESOURCE></VOTABLE>"))
+}
+
+const FIELDS: &str = "<FIELD name='time' datatype='double' ref='t'/><FIELD name='mag' datatype='float'/>";
+const ROWS: &str = "<DATA><TABLEDATA><TR><TD>1</TD><TD>17</TD></TR><TR><TD>2</TD><TD>18</TD></TR></TABLEDATA></DATA>";
+
+#[test]
+fn every_light_curve_table_of_a_votable_is_read() {
+    let of_band = |band| format!("<TABLE><PARAM name='band' value='{band}'/>{FIELDS}{ROWS}</TABLE>");
+    let summary = "<TABLE><FIELD name='id' datatype='int'/><FIELD name='mag' datatype='float'/></TABLE>";
+    let (rows, said) = votable(&(["g", "r", "i"].map(of_band).concat() + summary)).embed("in.csv");
+    assert_eq!(outline(&rows), ["in g ok 2 0", "in r ok 2 0", "in i ok 2 0"]);
+    assert_says(&said, &["1 VOTable file"]);
+    let stars = votable(&["a", "b"].map(|name| format!("<TABLE name='{name}'>{FIELDS}{ROWS}</TABLE>")).concat());
+    assert_eq!(outline(&stars.embed("in.csv").0), ["in/a  ok 2 0", "in/b  ok 2 0"]);
+    assert_eq!(outline(&stars.embed("in.csv --id none").0), ["in  ok 4 0"]);
+}
+
+#[test]
+fn a_votables_references_and_ucds_are_followed() {
+    let system = "<TIMESYS ID='t' timeorigin='2459000.5'/>";
+    let report =
+        votable(&format!("<TABLE ID='x'>{FIELDS}</TABLE><TABLE ref='x'>{ROWS}</TABLE>{system}")).inspect("in.csv");
+    assert_eq!(json!([report["objects"], report["kept_mjd_min"]]), json!([1, 59_001.0]));
+    let fields = "<FIELD name='a' ucd='time.epoch'/><FIELD name='b' ucd='phot.mag;em.opt.V'/>";
+    let layout = &votable(&format!("<TABLE>{fields}{ROWS}</TABLE>")).inspect("in.csv")["layouts"][0];
+    assert_eq!(json!([layout["time"], layout["value"], layout["brightness"]]), json!([["a"], ["b"], "magnitude"]));
+}
 #[test]
 fn a_votables_entities_stay_text() {
     let doctype = "<!DOCTYPE VOTABLE [<!ENTITY x SYSTEM \"secret.txt\">]>\n<VOTABLE ";

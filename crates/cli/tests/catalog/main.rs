@@ -19,3 +19,4 @@ mod spec;
 mod support;
 mod surveys;
 mod text;
+mod units;

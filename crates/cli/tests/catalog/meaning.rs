@@ -114,6 +114,58 @@ fn an_origin_in_a_name_or_unit_is_honoured() {
 }
 
 #[test]
+fn an_origin_after_initials_is_honoured() {
+    for (name, time) in [("J.D.-2400000", 58_881.0), ("H.J.D.-2450000", 8881.0)] {
+        let folder = Folder::with(format!("#\t{name}\trel_flux_T1\n1\t{time}\t17\n"));
+        assert_eq!(folder.inspect(&format!("in.csv --time {name} --flux rel_flux_T1"))["kept_mjd_min"], 58_880.5);
+    }
+}
+
+#[test]
+fn one_bad_time_costs_a_point_or_an_object_but_a_wrong_unit_is_an_error() {
+    let stray = table(0..1, 5) + "0,-2409998.5,g,17,0.25\n";
+    let (rows, said) = Folder::with(&stray).embed("in.csv");
+    assert_eq!(outline(&rows), ["0 g ok 5 1", "0 r ok 5 0"]);
+    assert_says(&said, &["1: stray time"]);
+    let (rows, said) = Folder::with(stray + "1,59000,g,17,0.25\n1,590000,g,18,0.25\n").embed("in.csv");
+    assert_eq!(outline(&rows)[2], "1 g empty 0 2");
+    assert_says(&said, &["2: times that cannot be days"]);
+    for (first, step) in [(1_600_000_000, 1000), (0, 3700)] {
+        let rows: String = (0..29).map(|at| format!("{},{}\n", first + at * step, 17 + at % 2)).collect();
+        let folder = Folder::with("time,mag\n".to_owned() + &rows);
+        folder.fail("embed in.csv -o out.parquet", &["in.csv", "--time-unit"]);
+        assert_eq!(folder.inspect("in.csv --time-unit s")["kept"], 29);
+    }
+}
+
+#[test]
+fn a_merger_of_surveys_at_different_levels_is_an_error() {
+    let merged = |column: &str, offset: f64| {
+        let mag = |at: usize| 15.0 + (at % 3) as f64 / 4.0 + offset * (at % 2) as f64;
+        let row = |at: usize| format!("{},{},{}\n", ["A", "B"][at % 2], 59_000 + at, mag(at));
+        Folder::with(format!("{column},mjd,mag\n{}", (0..12).map(row).collect::<String>()))
+    };
+    for column in ["survey", "Telescope"] {
+        merged(column, 3.0).fail("inspect in.csv", &["`A` are 3.0 mag brighter", &format!("--band {column}")]);
+    }
+    assert_eq!(outline(&merged("survey", 3.0).embed("in.csv --band survey").0), ["in A ok 6 0", "in B ok 6 0"]);
+    assert_eq!(merged("survey", 3.0).inspect("in.csv --no-cuts")["curves"], 1);
+    assert_eq!(merged("survey", 0.5).embed("in.csv").0, merged("remark", 0.5).embed("in.csv").0);
+}
+
+#[test]
+fn an_index_picks_one_number_from_each_cell() {
+    let folder = Folder::with("time;RATE;RATE_ERR\n1;[1,10];[0.25,2]\n2;[2,20];[0.25,3]\n");
+    folder.fail("inspect in.csv --flux RATE", &["--flux 'RATE[1]'"]);
+    let report = folder.inspect("in.csv --flux RATE[2]");
+    assert_eq!(json!([report["kept_value_sum"], report["kept_error_sum"]]), json!([30.0, 5.0]));
+    assert_eq!(folder.inspect("in.csv --flux RATE[2] --where RATE[1]>1")["kept_value_sum"], 20.0);
+    for index in [0, 3] {
+        folder.fail(&format!("inspect in.csv --flux RATE[{index}]"), &["from 1 to 2"]);
+    }
+}
+
+#[test]
 fn times_whose_origin_cannot_be_right_give_one_warning() {
     let reduced = "HJD,mag\n8881.0,17\n8882.0,18\n";
     assert_eq!(warnings(reduced, "").matches("--time-offset 49999.5").count(), 1);

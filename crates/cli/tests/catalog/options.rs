@@ -96,7 +96,7 @@ fn flux_is_converted_only_on_request_or_for_a_model_that_needs_it() {
         assert_eq!(rows[0].embedding, folder.embed(&format!("mags --model {model}")).0[0].embedding);
     }
     folder.write("in.txt", "mjd,mag\n5,20\n");
-    folder.fail("inspect in.csv in.txt", &["object `in`", "units of brightness"]);
+    folder.fail("inspect in.csv in.txt", &["in.txt", "began with fluxes", "--zero-point"]);
 }
 
 #[test]

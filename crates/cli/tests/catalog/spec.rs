@@ -77,8 +77,8 @@ fn every_flag_has_a_keyword_that_does_the_same() {
 #[test]
 fn every_option_is_stored_in_the_recipe_unless_it_changes_no_result() {
     let stored_apart = ["model", "weights", "join", "separate_files"];
-    let harmless = ["device", "threads", "parallelism", "strict", "memory", "force"];
-    let limits = ["max_points", "max_line_bytes", "max_columns", "max_weights_bytes"];
+    let harmless = ["device", "threads", "parallelism", "strict", "allow_incomplete", "memory", "force"];
+    let limits = ["max_points", "max_line_bytes", "max_columns", "max_unpacked_bytes", "max_weights_bytes"];
     let unstored = [&stored_apart[..], &harmless, &limits].concat();
     for (keyword, spec, _) in each_option() {
         let is_stored = spec.stored_options() != JobSpec::default().stored_options();

@@ -372,9 +372,15 @@ fn samples_of_known_surveys_give_no_warning() {
 #[test]
 #[ignore = "real-data suite"]
 fn every_reported_case_is_read_right_or_says_why_not() {
-    let cases: Value = serde_json::from_slice(&std::fs::read(real_data("cases/expected.json")).unwrap()).unwrap();
+    assert_eq!([check_cases("cases"), check_cases("hard/files")], [34, 8]);
+}
+
+/// Returns the number of cases in the folder.
+fn check_cases(folder: &str) -> usize {
+    let cases: Value =
+        serde_json::from_slice(&std::fs::read(real_data(folder).join("expected.json")).unwrap()).unwrap();
     for (file, case) in cases.as_object().unwrap() {
-        let path = real_data("cases").join(file).to_string_lossy().replace(' ', "~");
+        let path = real_data(folder).join(file).to_string_lossy().replace(' ', "~");
         let arguments = format!("{path} {}", case["flags"].as_str().unwrap());
         let output = Folder::new().run(&format!("inspect {arguments}"));
         let warned = String::from_utf8(output.stderr).unwrap().replace(file, "");
@@ -399,5 +405,5 @@ fn every_reported_case_is_read_right_or_says_why_not() {
             }
         }
     }
-    assert_eq!(cases.as_object().unwrap().len(), 34);
+    cases.as_object().unwrap().len()
 }

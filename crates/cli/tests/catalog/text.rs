@@ -76,7 +76,8 @@ fn a_bad_cell_is_named_by_its_line_in_the_file() {
         folder.fail("inspect in.csv", &[&["in.csv, line 7"], words].concat());
     };
     fail("a,2,g,17.x,1", &["column `mag`", "`17.x` is not a number"]);
-    fail("a,2,g,17", &["`a,2,g,17` has 4 fields", "has 5"]);
+    fail("a,2,17,1", &["`a,2,17,1` has 4 fields", "has 5"]);
+    fail("End of file", &["1 fields"]);
     fail("a,2,g,17,5,0,1", &["7 fields", "decimal points"]);
     fail("a,2,g,\"17,5\",1", &["`17,5` is not a number"]);
     fail("a,2,g,\"17,1", &["never closes"]);
@@ -88,7 +89,54 @@ fn a_bad_cell_is_named_by_its_line_in_the_file() {
     Folder::with("mjd,mag\n1,17\n#DIV/0!,18\n").fail("inspect in.csv", &["line 3", "#DIV/0!"]);
     Folder::with(b"id,mjd,mag\na,1,17\n\xe9,1,17\n").fail("inspect in.csv", &["line 3", "UTF-8"]);
     Folder::with("1,17\nmjd,mag\n2,18\n").fail("inspect in.csv", &["line 1", "header is line 2"]);
-    assert_says(&Folder::with("id,mjd,mag\n1,1,17\n#2,1,18\n").succeed("inspect in.csv"), &["line 3", "comment"]);
+}
+
+/// The objects, the kept observations and the dropped ones.
+fn counts(contents: &str, options: &str) -> [u64; 3] {
+    let report = Folder::with(contents).inspect(&format!("in.csv {options}"));
+    ["objects", "kept", "dropped"].map(|key| report[key].as_u64().unwrap())
+}
+
+#[test]
+fn an_id_may_start_with_a_hash() {
+    let rows = Folder::with("id,mjd,mag\n#13,1,17\n# 14,1,17\n#13,2,18\n7,1,17\n#id,mjd,mag\n").embed("in.csv").0;
+    assert_eq!(outline(&rows), ["#13  ok 2 0", "7  too_few_points 1 0"]);
+    assert_eq!(counts("mjd,mag,err\n1,17,1\n#2,18,1\n", ""), [1, 1, 0]);
+    assert_says(&Folder::with("frame,mjd,mag\n1,1,17\n#2,1,18\n").succeed("inspect in.csv"), &["line 3", "comment"]);
+}
+
+#[test]
+fn words_and_short_rows_are_missing_values_but_a_cut_file_is_an_error() {
+    assert_eq!(counts("mjd,mag\n1,17\n2,INDEF\n3,untrusted\n4,*****\n5,...\n", ""), [1, 1, 4]);
+    assert_eq!(counts("id,mjd,mag,err,note\n1,1\n1,2,17\n1,3,17,1,x\n1,4,17,1\n", ""), [1, 3, 1]);
+    assert_eq!(counts("# obs mjd mag err\na 1\nb 2 17 1\nc 3\n", ""), [1, 1, 2]);
+    // Between spaces, the missing cell could be the magnitude.
+    Folder::with("mjd mag err\n1 17 0.1\n2 0.1\n").fail("inspect in.csv", &["line 3", "2 fields"]);
+    Folder::with("id,mjd,mag,err\n1,1,17,1\n1,2,1").fail("inspect in.csv", &["line 3", "cut short"]);
+}
+
+#[test]
+fn spaces_in_the_names_of_a_csv_are_not_delimiters() {
+    let plain = "Day of bin,Julian Date,Soft Flux a,Soft Flux b\nNight no 1,2459000.5,15,1\n";
+    let quoted: String = plain.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect();
+    for contents in [plain, &quoted] {
+        assert_eq!(counts(contents, "--time col2 --flux Soft~Flux~a"), [1, 1, 0]);
+        Folder::with(contents).fail("inspect in.csv", &["Day of bin, Julian Date"]);
+    }
+}
+
+#[test]
+fn qdp_commands_are_skipped() {
+    let head = "! a remark\nskip single\nREAD TERR 1 2\n! WT\n";
+    let rows = "9 1 -1 5 1 -1\nNO NO NO NO NO NO\n! PC\n19 1 -1 6 1 -1\n29 1 -1 NO 1 -1\n";
+    assert_eq!(counts(&format!("{head}{rows}"), "--time col1 --flux col4"), [1, 2, 1]);
+}
+
+#[test]
+fn the_last_comment_names_the_columns_unless_they_can_be_read_by_position() {
+    let asas = "#ndata= 1\n# HJD MAG_0 MAG_1 MER_0 GRADE\n9201.4 15.2 15.3 0.03 A\n";
+    Folder::with(asas).fail("inspect in.csv", &["HJD, MAG_0, MAG_1, MER_0, GRADE"]);
+    assert_eq!(counts("# time of observation\n59000.5 17 0.1\n", ""), [1, 1, 0]);
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub(super) fn possible(read: &ReadOptions) -> Reading {
 pub(crate) fn reading(report: &Report, read: &ReadOptions) -> Reading {
     let layouts = || report.layouts.iter().map(|(layout, _)| layout);
     let in_use = candidates(read).iter().filter(|survey| layouts().any(|layout| layout.survey == survey.name()));
-    let brightness = layouts().map(|layout| if read.magnitudes { "magnitude" } else { layout.brightness });
+    let brightness = layouts().map(|layout| layout.embedded_as);
     Reading { presets: presets(in_use), brightness: brightness.map(str::to_owned).collect() }
 }
 

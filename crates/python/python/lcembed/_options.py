@@ -48,6 +48,7 @@ class JobOptions(TypedDict, total=False):
     """Drop magnitudes this far from zero or further."""
     magnitudes: Switch | None
     """Turn flux into magnitudes, and drop what is not positive."""
+    allow_incomplete: Switch | None
     strict: Switch | None
     """Fail rather than drop an observation."""
     reduction: Names | None
@@ -83,6 +84,7 @@ class JobOptions(TypedDict, total=False):
     max_line_bytes: Size | None
     """The longest line of text."""
     max_columns: int | None
+    max_unpacked_bytes: int | str | None
     """The most columns."""
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ _UNCONVERTIBLE = (TypeError, ValueError, NotImplementedError, OverflowError)
 
 
 def is_table(data: Any) -> bool:
-    return _converter(data) is not None or hasattr(data, "__arrow_c_stream__")
+    return _are_records(data) or _converter(data) is not None or hasattr(data, "__arrow_c_stream__")
 
 
 def source(data: Any, needed: Callable[[Table], list[int]], row_ids: str | None) -> Source:
@@ -161,6 +161,37 @@ class _Scalar:
         return self.column._replace(values=np.repeat(self.column.values, rows), missing=missing)
 
 
+def _record_columns(records: Sequence[Mapping[Any, Any]]) -> list[tuple[str, Any]]:
+    """Dicts, such as alerts, as columns. What they nest gets a dotted name, as in `prv_candidates.jd`."""
+    keys: dict[Any, Any] = {}
+
+    def add_keys(value: Any, known: dict[Any, Any]) -> None:
+        for item in value if isinstance(value, list | tuple) else [value]:
+            for key, inner in item.items() if isinstance(item, Mapping) else ():
+                below = known.setdefault(key, {})
+                if isinstance(inner, Mapping | list | tuple):
+                    add_keys(inner, below)
+
+    def pick(value: Any, key: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [pick(item, key) for item in value]
+        return value.get(key) if isinstance(value, Mapping) else None
+
+    def columns(prefix: str, values: Any, known: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
+        for key, below in known.items():
+            if below:
+                yield from columns(f"{prefix}{key}.", pick(values, key), below)
+            else:
+                yield f"{prefix}{key}", pick(values, key)
+
+    add_keys(records, keys)
+    return list(columns("", records, keys))
+
+
+def _are_records(data: Any) -> bool:
+    return isinstance(data, list | tuple) and len(data) > 0 and all(isinstance(item, Mapping) for item in data)
+
+
 def _converter(data: Any) -> _Converter | None:
     # Whoever made the table has imported its library.
     pandas, astropy = sys.modules.get("pandas"), sys.modules.get("astropy.table")
@@ -172,4 +203,4 @@ def _converter(data: Any) -> _Converter | None:
         return _Arrays([(name, data[name]) for name in data.dtype.names])
     if isinstance(data, Mapping):
         return _Arrays([(str(name), values) for name, values in data.items()])
-    return None
+    return _Arrays(_record_columns(data)) if _are_records(data) else None

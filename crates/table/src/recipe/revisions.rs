@@ -58,11 +58,18 @@ pub(super) const ALGORITHMS: [Algorithm; 5] = [
     },
     Algorithm {
         name: "flux_scale",
-        is_used_by: |recipe| recipe.reading.brightness.contains("flux"),
-        affects: |_| true,
-        changes: &[],
+        is_used_by: |recipe| recipe.reading.brightness.contains("flux") && !is_in_nanojanskys(recipe),
+        // Every model either takes one unit, or divides each curve by its own spread.
+        affects: |compared| compared.features,
+        changes: &[Change { what: "fluxes with a known zero point are brought to nJy", stays_comparable: false }],
     },
 ];
+
+/// Rubin's fluxes have always been on the common scale.
+fn is_in_nanojanskys(recipe: &Recipe) -> bool {
+    let presets = &recipe.reading.presets;
+    recipe.options.zero_point.is_none() && !presets.is_empty() && presets.keys().all(|name| name.contains("rubin"))
+}
 
 /// The revision of each algorithm in this version.
 pub(super) fn current() -> BTreeMap<String, u32> {

@@ -13,7 +13,7 @@ use arrow_schema::{DataType, Field};
 use super::{FORMAT, FitsTable, keyword};
 use crate::error::{Fault, Parsed, quoted};
 use crate::formats::big_endian::{float, integer, text, unsigned};
-use crate::formats::{TimeFormat, UNIT};
+use crate::formats::{TimeFormat, UCD, UNIT};
 
 /// The values of `TCTYPn` that make a column one of times (section 9.2.1).
 const TIME_AXES: [&str; 10] = ["TIME", "UTC", "TAI", "TT", "TDB", "TCB", "TCG", "GPS", "UT1", "LOCAL"];
@@ -133,7 +133,16 @@ impl Column {
             if size == 0 {
                 continue;
             }
-            let (scale, zero, null) = (real("TSCAL", 1.0)?, real("TZERO", 0.0)?, card("TNULL").map(str::to_owned));
+            let (mut scale, mut zero) = (real("TSCAL", 1.0)?, real("TZERO", 0.0)?);
+            let is_time_axis = card("TCTYP").is_some_and(|kind| TIME_AXES.contains(&kind));
+            let mut unit = card("TUNIT").or(card("TCUNI"));
+            if is_time_axis || card("TTYPE").is_some_and(|name| name.eq_ignore_ascii_case("TIME")) {
+                // The time is TCRVL + TCDLT * (cell - TCRPX), in the unit TCUNI.
+                let step = real("TCDLT", 1.0)?;
+                (scale, zero) = (step * scale, real("TCRVL", 0.0)? + step * (zero - real("TCRPX", 0.0)?));
+                unit = card("TCUNI").or(unit);
+            }
+            let null = card("TNULL").map(str::to_owned);
             let element = Element { kind, width, scale, zero, null };
             let mut data_type = element.decode(&[])?.data_type().clone();
             if cell == Cell::Array || cell == Cell::Descriptor && kind != Kind::Text {
@@ -141,12 +150,14 @@ impl Column {
             }
             let name = card("TTYPE").map_or_else(|| format!("col{number}"), str::to_owned);
             let mut field = Field::new(name, data_type, true);
-            if let Some(unit) = card("TUNIT").or(card("TCUNI")) {
-                field.metadata_mut().insert(UNIT.to_owned(), unit.to_owned());
+            for (key, value) in [(UNIT, unit), (UCD, card("TUCD"))] {
+                if let Some(value) = value {
+                    field.metadata_mut().insert(key.to_owned(), value.to_owned());
+                }
             }
             if kind == Kind::SplitDate {
                 TimeFormat::Astropy("jd".to_owned()).mark(&mut field);
-            } else if card("TCTYP").is_some_and(|kind| TIME_AXES.contains(&kind)) {
+            } else if is_time_axis {
                 TimeFormat::FromHeader.mark(&mut field);
             }
             columns.push(Self { field, bytes: start..end, cell, element });

@@ -34,8 +34,6 @@ struct FitsTable {
     rows: usize,
     heap_start: u64,
     limits: Limits,
-    /// How many other extensions hold light curves too.
-    rivals: usize,
 }
 
 fn keywords(cards: &[Card]) -> impl Iterator<Item = (String, String)> {
@@ -61,6 +59,11 @@ fn keyword<'a>(keywords: &'a [(String, String)], name: &str) -> Option<&'a str> 
     keywords.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
 }
 
+fn names_and_ucds(keywords: &[(String, String)]) -> Vec<(&str, Option<&str>)> {
+    let columns = keywords.iter().filter_map(|(key, name)| Some((key.strip_prefix("TTYPE")?, name)));
+    columns.map(|(number, name)| (name.as_str(), keyword(keywords, &format!("TUCD{number}")))).collect()
+}
+
 /// A card in a block of a header that counts more axes or columns than can be. The parser would allocate for them.
 fn count_past_limit(block: &[u8]) -> Option<String> {
     block.chunks_exact(80).find_map(|card| {
@@ -71,8 +74,8 @@ fn count_past_limit(block: &[u8]) -> Option<String> {
 }
 
 impl FitsTable {
-    /// The first table with light-curve columns, or else the first table.
-    fn open(blob: Blob, options: &ReadOptions) -> Parsed<Self> {
+    /// The tables with light-curve columns, or else the first table.
+    fn open_all(blob: &Blob, options: &ReadOptions) -> Parsed<Vec<Self>> {
         let mut too_many = None;
         let read_at = |offset: usize, block: &mut [u8]| {
             blob.cursor(offset as u64).read_exact(block).map_err(fitsio_pure::error::Error::Io)?;
@@ -85,16 +88,20 @@ impl FitsTable {
             return Err(Fault::of_kind(InputFault::OverLimit, problem));
         }
         let hdus = parsed?.hdus;
-        let known = KnownNames::new(options);
-        let holds_curves = |hdu: &&Hdu| {
-            let names = keywords(&hdu.cards).filter(|(key, _)| key.starts_with("TTYPE"));
-            names.filter(|(_, name)| known.contains(name) || name == "PTROBS_MIN").count() >= 2
-        };
-        let tables =
-            hdus.iter().filter(|hdu| matches!(hdu.info, HduInfo::BinaryTable { .. } | HduInfo::AsciiTable { .. }));
-        let hdu = tables.clone().find(holds_curves).or(tables.clone().next()).ok_or_else(|| {
+        let is_table = |hdu: &&Hdu| matches!(hdu.info, HduInfo::BinaryTable { .. } | HduInfo::AsciiTable { .. });
+        let tables: Vec<_> = hdus.iter().filter(is_table).collect();
+        let cards: Vec<Vec<_>> = tables.iter().map(|hdu| keywords(&hdu.cards).collect()).collect();
+        let names: Vec<_> = cards.iter().map(|cards| names_and_ucds(cards)).collect();
+        let open = |at: usize| Self::new(blob.clone(), tables[at], &hdus[0], options.limits);
+        let picked = KnownNames::new(options).pick_tables(&names).into_iter().map(open).collect::<Parsed<Vec<_>>>()?;
+        let first = picked.first().ok_or_else(|| {
             Fault::new("this FITS file holds no table: it is an image, or truncated; give a light-curve file")
         })?;
+        blob.will_read(std::iter::once(first.start..blob.len()));
+        Ok(picked)
+    }
+
+    fn new(blob: Blob, hdu: &Hdu, primary: &Hdu, limits: Limits) -> Parsed<Self> {
         let (HduInfo::BinaryTable { naxis1: row_bytes, naxis2: rows, tfields, .. }
         | HduInfo::AsciiTable { naxis1: row_bytes, naxis2: rows, tfields }) = hdu.info
         else {
@@ -108,10 +115,8 @@ impl FitsTable {
         let columns = Column::all(&keywords, tfields, row_bytes, matches!(hdu.info, HduInfo::AsciiTable { .. }))?;
         let heap_start =
             start.saturating_add(keyword(&keywords, "THEAP").and_then(|at| at.parse().ok()).unwrap_or(size));
-        keywords.extend(self::keywords(&hdus[0].cards));
-        blob.will_read(std::iter::once(start..blob.len()));
-        let rivals = tables.filter(holds_curves).count().saturating_sub(1);
-        Ok(Self { blob, columns, keywords, start, row_bytes, rows, heap_start, limits: options.limits, rivals })
+        keywords.extend(self::keywords(&primary.cards));
+        Ok(Self { blob, columns, keywords, start, row_bytes, rows, heap_start, limits })
     }
 
     fn column(&self, name: &str) -> Option<usize> {
@@ -134,13 +139,16 @@ impl FitsTable {
     }
 }
 
-pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<InputTable> {
-    let fits = FitsTable::open(blob, options)?;
+pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<Vec<InputTable>> {
+    FitsTable::open_all(&blob, options)?.into_iter().map(|fits| as_table(input, fits, options)).collect()
+}
+
+fn as_table(input: &Input, fits: FitsTable, options: &ReadOptions) -> Parsed<InputTable> {
     if let Some(pair) = snana::open(input, &fits, options)? {
         return Ok(pair.into_table(fits));
     }
     let schema = Arc::new(Schema::new(fits.columns.iter().map(|column| column.field.clone()).collect::<Vec<_>>()));
-    let (keywords, rivals, rows) = (fits.keywords.clone(), fits.rivals, fits.rows);
+    let (keywords, rows) = (fits.keywords.clone(), fits.rows);
     let mut table = InputTable::new(FORMAT, schema.clone(), move |selection| {
         let (roots, step) = (selection.roots.clone(), fits.batch_rows());
         Ok(Box::new((0..fits.rows).step_by(step).map(move |first| {
@@ -150,10 +158,8 @@ pub(super) fn open(input: &Input, blob: Blob, options: &ReadOptions) -> Parsed<I
             Batch::new(schema.project(&roots)?, columns, count)
         })))
     });
+    table.name = keyword(&keywords, "EXTNAME").map(str::to_owned);
     table.keywords = keywords;
     table.rows = Some(rows);
-    if rivals > 0 {
-        table.warnings.push(("extensions", format!("only the first of {} light-curve tables is read", rivals + 1)));
-    }
     Ok(table)
 }

@@ -39,7 +39,8 @@ pub(super) fn open(input: &Input, table: &FitsTable, options: &ReadOptions) -> P
     };
     let missing = "this SNANA HEAD file has no PHOT file; put that beside it, with PHOT for HEAD in the name";
     let other = input.other_half("head", "phot").ok_or_else(|| Fault::new(missing))?;
-    let phot = Contents::open(&other).and_then(|contents| FitsTable::open(contents.unpacked()?, options));
+    let phot = Contents::open(&other)
+        .and_then(|contents| Ok(FitsTable::open_all(&contents.unpacked()?, options)?.swap_remove(0)));
     let phot = phot.map_err(|fault| fault.placed(format!("its companion file {}", other.name())))?;
     if phot.columns.is_empty() {
         return Err(Fault::at(format!("its companion file {}", other.name()), "it has no columns; copy it again"));

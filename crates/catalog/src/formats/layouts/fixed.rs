@@ -59,6 +59,8 @@ struct Rows {
     header: Vec<String>,
     /// Whether a cell was blank or held a space. Until then a row that was typed out of line can be read by its words.
     needs_places: bool,
+    /// The characters in the longest row so far.
+    widest: usize,
 }
 
 /// Reads the rest of `text`, but for lines that start with one of `comments`, and those of the `header`, which come
@@ -71,7 +73,7 @@ pub(super) fn table(
     header: Vec<String>,
 ) -> InputTable {
     let fields = columns.iter().map(|column| column.field.clone()).collect();
-    let mut rows = Rows { text, columns, comments, header, needs_places: false };
+    let mut rows = Rows { text, columns, comments, header, needs_places: false, widest: 0 };
     let mut table = text_cells::table(format, fields, move |cells| rows.read(cells));
     table.allows_decimal_comma = true;
     table
@@ -82,10 +84,21 @@ impl Rows {
         while self.text.advance()? {
             let line = &self.text.line;
             if !line.trim_start().starts_with(self.comments) && !self.header.contains(line) {
-                return self.push(out).map(|()| true);
+                self.widest = self.widest.max(line.chars().count());
+                return if self.is_cut() { Err(self.text.cut_short()) } else { self.push(out).map(|()| true) };
             }
         }
         Ok(false)
+    }
+
+    /// Whether the file ends in this row without a line end, sooner than other rows do, and not in its last text.
+    fn is_cut(&self) -> bool {
+        let Some(last) = self.columns.last().filter(|_| !self.text.lines.was_ended) else { return false };
+        let width = String::from_utf8_lossy(&self.text.bytes).chars().count();
+        let is_in_text = width > last.place.start
+            && (last.is_text
+                || !self.text.line.ends_with(|letter: char| letter.is_ascii_digit() || "+-.".contains(letter)));
+        width < self.widest.min(last.place.end) && !is_in_text
     }
 
     fn push(&mut self, out: &mut Cells) -> Parsed<()> {

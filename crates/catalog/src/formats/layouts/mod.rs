@@ -11,7 +11,7 @@ use super::text::lines::Lines;
 use super::{Contents, InputTable};
 use crate::ReadOptions;
 use crate::cells::looks_numeric;
-use crate::error::{Fault, Parsed};
+use crate::error::{Fault, InputFault, Parsed};
 
 /// The search for a declaration stops after this many lines with numbers, or this many bytes.
 const NUMERIC_LINES: usize = 16;
@@ -59,6 +59,12 @@ impl Text {
         self.lines.number
     }
 
+    fn cut_short(&self) -> Fault {
+        let problem =
+            "the file seems to end inside this row; copy it again, or if it is whole, end it with a line break";
+        Fault::of_kind(InputFault::Corrupt, problem).placed(format!("line {}", self.number()))
+    }
+
     fn fault(&self, problem: impl Into<String>) -> Fault {
         Fault::at(format!("line {}", self.number()), problem)
     }
@@ -81,7 +87,7 @@ pub(super) fn open(contents: &Contents, options: &ReadOptions) -> Parsed<Option<
         if cds::starts_columns(line) {
             return cds::open(text, from_start()).map(Some);
         } else if line.starts_with(snana::NAMES) {
-            return snana::open(from_start()).map(Some);
+            return snana::open(from_start(), options).map(Some);
         } else if likely.is_none() && numeric_lines == 0 {
             if ipac::is_header(line) {
                 likely = Some(ipac::open);

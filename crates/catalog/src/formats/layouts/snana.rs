@@ -1,8 +1,10 @@
 //! SNANA's text format: `KEY: value` lines, `VARLIST:` with the names, `OBS:` rows, and `END:`.
 
 use super::Text;
+use crate::ReadOptions;
 use crate::error::{Parsed, quoted};
 use crate::formats::InputTable;
+use crate::formats::incomplete;
 use crate::formats::text_cells::{self, Cells};
 
 pub(super) const NAMES: &str = "VARLIST:";
@@ -29,7 +31,7 @@ pub(super) fn push_words<'a>(
     pushed.map_err(|fault| fault.placed(format!("line {}", text.number())))
 }
 
-pub(super) fn open(mut text: Text) -> Parsed<InputTable> {
+pub(super) fn open(mut text: Text, options: &ReadOptions) -> Parsed<InputTable> {
     let mut keywords = Vec::new();
     let mut is_documentation = false;
     while text.advance()? && !text.line.trim_start().starts_with(NAMES) {
@@ -48,20 +50,25 @@ pub(super) fn open(mut text: Text) -> Parsed<InputTable> {
     // `NVAR` says how many of the names count.
     let fields: Vec<_> =
         names.take(number("NVAR").unwrap_or(usize::MAX)).map(|name| text_cells::field(name, None, false)).collect();
-    let declared = number("NOBS");
+    let (declared, is_allowed) = (number("NOBS"), options.allow_incomplete);
     let (count, mut rows) = (fields.len(), 0);
     let mut table = text_cells::table("SNANA text", fields, move |out| {
         while text.advance()? {
             let line = text.line.trim_start();
             if let Some(row) = line.strip_prefix("OBS:") {
+                // `END:` follows the rows, so a whole file does not stop in one.
+                if !text.lines.was_ended {
+                    return Err(text.cut_short());
+                }
                 rows += 1;
                 return push_words(&text, words(row), count, out).map(|()| true);
             } else if line.starts_with(NAMES) {
                 return Err(text.fault("a second light curve starts here; give each its own file"));
             }
         }
-        if let Some(declared) = declared.filter(|declared| *declared != rows) {
-            out.warning = Some(("NOBS", format!("it has {rows} rows, but NOBS is {declared}; it may be cut short")));
+        if let Some(declared) = declared.filter(|declared| *declared > rows) {
+            out.warning =
+                Some(incomplete(&format!("it has {rows} rows, but NOBS is {declared}; copy it again"), is_allowed)?);
         }
         Ok(false)
     });

@@ -13,6 +13,8 @@ pub(super) const BLOCK_BYTES: usize = 256 << 10;
 pub(super) struct Block {
     pub bytes: Vec<u8>,
     pub lines_before: u64,
+    /// The file ends here without a line end, so its last line may be cut short.
+    pub ends_abruptly: bool,
 }
 
 pub(super) struct Blocks {
@@ -46,6 +48,7 @@ impl Blocks {
             if is_last && bytes.is_empty() {
                 return Ok(None);
             }
+            let ends_abruptly = is_last && !bytes.ends_with(b"\n") && !bytes.ends_with(b"\r");
             if is_last && !bytes.ends_with(b"\n") {
                 bytes.push(b'\n');
             }
@@ -55,7 +58,7 @@ impl Blocks {
                 self.rest = (!is_last).then(|| bytes.split_off(end));
                 let lines_before = self.lines_before;
                 self.lines_before += count_lines(&bytes);
-                return Ok(Some(Block { bytes, lines_before }));
+                return Ok(Some(Block { bytes, lines_before, ends_abruptly }));
             }
             if bytes.len() - 1 > self.line_limit {
                 return Err(too_long(bytes.len() - 1, self.line_limit, self.lines_before + 1));

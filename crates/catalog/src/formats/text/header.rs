@@ -4,8 +4,9 @@ use super::cells::array_body;
 use super::ecsv::Declarations;
 use super::lines::{Fields, Lines, Split, WHITESPACE};
 use super::unnamed::guesses;
-use crate::cells::looks_numeric;
+use crate::cells::{is_missing, is_missing_number, looks_numeric};
 use crate::error::{Fault, Parsed, quoted};
+use crate::formats::{ColumnGuess, HTML};
 use crate::names::KnownNames;
 use crate::units::is_unit;
 
@@ -18,11 +19,15 @@ pub(super) struct Header {
     pub names: Vec<String>,
     pub units: Vec<String>,
     pub is_array: Vec<bool>,
+    /// Whether each column has only words in the first rows.
+    pub is_words: Vec<bool>,
     pub delimiter: u8,
     /// How many lines come before the data.
     pub lines: u64,
     pub declared: Declarations,
     pub is_ecsv: bool,
+    /// In a QDP file, every line that starts with a word is a command.
+    pub is_qdp: bool,
 }
 
 struct Line {
@@ -32,14 +37,24 @@ struct Line {
     is_comment: bool,
 }
 
-/// A backslash starts a keyword of an IPAC table, and backticks a Markdown fence.
+/// `!` starts a comment in QDP, a backslash a keyword of an IPAC table, and backticks a Markdown fence.
 pub(super) fn is_comment(line: &[u8]) -> bool {
     const SPREADSHEET_ERRORS: [&[u8]; 6] = [b"N/A", b"DIV/0!", b"VALUE!", b"REF!", b"NUM!", b"NAME?"];
     match line.trim_ascii_start() {
         [b'#', rest @ ..] => !SPREADSHEET_ERRORS.iter().any(|error| rest.starts_with(error)),
-        [b'\\', ..] | [b'`', b'`', b'`', ..] => true,
+        [b'!' | b'\\', ..] | [b'`', b'`', b'`', ..] => true,
         _ => false,
     }
+}
+
+pub(super) fn is_qdp_command(line: &[u8]) -> bool {
+    line.trim_ascii_start().first().is_some_and(|&byte| byte.is_ascii_alphabetic() || byte == b'@')
+}
+
+/// `READ SERR` or `READ TERR`, which tells QDP where the errors are.
+fn is_qdp_read(line: &str) -> bool {
+    let mut words = line.split_whitespace().map(str::to_ascii_uppercase);
+    words.next().is_some_and(|word| word == "READ") && words.next().is_some_and(|word| word == "SERR" || word == "TERR")
 }
 
 fn sample(lines: &mut Lines) -> Parsed<Vec<Line>> {
@@ -48,12 +63,12 @@ fn sample(lines: &mut Lines) -> Parsed<Vec<Line>> {
         if line.contains(&0) && rows == 0 {
             return Err(Fault::new(
                 "it holds binary data of no known format, or UTF-16 without a byte-order mark; give Parquet, Arrow, \
-                 FITS, VOTable, Avro, or text in UTF-8",
+                 FITS, VOTable, Avro, JSON, or text in UTF-8",
             ));
         }
         let is_comment = is_comment(&line);
         let text = String::from_utf8_lossy(&line);
-        let text = if is_comment { text.trim_start().trim_start_matches('#') } else { &text };
+        let text = if is_comment { text.trim_start().trim_start_matches(['#', '!']) } else { &text };
         let is_blank = text.bytes().all(|byte| b" \t,;\"".contains(&byte));
         if !is_blank && (!is_comment || bytes < SAMPLE_BYTES) {
             sample.push(Line { number: lines.number, text: text.to_owned(), is_comment });
@@ -65,16 +80,10 @@ fn sample(lines: &mut Lines) -> Parsed<Vec<Line>> {
     Ok(sample)
 }
 
-fn refuse_markup(first: &str) -> Parsed<()> {
+fn refuse_html(first: &str) -> Parsed<()> {
     let start = first.trim_start().chars().take(16).collect::<String>().to_ascii_lowercase();
-    let found = match start.as_bytes() {
-        _ if ["<!doctype", "<html", "<head", "<body"].iter().any(|tag| start.starts_with(tag)) => {
-            "an HTML page, perhaps of an error or a login; download the data again"
-        }
-        [b'{'] | [b'['] | [b'{', b'"', ..] | [b'[', b'{', ..] => "JSON; save the table as CSV or Parquet",
-        _ => return Ok(()),
-    };
-    Err(Fault::new(format!("it is {found}")))
+    let is_html = ["<!doctype", "<html", "<head", "<body"].iter().any(|tag| start.starts_with(tag));
+    if is_html { Err(Fault::new(HTML)) } else { Ok(()) }
 }
 
 struct Sniffer<'a> {
@@ -90,6 +99,10 @@ fn numeric_cells(cells: &[String]) -> usize {
 
 fn is_data(cells: &[String]) -> bool {
     numeric_cells(cells) >= 2
+}
+
+fn is_rule(line: &str) -> bool {
+    line.bytes().all(|byte| b"-=+:|,; \t".contains(&byte))
 }
 
 impl Sniffer<'_> {
@@ -120,8 +133,16 @@ impl Sniffer<'_> {
         for index in candidates {
             // Within a line, fitting the rows counts most: spaces would split `UT Date` into more names.
             let mut of_line = None;
+            let mut has_delimiter = false;
             for delimiter in self.delimiters_of(index) {
+                // Where another delimiter fits the rows, spaces are part of the names.
+                if delimiter == WHITESPACE && has_delimiter {
+                    break;
+                }
                 let cells = self.cells(index, delimiter)?;
+                has_delimiter |= cells.len() >= 2
+                    && self.rows_from(index + 1).next().is_some()
+                    && self.data_delimiter(index + 1, cells.len(), delimiter)? == Some(delimiter);
                 let names = cells.iter().filter(|cell| self.known.contains(cell)).count();
                 let fits = names >= 2 && self.data_delimiter(index + 1, cells.len(), delimiter)?.is_some();
                 let is_possible = fits || names >= 2 && !self.sample[index].is_comment;
@@ -149,7 +170,27 @@ impl Sniffer<'_> {
                 return Ok(Some(delimiter));
             }
         }
+        // The first rows may end early.
+        for row in self.rows_from(from) {
+            let cells = self.cells(row, of_header)?;
+            if cells.len() >= count || numeric_cells(&cells) == 0 {
+                return Ok((cells.len() == count && is_data(&cells)).then_some(of_header));
+            }
+        }
         Ok(None)
+    }
+
+    fn is_under_names(&self, index: usize, delimiter: u8) -> Parsed<bool> {
+        let is_unit_or_blank = |cell: &String| is_unit(cell) || is_rule(cell);
+        Ok(self.cells(index, delimiter)?.iter().all(is_unit_or_blank))
+    }
+
+    /// The last comment above a table without a header, if it has a name for each column, and one is known.
+    fn names_in_comment(&self, first: usize, count: usize, delimiter: u8) -> Parsed<Option<Vec<String>>> {
+        let Some(above) = first.checked_sub(1) else { return Ok(None) };
+        let names = self.cells(above, delimiter)?;
+        let is_known = names.iter().any(|name| self.known.contains(name));
+        Ok((is_known && names.len() == count && numeric_cells(&names) == 0).then_some(names))
     }
 
     /// For unknown names: the header, if any, is the line above the first row of numbers, with as many fields.
@@ -161,6 +202,11 @@ impl Sniffer<'_> {
                 let may_be_decimal = delimiter == b',' && !self.sample[row].text.contains('.');
                 if !is_data(&cells) || may_be_decimal && cells.iter().any(|cell| is_two_numbers(cell)) {
                     continue;
+                }
+                // A rule, or a row of units with blanks, may stand between the names and the data.
+                let mut row = row;
+                while row > first + 1 && self.is_under_names(row - 1, delimiter)? {
+                    row -= 1;
                 }
                 let above = row.checked_sub(1).map(|above| self.cells(above, delimiter)).transpose()?;
                 let is_header = above.is_some_and(|above| above.len() == cells.len() && numeric_cells(&above) == 0);
@@ -179,13 +225,15 @@ fn is_two_numbers(cell: &str) -> bool {
 pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parsed<Header> {
     let mut sample = sample(lines)?;
     let top = sample.first().ok_or_else(|| Fault::new("it holds only blank lines; export it again"))?;
-    refuse_markup(&top.text)?;
+    refuse_html(&top.text)?;
     let is_ecsv = top.is_comment && top.text.trim_start().starts_with("%ECSV");
     let yaml = sample.iter().take_while(|line| is_ecsv && line.is_comment);
     let mut declared = Declarations::parse(yaml.skip(1).map(|line| line.text.strip_prefix(' ').unwrap_or(&line.text)));
     if top.text.trim_matches('"').strip_prefix("sep=").is_some_and(|rest| rest.len() == 1) {
         sample.remove(0);
     }
+    let is_qdp = sample.iter().any(|line| !line.is_comment && is_qdp_read(&line.text));
+    sample.retain(|line| line.is_comment || !(is_qdp && is_qdp_command(line.text.as_bytes())));
     // Files that were saved again may no longer have the delimiter that they declare.
     let delimiters = declared.delimiter.into_iter().chain(DELIMITERS).collect();
     let sniffer = Sniffer { sample: &sample, delimiters, known, limit };
@@ -216,11 +264,12 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
         // Under the names may come units, a rule of dashes, or a row of types.
         while let Some(row) = sniffer.rows_from(next).next() {
             let cells = sniffer.cells(row, delimiter)?;
-            let is_rule = sample[row].text.bytes().all(|byte| b"-=+:|,; \t".contains(&byte));
             let is_words = numeric_cells(&cells) == 0 && cells.len() == names.len();
-            if is_words && cells.iter().any(|cell| is_unit(cell)) && units.is_empty() {
+            // RDB marks each column as `N` or `S`, perhaps after a width.
+            let is_rdb = cells.iter().all(|cell| ["N", "S"].contains(&cell.trim_start_matches(char::is_numeric)));
+            if is_words && !is_rdb && cells.iter().any(|cell| is_unit(cell)) && units.is_empty() {
                 units = cells;
-            } else if !(is_rule || is_words && delimiter == b'|') {
+            } else if !(is_rule(&sample[row].text) || is_rdb || is_words && delimiter == b'|') {
                 break;
             }
             next = row + 1;
@@ -241,7 +290,13 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
 
     if header.is_none() {
         let rows = sniffer.rows_from(0).map(|row| sniffer.cells(row, delimiter)).collect::<Parsed<Vec<_>>>()?;
-        declared.guesses = guesses(&rows).into_iter().map(|(at, guess)| (names[at].clone(), guess)).collect();
+        let guesses = guesses(&rows);
+        // A comment may be any remark, so it never displaces reading by position.
+        let is_by_position = names.len() == 3 || guesses.contains(&(1, ColumnGuess::Magnitude));
+        match sniffer.names_in_comment(first.unwrap_or(0), names.len(), delimiter)? {
+            Some(found) if !is_by_position => names = found,
+            _ => declared.guesses = guesses.into_iter().map(|(at, guess)| (names[at].clone(), guess)).collect(),
+        }
     }
 
     let mut is_array: Vec<_> =
@@ -250,12 +305,21 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
     for row in sniffer.rows_from(next).filter(|&row| sample[row].text.contains(['[', '(', '{'])) {
         for (column, cell) in sniffer.cells(row, delimiter)?.iter().take(names.len()).enumerate() {
             let is_bracketed = array_body(cell).is_some();
-            is_plain[column] |= !is_bracketed && !crate::cells::is_missing(cell);
+            is_plain[column] |= !is_bracketed && !is_missing(cell);
             // One `(17.5)` among plain numbers is no array.
             is_array[column] |= is_bracketed && (cell.starts_with('[') || cell.contains(','));
         }
     }
     is_array.iter_mut().zip(is_plain).for_each(|(is_array, is_plain)| *is_array &= !is_plain);
     let lines = next.checked_sub(1).map_or_else(|| sample[0].number - 1, |last| sample[last].number);
-    Ok(Header { names, units, is_array, delimiter, lines, declared, is_ecsv })
+    let mut is_words = vec![false; names.len()];
+    let mut has_number = is_words.clone();
+    for row in sniffer.rows_from(next).take(4) {
+        let cells = sniffer.cells(row, delimiter)?;
+        for (column, cell) in cells.iter().enumerate().filter(|_| cells.len() == names.len()) {
+            has_number[column] |= looks_numeric(cell);
+            is_words[column] = !has_number[column] && (is_words[column] || !is_missing_number(cell));
+        }
+    }
+    Ok(Header { names, units, is_array, is_words, delimiter, lines, declared, is_ecsv, is_qdp })
 }

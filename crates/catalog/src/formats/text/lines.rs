@@ -4,8 +4,6 @@ use std::borrow::Cow;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
 use crate::error::{Fault, Parsed};
 use crate::formats::Contents;
 use crate::memory;
@@ -14,14 +12,21 @@ pub(in crate::formats) struct Lines {
     reader: BufReader<Box<dyn Read + Send>>,
     /// The number of the line last read, from 1.
     pub number: u64,
+    /// Whether that line had a line end. Only a file's last line can lack one.
+    pub was_ended: bool,
     limit: usize,
     after_return: bool,
 }
 
 impl Lines {
     pub fn new(contents: &Contents, limit: usize) -> Self {
-        let utf8 = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(contents.stream());
-        Self { reader: BufReader::with_capacity(32 << 10, Box::new(utf8)), number: 0, limit, after_return: false }
+        Self {
+            reader: BufReader::with_capacity(32 << 10, contents.text()),
+            number: 0,
+            was_ended: true,
+            limit,
+            after_return: false,
+        }
     }
 
     /// Appends the next line, without its end. False at the end of the file.
@@ -45,6 +50,7 @@ impl Lines {
             if is_over {
                 let is_line = end.is_some() || line.len() > before;
                 self.number += u64::from(is_line);
+                self.was_ended = end.is_some();
                 return Ok(is_line);
             }
         }

@@ -59,6 +59,8 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<InputTab
         let format = Arc::new(RowFormat {
             wanted: selection.roots.iter().map(wanted).collect(),
             skips_repeats: selection.skips_repeats && selection.roots.iter().copied().eq(0..selection.roots.len()),
+            starts_with_id: selection.starts_with_id,
+            first_value: selection.first_value,
             line_limit: limits.line_bytes,
             header,
         });

@@ -2,11 +2,13 @@
 //!
 //! A plain row is read from the positions of the block's delimiters. Any other line goes through [`Fields::split`].
 
+use std::borrow::Cow;
+
 use memchr::memchr2;
 
 use super::blocks::{BLOCK_BYTES, Block};
 use super::columns::{SplitRows, Wanted};
-use super::header::{Header, is_comment};
+use super::header::{Header, is_comment, is_qdp_command};
 use super::lines::{Fields, Split, WHITESPACE, too_long, with_doubled_quotes};
 use super::structure::Structure;
 use crate::cells::looks_numeric;
@@ -23,16 +25,20 @@ pub(super) struct RowFormat {
     pub wanted: Vec<Wanted>,
     /// The wanted columns are the first, and a row that repeats them may be left out.
     pub skips_repeats: bool,
+    /// These two are those of the [`Selection`](crate::formats::Selection).
+    pub starts_with_id: bool,
+    pub first_value: usize,
     pub line_limit: usize,
 }
 
 pub(super) fn parse(format: &RowFormat, block: Block) -> Parsed<Batch> {
-    let Block { mut bytes, lines_before } = block;
+    let Block { mut bytes, lines_before, ends_abruptly } = block;
     memory::ensure_room(GROWTH * bytes.len())?;
     let delimiter = format.header.delimiter;
     let mut rows = Rows {
         format,
         bytes: &bytes,
+        ends_abruptly,
         at: 0,
         line: lines_before,
         lines: Vec::new(),
@@ -89,6 +95,7 @@ fn is_totals(cell: &[u8]) -> bool {
 struct Rows<'a> {
     format: &'a RowFormat,
     bytes: &'a [u8],
+    ends_abruptly: bool,
     /// Where the next line starts, and the number of the one before it.
     at: usize,
     line: u64,
@@ -177,6 +184,7 @@ impl<'a> Rows<'a> {
     fn starts_data(&self, field: &[u8]) -> bool {
         let trimmed = if let [b'"', inside @ .., _] = field { inside } else { field }.trim_ascii();
         trimmed.first().is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'-')
+            && !self.format.header.is_qdp
             && trimmed != self.format.header.names[0].as_bytes()
             && !is_totals(trimmed)
     }
@@ -194,8 +202,7 @@ impl<'a> Rows<'a> {
         // Room for the message about a wrong count to give the real one.
         let limit = expected + 1000;
         let mut split = self.fields.split(line, delimiter, limit);
-        if is_comment(line) {
-            self.note_comment(line);
+        if self.format.header.is_qdp && is_qdp_command(line) || is_comment(line) && !self.is_row_with_mark(line) {
             return Ok(false);
         }
         // The AAVSO escapes the quotes in a comment with backslashes.
@@ -222,16 +229,20 @@ impl<'a> Rows<'a> {
             }
             line = &joined;
         }
-        let (found, cell) = (self.fields.len(), |index| self.fields.get(line, index));
+        let found = self.fields.len();
+        let cell = |index| if index < found { self.fields.get(line, index) } else { Cow::Borrowed(&[][..]) };
         // Blank rows, totals and repeated headers never start with a digit.
         if found != expected || !line[0].is_ascii_digit() {
             if (0..found).all(|index| cell(index).is_empty()) {
                 return Ok(false);
             }
-            if found != expected {
+            let is_cut = self.ends_abruptly && self.at == self.bytes.len();
+            if found > expected || found < expected && (is_cut || !self.only_lacks_last_cells(line)) {
                 let shown = quoted(&String::from_utf8_lossy(line));
                 let advice = if found > expected && delimiter == b',' {
                     "quote cells that hold commas, and write decimal points or separate with semicolons"
+                } else if found < expected && is_cut {
+                    "the file seems to be cut short, so copy it again; if it is whole, end it with a line break"
                 } else {
                     "correct the line, or start it with #"
                 };
@@ -261,16 +272,36 @@ impl<'a> Rows<'a> {
         Ok(true)
     }
 
-    /// An id may start with `#`, so a comment that could be a row is not passed over in silence.
-    fn note_comment(&mut self, line: &[u8]) {
-        let cells = (0..self.fields.len()).map(|index| self.fields.get(line, index));
-        let numeric = cells.filter(|cell| str::from_utf8(cell).is_ok_and(looks_numeric)).count();
-        if self.fields.len() == self.format.header.names.len() && numeric >= 2 && self.warning.is_none() {
-            let number = self.line;
-            let text =
-                format!("line {number} looks like data but is skipped as a comment; quote an id that starts with #");
+    fn is_numeric(&self, line: &[u8], index: usize) -> bool {
+        str::from_utf8(&self.fields.get(line, index)).is_ok_and(looks_numeric)
+    }
+
+    /// Whether the cells of a short row are surely in their own columns, as when a spreadsheet omits empty last cells.
+    fn only_lacks_last_cells(&self, line: &[u8]) -> bool {
+        let (header, found) = (&self.format.header, self.fields.len());
+        let mut numeric = (0..found).filter(|&index| self.is_numeric(line, index)).peekable();
+        // Between spaces, a blank cell shifts those after it. That is harmless only if the row then has no value.
+        let may_be_shifted = header.delimiter == WHITESPACE && self.format.first_value < found;
+        !may_be_shifted && numeric.peek().is_some() && numeric.all(|index| !header.is_words[index])
+    }
+
+    /// Whether a line that starts as a comment does is a row with an id such as `#13`.
+    fn is_row_with_mark(&mut self, line: &[u8]) -> bool {
+        let count = self.fields.len();
+        let (Some(b'#'), Some(second)) = (line.first(), line.get(1)) else { return false };
+        let numeric = (1..count).filter(|&index| self.is_numeric(line, index)).count();
+        let looks_like_row = count == self.format.header.names.len()
+            && !second.is_ascii_whitespace()
+            && (numeric >= 2 || second.is_ascii_digit() && self.format.starts_with_id);
+        let is_first_used = self.format.wanted.first().is_some_and(|wanted| wanted.index == 0);
+        if looks_like_row && !is_first_used && self.warning.is_none() {
+            let text = format!(
+                "line {} looks like data but is skipped as a comment; quote a cell that starts with #",
+                self.line
+            );
             self.warning = Some(("commented row", text));
         }
+        looks_like_row && self.format.starts_with_id
     }
 }
 

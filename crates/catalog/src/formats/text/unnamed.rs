@@ -1,6 +1,6 @@
 //! What the columns of a table without a header look like, by its first rows.
 
-use crate::cells::is_missing;
+use crate::cells::is_missing_number;
 use crate::formats::ColumnGuess;
 
 /// From the Sun to the faintest galaxies.
@@ -19,7 +19,7 @@ pub(super) fn guesses(rows: &[Vec<String>]) -> Vec<(usize, ColumnGuess)> {
     let are_times = changes && cells(0).any(|cell| cell.contains(['.', ',']) && number(cell).is_some());
     // Estimates by eye have no error.
     let is_error =
-        |cell: &&String| is_missing(cell) || number(cell).is_some_and(|error| MAGNITUDE_ERRORS.contains(&error));
+        |cell: &&String| is_missing_number(cell) || number(cell).is_some_and(|error| MAGNITUDE_ERRORS.contains(&error));
     let is_magnitude = |cell: &&String| number(cell).is_some_and(|magnitude| MAGNITUDES.contains(&magnitude));
     let are_errors = count == 2 || most(cells(2).filter(is_error).count());
     let mut found = Vec::new();

@@ -5,9 +5,9 @@ use arrow_schema::Field;
 use super::FORMAT;
 use super::xml::{Attributes, Xml};
 use crate::error::{Fault, Parsed, quoted};
-use crate::formats::UNTYPED;
 use crate::formats::big_endian::{float, integer, text, unsigned};
 use crate::formats::text_cells::{self, Cells};
+use crate::formats::{UCD, UNTYPED};
 use crate::memory::ensure_room;
 
 /// What an element may take as text, with its offset and room to grow.
@@ -23,15 +23,19 @@ enum Kind {
     Complex,
 }
 
+#[derive(Clone)]
 pub(super) struct Column {
     pub field: Field,
     kind: Kind,
     /// The bytes of one element.
     width: usize,
-    /// The elements of a cell; `None` if each cell gives its own count.
-    count: Option<usize>,
+    /// The elements of a cell, or if it `is_variable`, of one step along its last axis.
+    count: usize,
+    is_variable: bool,
     is_array: bool,
     pub null: Option<String>,
+    /// The `ID` of its `TIMESYS`, or of anything else that it refers to.
+    pub reference: Option<String>,
 }
 
 impl Column {
@@ -57,23 +61,30 @@ impl Column {
             _ => return Err(bad("datatype")),
         };
         let size = attributes.get("arraysize").filter(|size| !size.is_empty()).unwrap_or("1");
-        let product = || size.split('x').try_fold(1usize, |product, side| product.checked_mul(side.parse().ok()?));
-        let count = if size.ends_with('*') { None } else { Some(product().ok_or_else(|| bad("arraysize"))?) };
-        let is_array = count != Some(1) && kind != Kind::Text;
+        let mut fixed_axes = size.split('x').filter(|axis| !axis.ends_with('*'));
+        let count = fixed_axes.try_fold(1usize, |product, axis| product.checked_mul(axis.parse().ok()?));
+        let (count, is_variable) = (count.ok_or_else(|| bad("arraysize"))?, size.ends_with('*'));
+        let is_array = (count != 1 || is_variable) && kind != Kind::Text;
         let mut field = text_cells::field(name, attributes.get("unit"), is_array);
         if kind == Kind::Text {
             field.metadata_mut().remove(UNTYPED);
         }
-        Ok(Self { field, kind, width, count, is_array, null: None })
+        if let Some(ucd) = attributes.get("ucd") {
+            field.metadata_mut().insert(UCD.to_owned(), ucd.to_owned());
+        }
+        let reference = attributes.get("ref").map(str::to_owned);
+        Ok(Self { field, kind, width, count, is_variable, is_array, null: None, reference })
     }
 
     /// Whether its cells take no bytes.
     pub fn is_empty(&self) -> bool {
-        self.count == Some(0)
+        self.count == 0 && !self.is_variable
     }
 
     fn push(&self, index: usize, element: &str, out: &mut Cells) -> Parsed<()> {
-        let is_null = self.null.as_deref() == Some(element) || self.kind == Kind::Boolean && element == "?";
+        let is_same_float = |null: &str| null.parse::<f64>().is_ok_and(|null| element.parse() == Ok(null));
+        let is_declared = |null: &str| null == element || self.kind == Kind::Float && is_same_float(null);
+        let is_null = self.null.as_deref().is_some_and(is_declared) || self.kind == Kind::Boolean && element == "?";
         let hex = element.strip_prefix("0x").filter(|_| self.kind == Kind::Integer);
         match hex.and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
             _ if is_null => out.push(index, ""),
@@ -100,10 +111,7 @@ impl Column {
 
     /// Reads one cell of a binary stream, and adds it if it is wanted.
     pub fn read_binary(&self, index: usize, is_null: bool, xml: &mut Xml, out: &mut Cells) -> Parsed<()> {
-        let count = match self.count {
-            Some(count) => count,
-            None => unsigned(xml.take(4)?) as usize,
-        };
+        let count = self.count.saturating_mul(if self.is_variable { unsigned(xml.take(4)?) as usize } else { 1 });
         let bytes =
             xml.take(if self.kind == Kind::Bit { count.div_ceil(8) } else { count.saturating_mul(self.width) })?;
         if !out.wants(index) {

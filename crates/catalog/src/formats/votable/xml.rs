@@ -3,14 +3,13 @@
 use std::io::{BufRead, BufReader, Read, Take};
 
 use base64::Engine;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use quick_xml::Reader;
 use quick_xml::escape::{resolve_xml_entity, unescape};
 use quick_xml::events::{BytesStart, Event};
 
 use super::FORMAT;
 use crate::error::{Fault, Parsed};
-use crate::formats::Contents;
+use crate::input::{Blob, Cursor};
 
 const ELEMENTS: [&str; 17] = [
     "TD",
@@ -64,7 +63,7 @@ fn element(name: &[u8]) -> &'static str {
 }
 
 pub(super) struct Xml {
-    reader: Reader<Take<BufReader<Box<dyn Read + Send>>>>,
+    reader: Reader<Take<BufReader<Cursor>>>,
     buffer: Vec<u8>,
     /// What stood before the last tag.
     text: Vec<u8>,
@@ -76,13 +75,18 @@ pub(super) struct Xml {
 }
 
 impl Xml {
-    /// `limit` is on the bytes from one tag to the next.
-    pub fn new(contents: &Contents, limit: usize) -> Self {
-        let utf8 = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(contents.stream());
-        let mut reader = Reader::from_reader(BufReader::new(Box::new(utf8) as Box<dyn Read + Send>).take(0));
+    /// Reads UTF-8 from `offset`. `limit` is on the bytes from one tag to the next.
+    pub fn new(text: &Blob, offset: u64, limit: usize) -> Self {
+        let mut reader = Reader::from_reader(BufReader::new(text.cursor(offset)).take(0));
         reader.config_mut().expand_empty_elements = true;
         reader.config_mut().allow_dangling_amp = true;
+        reader.config_mut().allow_unmatched_ends = offset > 0;
         Self { reader, buffer: Vec::new(), text: Vec::new(), limit, letters: Vec::new(), bytes: Vec::new(), used: 0 }
+    }
+
+    /// The bytes read so far.
+    pub fn position(&self) -> u64 {
+        self.reader.buffer_position()
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
@@ -139,12 +143,17 @@ impl Xml {
         Ok(true)
     }
 
-    /// Passes over the rest of the open `STREAM`.
+    /// Passes over the open `STREAM`, which may be longer than the limit on other text.
     pub fn skip_bytes(&mut self) -> Parsed<()> {
-        while self.has_bytes(1)? {
-            self.used = self.bytes.len();
+        self.reader.get_mut().set_limit(u64::MAX);
+        let mut stream = self.reader.stream();
+        loop {
+            let text = stream.fill_buf()?;
+            match memchr::memchr(b'<', text).unwrap_or(text.len()) {
+                0 => return Ok(()),
+                count => stream.consume(count),
+            }
         }
-        Ok(())
     }
 
     /// The next bytes of the open `STREAM`.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use chrono::DateTime;
 use lcembed_retry::Transient;
-use object_store::path::Path;
+use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED};
 use reqwest::{Response, StatusCode};
 
@@ -26,7 +26,8 @@ const REQUESTS_AHEAD: usize = 3;
 /// Where a file is.
 pub(super) struct Address {
     pub server: Arc<Server>,
-    pub path: Path,
+    /// An S3 key, or the path of a web address exactly as it is sent. Neither has the leading slash.
+    pub path: String,
     /// Its key in the cache.
     number: u64,
 }
@@ -91,13 +92,18 @@ async fn body_up_to(mut answer: Response, limit: u64) -> Result<Option<Bytes>, F
 }
 
 impl Address {
-    pub fn new(server: Arc<Server>, path: Path) -> Arc<Self> {
+    pub fn new(server: Arc<Server>, path: String) -> Arc<Self> {
         static FILES: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self { server, path, number: FILES.fetch_add(1, Ordering::Relaxed) })
     }
 
     pub fn name(&self) -> String {
-        format!("{}/{}", self.server.origin, self.path)
+        let path = self.path.trim_end_matches('/');
+        // An escaped slash stays escaped, so that it does not look like a folder.
+        let escaped = path.replace("%2F", "%252F").replace("%2f", "%252f");
+        let path =
+            if self.server.bucket.is_some() { path.into() } else { percent_decode_str(&escaped).decode_utf8_lossy() };
+        format!("{}/{path}", self.server.origin)
     }
 
     async fn get(&self, range: Option<&Range<u64>>) -> Result<Response, Failure> {

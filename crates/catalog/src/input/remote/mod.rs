@@ -13,12 +13,16 @@ pub(super) use file::RemoteFile;
 use file::{Address, Version};
 pub(crate) use network::Network;
 use network::Pending;
-use object_store::path::Path;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use server::{Bucket, Server};
 use url::Url;
 
 use super::Blob;
 use crate::error::Parsed;
+
+/// What must be escaped when a file's name is added to a web address.
+const PATH_ESCAPES: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'<').add(b'>').add(b'?').add(b'\\');
 
 /// A file or a prefix on a server. It stays the version that was first seen, or fails.
 #[derive(Clone)]
@@ -51,7 +55,6 @@ pub(crate) fn redacted(address: &str) -> String {
 impl Remote {
     pub fn connect(address: &str, network: Arc<Network>) -> io::Result<Self> {
         let url = Url::parse(address).map_err(io::Error::other)?;
-        let path = Path::from_url_path(url.path()).map_err(io::Error::other)?;
         let host = url.host_str().unwrap_or_default();
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let origin = format!("{}://{host}{port}", url.scheme());
@@ -62,10 +65,13 @@ impl Remote {
                 return Err(io::Error::other(format!("{other}:// is not supported; use s3://, https:// or a path")));
             }
         };
+        let path = url.path().strip_prefix('/').unwrap_or_default();
+        let path =
+            if bucket.is_some() { percent_decode_str(path).decode_utf8_lossy().into_owned() } else { path.to_owned() };
         Ok(Self::new(Arc::new(Server { network, origin, url, bucket }), path))
     }
 
-    fn new(server: Arc<Server>, path: Path) -> Self {
+    fn new(server: Arc<Server>, path: String) -> Self {
         Self { address: Address::new(server, path), answers: Arc::default() }
     }
 
@@ -83,17 +89,20 @@ impl Remote {
     }
 
     pub fn join(&self, relative: &str) -> Self {
-        let joined = format!("{}/{relative}", self.address.path);
-        self.at(Path::parse(&joined).unwrap_or_else(|_| Path::from(joined)))
+        self.under(self.address.path.trim_end_matches('/'), relative)
     }
 
     pub fn sibling(&self, name: &str) -> Self {
-        let folder = self.address.path.as_ref().rsplit_once('/').map_or("", |(folder, _)| folder);
-        self.at(Path::parse(folder).unwrap_or_default()).join(name)
+        self.under(self.address.path.rsplit_once('/').map_or("", |(folder, _)| folder), name)
     }
 
-    fn at(&self, path: Path) -> Self {
-        Self::new(self.address.server.clone(), path)
+    fn under(&self, folder: &str, relative: &str) -> Self {
+        let relative =
+            if self.can_list() { relative.to_owned() } else { utf8_percent_encode(relative, PATH_ESCAPES).to_string() };
+        Self::new(
+            self.address.server.clone(),
+            if folder.is_empty() { relative } else { format!("{folder}/{relative}") },
+        )
     }
 
     fn network(&self) -> &Network {
@@ -123,7 +132,7 @@ impl Remote {
         let list = || async move {
             let [files, folders] = address.server.list(&address.path).await?;
             let remotes =
-                |paths: Vec<Path>| paths.into_iter().map(|path| Self::new(address.server.clone(), path)).collect();
+                |paths: Vec<String>| paths.into_iter().map(|path| Self::new(address.server.clone(), path)).collect();
             Ok((remotes(files), remotes(folders)))
         };
         self.answers.listing.get_or_init(|| self.network().spawn(list()))

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use object_store::aws::{AwsAuthorizer, AwsCredential};
 use object_store::client::{HttpRequest, HttpRequestBody};
-use object_store::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{HeaderMap, RANGE};
 use reqwest::{Response, StatusCode};
@@ -129,20 +128,20 @@ impl Server {
     }
 
     /// One attempt. An answer is a success, or says that the range is past the end.
-    pub async fn get(&self, path: &Path, query: &[(&str, &str)], range: Option<&str>) -> Result<Response, Failure> {
+    pub async fn get(&self, path: &str, query: &[(&str, &str)], range: Option<&str>) -> Result<Response, Failure> {
         let (answer, advice) = match &self.bucket {
             None => {
                 let mut url = self.url.clone();
-                url.path_segments_mut().map_err(|()| invalid("it is not a web address"))?.clear().extend(path.parts());
+                url.set_path(&format!("/{path}"));
                 let answer = self.send(url, HeaderMap::new(), range).await?;
                 (answer, "check the address and any token in it, or download the data and name the copy")
             }
             Some(bucket) => {
                 let region = bucket.region();
-                let (url, headers) = bucket.request(&region, path.as_ref(), query)?;
+                let (url, headers) = bucket.request(&region, path, query)?;
                 let mut answer = self.send(url, headers, range).await?;
                 if bucket.follows(&answer, &region) {
-                    let (url, headers) = bucket.request(&bucket.region(), path.as_ref(), query)?;
+                    let (url, headers) = bucket.request(&bucket.region(), path, query)?;
                     answer = self.send(url, headers, range).await?;
                 }
                 (answer, bucket.advice())
@@ -153,23 +152,24 @@ impl Server {
     }
 
     /// The files and the folders directly under a prefix of the bucket.
-    pub async fn list(&self, folder: &Path) -> Parsed<[Vec<Path>; 2]> {
-        let prefix = if folder.as_ref().is_empty() { String::new() } else { format!("{folder}/") };
+    pub async fn list(&self, folder: &str) -> Parsed<[Vec<String>; 2]> {
+        let folder = folder.trim_end_matches('/');
+        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
         let odd =
             |problem: String| unreadable(io::ErrorKind::InvalidData, format!("its listing is invalid ({problem})"));
         let (mut found, mut token) = ([Vec::new(), Vec::new()], None::<String>);
         loop {
             let mut query = vec![("list-type", "2"), ("delimiter", "/"), ("prefix", &*prefix)];
             query.extend(token.as_deref().map(|token| ("continuation-token", token)));
-            let attempt = || async { Ok(self.get(&Path::default(), &query, None).await?.bytes().await?) };
+            let attempt = || async { Ok(self.get("", &query, None).await?.bytes().await?) };
             let page = self.network.with_retries(&self.origin, attempt).await?;
             let page: Listing =
                 quick_xml::de::from_reader(&page[..]).map_err(|error| odd(escaped(&error.to_string())))?;
             for (paths, listed) in found.iter_mut().zip([page.contents, page.common_prefixes]) {
                 // A console marks a folder with an empty file of its name.
-                for Listed { key } in listed.into_iter().filter(|listed| listed.key != prefix) {
-                    paths.push(Path::parse(&key).map_err(|_| odd(format!("it has the key {}", escaped(&key))))?);
-                }
+                paths.extend(
+                    listed.into_iter().map(|listed| listed.key).filter(|key| key.trim_end_matches('/') != folder),
+                );
             }
             match page.next_continuation_token {
                 Some(next) if token.as_ref() == Some(&next) => return Err(odd("a page follows itself".to_owned())),

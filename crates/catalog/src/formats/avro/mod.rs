@@ -3,6 +3,8 @@
 //! arrow-avro decodes the records. The blocks are framed here, since its own reader takes a file that is cut inside a
 //! block for a whole one, and never returns from a block with too low a count.
 
+mod cost;
+
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -10,8 +12,8 @@ use arrow_avro::compression::CompressionCodec;
 use arrow_avro::reader::{Decoder, DecoderMode, ReaderBuilder, read_header_info};
 use arrow_avro::schema::{Fingerprint, FingerprintAlgorithm, SchemaStore};
 use arrow_schema::ArrowError;
+use cost::Cost;
 use integer_encoding::VarIntReader;
-use serde_json::Value;
 
 use super::{BATCH_BYTES, BATCH_VALUES, Batch, InputTable};
 use crate::Limits;
@@ -21,12 +23,16 @@ use crate::memory::ensure_room;
 const FORMAT: &str = "Avro";
 /// Writers close a block at some 64 kB, or after one record.
 const BLOCK_BYTES: usize = 256 << 20;
+/// The limit on the fixed part of a record in memory.
+const RECORD_BYTES: usize = 16 << 20;
 
 struct Records {
     file: BufReader<Box<dyn Read + Send>>,
     codec: Option<CompressionCodec>,
     sync: [u8; 16],
     decoder: Decoder,
+    /// The memory that one byte of a block can grow to.
+    growth: usize,
     block: Vec<u8>,
     /// Where the block's next record starts, and how many are left.
     next: usize,
@@ -38,39 +44,32 @@ pub(super) fn open(bytes: Box<dyn Read + Send>, limits: Limits) -> Parsed<InputT
     let header = decode(FORMAT, || read_header_info(&mut file))?;
     let codec = decode(FORMAT, || header.compression())?;
     let schema = decode(FORMAT, || header.writer_schema())?;
-    let fields = count_fields(&decode(FORMAT, || serde_json::from_str(&schema.json_string))?, &mut HashMap::new());
-    if fields > limits.columns {
-        return Err(Fault::over_limit(fields, "columns", limits.columns, "‹max_columns›"));
+    let cost = Cost::of(&decode(FORMAT, || serde_json::from_str(&schema.json_string))?, &mut HashMap::new());
+    if cost.fields > limits.columns {
+        return Err(Fault::over_limit(cost.fields, "columns", limits.columns, "‹max_columns›"));
     }
+    if cost.width.max(cost.null_width) > RECORD_BYTES {
+        let problem = format!(
+            "its schema has a record of over {} MiB, which is the limit; remove its largest `fixed` field",
+            RECORD_BYTES >> 20
+        );
+        return Err(Fault::of_kind(InputFault::OverLimit, problem));
+    }
+    if cost.has_free_items {
+        return Err(Fault::new("its schema has an array of nulls or of empty records; remove that field"));
+    }
+    let batch_rows = (RECORD_BYTES / cost.width.max(1)).min(BATCH_VALUES);
     let decoder = decode(FORMAT, || -> Result<_, ArrowError> {
         let mut schemas = SchemaStore::new_with_type(FingerprintAlgorithm::Id);
         schemas.set(Fingerprint::Id(0), schema)?;
-        let builder = ReaderBuilder::new().with_writer_schema_store(schemas).with_batch_size(BATCH_VALUES);
+        let builder = ReaderBuilder::new().with_writer_schema_store(schemas).with_batch_size(batch_rows);
         builder.with_decoder_mode(DecoderMode::UnframedDatum).build_decoder()
     })?;
-    let schema = decoder.schema();
-    let mut records = Records { file, codec, sync: header.sync(), decoder, block: Vec::new(), next: 0, left: 0 };
+    // An item that is null takes one byte, and buffers grow by doubling.
+    let (schema, growth) = (decoder.schema(), 2 * cost.null_item_width.max(8));
+    let mut records =
+        Records { file, codec, sync: header.sync(), decoder, growth, block: Vec::new(), next: 0, left: 0 };
     Ok(InputTable::new(FORMAT, schema, move |_| Ok(Box::new(std::iter::from_fn(move || records.batch().transpose())))))
-}
-
-/// The fields of a schema once its named types are written out, which may double it at every level.
-fn count_fields<'a>(schema: &'a Value, named: &mut HashMap<&'a str, usize>) -> usize {
-    let short = |name: &'a str| name.rsplit('.').next().unwrap_or(name);
-    match schema {
-        Value::String(name) => named.get(short(name)).copied().unwrap_or(0),
-        Value::Array(parts) => parts.iter().fold(0, |sum, part| sum.saturating_add(count_fields(part, named))),
-        Value::Object(keys) => {
-            let own = keys.get("fields").and_then(Value::as_array).map(Vec::len);
-            let inner = ["fields", "type", "items", "values"].into_iter().filter_map(|key| keys.get(key));
-            let count = inner.fold(own.unwrap_or(0), |sum, part| sum.saturating_add(count_fields(part, named)));
-            if let Some(name) = own.and(keys.get("name")).and_then(Value::as_str) {
-                let known = named.entry(short(name)).or_default();
-                *known = count.max(*known);
-            }
-            count
-        }
-        _ => 0,
-    }
 }
 
 fn corrupt(cause: &str) -> Fault {
@@ -142,8 +141,7 @@ impl Records {
         if records > self.block.len() as u64 {
             return Err(corrupt("a block counts more records than bytes"));
         }
-        // A byte may stand for a whole number, in a buffer that grows by doubling.
-        ensure_room(16 * self.block.len())?;
+        ensure_room(self.growth.saturating_mul(self.block.len()))?;
         (self.next, self.left) = (0, records);
         Ok(true)
     }
