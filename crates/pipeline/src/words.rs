@@ -47,6 +47,9 @@ fn layout(layout: &Layout, files: u64) -> Vec<String> {
     if let (Some(column), Some(common)) = (layout.zero_point_columns.first(), layout.zero_points.first()) {
         lines.push(format!("  each flux is brought from its zero point in {column} to {common}"));
     }
+    if layout.embedded_as != layout.brightness {
+        lines.push(format!("  each {} is converted to a {}", layout.brightness, layout.embedded_as));
+    }
     if !layout.other_curves.is_empty() {
         let read = layout.curve.as_ref().map(|curve| format!("read the curve `{curve}`; ")).unwrap_or_default();
         lines.push(format!("  {read}the input also holds {}", layout.other_curves.join(", ")));
@@ -64,7 +67,7 @@ fn negative(report: &Report) -> Option<String> {
     let (layout, _) = report.layouts.iter().find(|(layout, _)| layout.sign.is_some() && report.negative > 0)?;
     let (negative, kept, sign) = (count(report.negative), count(report.kept()), layout.sign.as_ref()?);
     let mut line = format!("{negative} of the {kept} kept are negative by {sign}: fainter than the reference");
-    if layout.brightness == "magnitude" {
+    if layout.embedded_as == "magnitude" {
         line += ", yet read as if brighter";
         if let Some(curve) = layout.other_curves.iter().find(|curve| curve.contains("signed")) {
             line += &format!("; {curve} reads signed flux");

@@ -1,10 +1,10 @@
 //! Turns one block of whole objects into curves. It runs on any thread.
 
-use lcembed_curves::{Brightness, Cleaning, Conversion};
+use lcembed_curves::{Brightness, Cleaning, Conversion, DropReason};
 
 use super::bands::{Route, Router};
 use super::chunk::{Samples, StoredCurve};
-use super::levels::check_levels;
+use super::levels::{bring_to_one_level, check_levels};
 use super::rules::{drop_bad_times, drop_repeats};
 use crate::error::{Fault, Parsed, quoted};
 use crate::extract::{Block, Dictionary, Object, Piece, Point, check_size};
@@ -128,12 +128,16 @@ impl Builder<'_> {
             let has_sources = matches!(&self.slots[row].bands[..], all @ [_, _, ..] if all.iter().any(|&band| self.dictionary.bands[band].source.is_some()));
             let (mut indices, dropped) = self.close_slot(row);
             let mut curve = self.append(points, &mut indices, dropped)?;
-            if has_sources {
-                let bands = indices.iter().map(|&index| &self.dictionary.bands[usize::from(points[index].band)]);
-                check_levels(
-                    bands.zip(self.built.samples.value[curve.points.clone()].iter().copied()),
-                    curve.brightness,
-                )?;
+            if has_sources && let Some(&first) = indices.first() {
+                let bands: Vec<_> =
+                    indices.iter().map(|&index| &self.dictionary.bands[usize::from(points[index].band)]).collect();
+                let (samples, range) = (&mut self.built.samples, curve.points.clone());
+                if self.dictionary.units[usize::from(points[first].unit)].levels_sources {
+                    let errors = samples.error.as_mut().map(|errors| &mut errors[range.clone()]);
+                    bring_to_one_level(&bands, &mut samples.value[range], errors, curve.brightness);
+                } else {
+                    check_levels(&bands, &samples.value[range], curve.brightness)?;
+                }
             }
             self.indices = indices;
             curve.band = self.router.rows[row].clone();
@@ -226,7 +230,7 @@ impl Builder<'_> {
     fn append(&mut self, points: &[Point], indices: &mut Vec<usize>, mut dropped: usize) -> Parsed<StoredCurve> {
         let (options, start) = (self.options, self.built.samples.time.len());
         let unit = indices.first().map(|&index| self.dictionary.units[usize::from(points[index].unit)]);
-        let stored_as = unit.map(|unit| unit.brightness);
+        let stored_as = unit.filter(|unit| !unit.is_signed).map(|unit| unit.brightness);
         let brightness =
             unit.map_or(options.model.brightness.unwrap_or_default(), |unit| unit.output.unwrap_or(unit.brightness));
         let samples = &mut self.built.samples;
@@ -290,17 +294,20 @@ impl Builder<'_> {
     /// The value and error in the unit `to`. If the point is unusable in that unit, it is counted as dropped.
     fn convert(&mut self, point: &Point, to: Brightness) -> Parsed<Option<(f64, f64)>> {
         let options = self.options;
-        let from = self.dictionary.units[usize::from(point.unit)].brightness;
+        let unit = self.dictionary.units[usize::from(point.unit)];
+        let (from, is_negative) = (unit.brightness, unit.is_signed && point.is_negative);
         let has_zero_point = |brightness| !matches!(brightness, Brightness::Flux { zero_point: None });
         let is_possible = from == to || has_zero_point(from) && has_zero_point(to);
         let conversion = Conversion::between(from, to).filter(|_| is_possible).ok_or_else(|| {
             Fault::new("only some of its fluxes have a known zero point; embed the inputs apart, or give ‹zero_point›")
         })?;
         let (value, error) = conversion.apply(point.value * point.gain, point.error * point.gain);
+        let has_no_magnitude = (is_negative && to == Brightness::Magnitude).then_some(DropReason::NonPositiveFlux);
+        let value = if is_negative { -value } else { value };
         let rules = Cleaning::new(to, options.model.brightness.unwrap_or(to), options.sentinel);
-        match rules
-            .and_then(|rules| rules.needing_errors(options.model.errors).reject_unusable(point.mjd, value, error))
-        {
+        let rejected =
+            rules.and_then(|rules| rules.needing_errors(options.model.errors).reject_unusable(point.mjd, value, error));
+        match has_no_magnitude.or(rejected) {
             None => Ok(Some((value, error))),
             Some(reason) if options.strict => Err(Fault::strict(reason.name())),
             Some(reason) => {

@@ -63,6 +63,9 @@ pub(crate) struct Unit {
     pub brightness: Brightness,
     /// What its curves are converted to, if that is the other kind of brightness.
     pub output: Option<Brightness>,
+    /// These two are those of its [`Part`](crate::mapping::Part).
+    pub is_signed: bool,
+    pub levels_sources: bool,
     pub drops_repeats: bool,
 }
 

@@ -96,7 +96,7 @@ impl PartReader<'_> {
         let (mut values, mut errors) = (Cow::Borrowed(&*values), Cow::Borrowed(&*errors));
         let is_negative = part.negative.as_ref().map(|sign| self.test(sign, shape, count)).transpose()?;
         let is_negative = is_negative.unwrap_or_default();
-        part.calibrate(&mut values, &mut errors, &is_negative);
+        part.calibrate(&mut values, &mut errors);
         let both_times = times.stored.iter().copied().zip(times.mjd.iter().copied());
         self.findings.warnings.extend(part.warnings(both_times, &values));
         let (bands, outer_bands) = match &part.band {
@@ -236,7 +236,14 @@ impl PartReader<'_> {
     }
 
     fn unit(&mut self, brightness: Brightness) -> u16 {
-        self.dictionary.unit(Unit { brightness, output: self.part.output, drops_repeats: self.survey.drop_repeats })
+        let (Part { output, is_signed, levels_sources, .. }, drops_repeats) = (self.part, self.survey.drop_repeats);
+        self.dictionary.unit(Unit {
+            brightness,
+            output: *output,
+            is_signed: *is_signed,
+            levels_sources: *levels_sources,
+            drops_repeats,
+        })
     }
 
     /// The factor that brings each flux from its own zero point to the common one.

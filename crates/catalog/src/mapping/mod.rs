@@ -101,7 +101,11 @@ impl Mapping {
         if let Some(source) = ignored::observer(&columns, &parts, options).filter(|source| source.source != id.source) {
             parts
                 .iter_mut()
-                .filter(|part| source.depth <= part.time.depth && part.value.scope.starts_with(&source.scope))
+                .filter(|part| {
+                    part.source.is_none()
+                        && source.depth <= part.time.depth
+                        && part.value.scope.starts_with(&source.scope)
+                })
                 .for_each(|part| part.source = Some(source.clone()));
         }
         if parts.iter().any(|part| id.depth > part.time.depth) {
@@ -219,7 +223,10 @@ impl Layout {
             distinct(parts.iter().filter_map(pick).map(|column| column.name.clone()))
         };
         let zero_points = parts.iter().flat_map(|part| {
-            let common = if let Brightness::Flux { zero_point } = part.brightness { zero_point } else { None };
+            let common = [Some(part.brightness), part.output].into_iter().find_map(|brightness| match brightness {
+                Some(Brightness::Flux { zero_point }) => zero_point,
+                _ => None,
+            });
             common.into_iter().chain(part.band_zero_points.values().copied())
         });
         let sign = parts.iter().find_map(|part| part.negative.as_ref()?.any_of.first()?.first());

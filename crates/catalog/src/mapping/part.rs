@@ -32,6 +32,8 @@ pub(crate) struct Part {
     pub output: Option<Brightness>,
     /// Says which survey or telescope each observation is from.
     pub source: Option<Column>,
+    /// Whether `source` names segments, such as quarters, that are brought to one level.
+    pub levels_sources: bool,
     /// Each row's own zero point, from which its flux is brought to that of `brightness`.
     pub zero_point: Option<Column>,
     pub band_zero_points: BTreeMap<String, f64>,
@@ -44,10 +46,9 @@ pub(crate) struct Part {
     /// What values and errors are multiplied by to be in one unit, which for magnitudes is `mag`.
     scales: (f64, f64),
     /// Whether magnitudes are turned into fluxes, with the sign that `negative` gives.
-    is_signed: bool,
+    pub is_signed: bool,
     /// Whether a model gets the fluxes at the size that they are stored in.
     gives_stored_flux: bool,
-    sentinel: f64,
 }
 
 pub(crate) struct Filter {
@@ -109,7 +110,9 @@ impl Part {
         let brightness = if found.is_flux { Brightness::Flux { zero_point } } else { Brightness::Magnitude };
         // Which rows are dropped does not depend on the value of a zero point.
         let from = if band_zero_points.is_empty() { brightness } else { Brightness::Flux { zero_point: Some(0.0) } };
-        let output = output(from, value, options)?;
+        let signed =
+            own_entry.filter(|entry| entry.signed_flux).map(|entry| Brightness::Flux { zero_point: entry.zero_point });
+        let output = output(signed.unwrap_or(from), value, options)?;
         let to = options.model.brightness.filter(|_| output == from).unwrap_or(output);
         let cleaning = Cleaning::new(from, to, options.sentinel).ok_or_else(|| {
             Fault::new(format!(
@@ -121,6 +124,7 @@ impl Part {
         let sign = own_entry.and_then(|entry| entry.negative.as_ref());
         let sign = sign.map(|condition| bind(condition, columns, &value.scope)).transpose()?;
         let negative = sign.and_then(|(any_of, _)| Filter::dropping("negative", any_of));
+        let segment = columns.first(&survey.segment, None, "‹survey›")?.filter(|_| found.is_flux);
         let preset_offset = found.is_preset_time.then_some(survey.time_offset);
         let part = Self {
             clock: Clock::new(time, columns, preset_offset, options)?,
@@ -129,8 +133,9 @@ impl Part {
             error: error.cloned(),
             band,
             brightness,
-            output: (output != from).then_some(output),
-            source: None,
+            output: (output != from || signed.is_some()).then_some(output),
+            source: segment.cloned(),
+            levels_sources: segment.is_some(),
             zero_point: zero_point_column.cloned(),
             band_zero_points,
             cleaning: cleaning.needing_errors(options.model.errors).with_error_scale(scales.1),
@@ -138,9 +143,8 @@ impl Part {
             needs_error: !survey.is_none() && !survey.optional_errors && error.is_some(),
             negative,
             scales,
-            is_signed: own_entry.is_some_and(|entry| entry.signed_flux),
+            is_signed: signed.is_some(),
             gives_stored_flux: to == Brightness::Flux { zero_point: None },
-            sentinel: options.sentinel,
         };
         if let Some(column) = part.columns().find(|column| column.depth > time.depth) {
             let (name, kind) = (&column.name, column.shown_type());
@@ -163,23 +167,12 @@ impl Part {
             .chain(tested)
     }
 
-    /// Brings stored values and errors to the unit of `brightness`. `errors` is empty without a column of them, and
-    /// `is_negative` without `negative`. Most need no change, and so no copy.
-    pub fn calibrate<'a>(&self, values: &mut Cow<'a, [f64]>, errors: &mut Cow<'a, [f64]>, is_negative: &[bool]) {
-        for (numbers, scale) in [(&mut *values, self.scales.0), (&mut *errors, self.scales.1)] {
+    /// Brings stored values and errors to the unit of `brightness`. Most need no change, and so no copy.
+    pub fn calibrate<'a>(&self, values: &mut Cow<'a, [f64]>, errors: &mut Cow<'a, [f64]>) {
+        for (numbers, scale) in [(values, self.scales.0), (errors, self.scales.1)] {
             if scale != 1.0 {
                 numbers.to_mut().iter_mut().filter(|number| number.is_finite()).for_each(|number| *number *= scale);
             }
-        }
-        let (true, Brightness::Flux { zero_point: Some(zero_point) }) = (self.is_signed, self.brightness) else {
-            return;
-        };
-        for (index, (value, &is_negative)) in values.to_mut().iter_mut().zip(is_negative).enumerate() {
-            let flux = if value.abs() < self.sentinel { 10f64.powf(0.4 * (zero_point - *value)) } else { f64::NAN };
-            if let Some(error) = errors.to_mut().get_mut(index) {
-                *error *= flux * 0.4 * std::f64::consts::LN_10;
-            }
-            *value = if is_negative { -flux } else { flux };
         }
     }
 
@@ -215,8 +208,7 @@ impl Filter {
 /// Fails if a column is read as magnitudes but declared as a flux, or the reverse.
 fn check_kind(found: &Found<'_>) -> Parsed<()> {
     let (name, Some(unit)) = (&found.value.name, &found.value.unit) else { return Ok(()) };
-    let is_signed = found.entry.is_some_and(|entry| entry.signed_flux && found.is_preset_value);
-    let (read_as, option) = match (BrightnessUnit::parse(unit).base.as_str(), found.is_flux && !is_signed) {
+    let (read_as, option) = match (BrightnessUnit::parse(unit).base.as_str(), found.is_flux) {
         ("Jy", false) => ("magnitudes", "flux"),
         ("mag", true) => ("a flux", "mag"),
         _ => return Ok(()),

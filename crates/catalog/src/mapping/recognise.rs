@@ -6,7 +6,7 @@ use crate::error::{Fault, Parsed};
 use crate::formats::ColumnGuess;
 use crate::names::{self, key};
 use crate::survey::{BUILT_IN, CurveColumns, NONE, Signature, Survey};
-use crate::{Input, ReadOptions};
+use crate::{Condition, Input, ReadOptions};
 
 /// In a preset's `within`: every nest, each named after its band.
 const ANY_NEST: &str = "*";
@@ -72,11 +72,7 @@ fn beside<'a>(columns: &'a Columns, value: &str, times: &[impl AsRef<str>]) -> V
 
 /// The value columns of a preset's entry that the file holds.
 fn held<'a>(entry: &CurveColumns, columns: &'a Columns, options: &ReadOptions) -> Vec<&'a Column> {
-    let mut values =
-        beside(columns, entry.value(), options.time.as_ref().map_or(&entry.time[..], std::slice::from_ref));
-    if let Some(sign) = entry.negative.as_ref().filter(|_| entry.signed_flux) {
-        values.retain(|value| sign.columns().all(|name| columns.named(name).any(|sign| sign.scope == value.scope)));
-    }
+    let values = beside(columns, entry.value(), options.time.as_ref().map_or(&entry.time[..], std::slice::from_ref));
     let inside = |nest: &String| {
         let nest: Vec<_> = nest.split('.').filter(|name| !name.is_empty()).map(nest_key).collect();
         let is_same = |(own, wanted): (&String, &String)| own == wanted || wanted == ANY_NEST;
@@ -85,7 +81,12 @@ fn held<'a>(entry: &CurveColumns, columns: &'a Columns, options: &ReadOptions) -
             .copied()
             .filter(move |value| value.scope.len() == nest.len() && value.scope.iter().zip(&nest).all(is_same))
     };
-    if entry.within.is_empty() { values } else { entry.within.iter().flat_map(inside).collect() }
+    let values = if entry.within.is_empty() { values.clone() } else { entry.within.iter().flat_map(inside).collect() };
+    let has_sign = |value: &&Column| {
+        let mut signs = entry.negative.iter().filter(|_| entry.signed_flux).flat_map(Condition::columns);
+        signs.all(|name| columns.named(name).any(|sign| sign.scope == value.scope))
+    };
+    if values.iter().all(has_sign) { values } else { Vec::new() }
 }
 
 pub(super) fn recognise<'a>(columns: &'a Columns, input: &Input, options: &'a ReadOptions) -> Parsed<Recognised<'a>> {
@@ -107,6 +108,10 @@ pub(super) fn recognise<'a>(columns: &'a Columns, input: &Input, options: &'a Re
         for entry in
             entries(kind).filter(|entry| user_value.is_none() || entry.flux.is_some() == options.flux.is_some())
         {
+            // A user who names the magnitude, and no kind of curve, gets magnitudes.
+            if entry.signed_flux && user_value.is_some() && options.curve.is_none() {
+                continue;
+            }
             let mut values = held(entry, columns, options);
             values.retain(|value| {
                 user_value.is_none_or(|name| columns.named(name).any(|named| std::ptr::eq(named, *value)))
@@ -167,7 +172,7 @@ fn preset_part<'a>(
     };
     let is_preset_time = entry.time.iter().any(|name| split_name(name).1 == time.key);
     let band = wide::nest_name(value).filter(|_| entry.within.iter().any(|nest| nest.ends_with(ANY_NEST)));
-    let is_flux = entry.flux.is_some() || entry.signed_flux;
+    let is_flux = entry.flux.is_some();
     Ok(Found {
         entry: Some(entry),
         is_preset_value: true,

@@ -73,6 +73,8 @@ pub struct Survey {
     pub(crate) bands: BTreeMap<String, String>,
     pub(crate) model_bands: BTreeMap<String, String>,
     pub(crate) file_bands: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) segment: Vec<String>,
     pub(crate) drop_repeats: bool,
     pub(crate) missing_value: Option<String>,
     #[serde(skip_serializing_if = "is_off")]

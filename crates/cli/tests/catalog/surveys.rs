@@ -261,21 +261,45 @@ fn lightkurve_exports_give_the_edited_flux_and_flags_in_either_base() {
 }
 
 #[test]
-fn negative_differences_are_counted_and_can_be_read_as_signed_flux() {
+fn negative_differences_are_read_as_signed_flux() {
     for signs in [["t", "f"], ["1", "-1"], ["1.0", "0"]] {
         // 18.9 is 100 microjanskys, and 21.4 is 10. The last row is a repeat.
         let rows = [(59000, 18.9, signs[0]), (59001, 21.4, signs[1]), (59001, 21.4, signs[1])];
         let rows: String = rows.map(|(time, mag, sign)| format!("Z,{time},1,{mag},0.1,{sign}\n")).concat();
         let folder = Folder::with(format!("oid,mjd,fid,magpsf,sigmapsf,isdiffpos\n{rows}"));
-        let said = folder.embed("in.csv").1;
+        let said = folder.embed("in.csv --curve difference").1;
         assert_says(&said, &["1 of the 2 kept are negative by isdiffpos", "--curve signed reads signed flux"]);
         assert!(!said.contains("warning: in.csv"), "{said}");
-        let report = folder.inspect("in.csv --curve signed");
+        assert_says(&folder.embed("in.csv").1, &["read the curve `signed`", "negative by isdiffpos"]);
+        assert_eq!(folder.inspect("in.csv --magnitudes")["dropped_by_reason"]["non-positive flux"], 1);
+        assert_eq!(folder.inspect("in.csv --mag magpsf")["layouts"][0]["embedded_as"], "magnitude");
+        let report = folder.inspect("in.csv");
         assert_close(&report["kept_converted_sum"], 90.0, 1e-9, "flux");
-        assert_close(&report["kept_error_sum"], 11.0 / 1.085_736, 1e-4, "error");
+        assert_close(&report["kept_value_sum"], 40.3, 1e-9, "the stored magnitudes");
         assert_eq!(json!([report["kept_negative"], report["layouts"][0]["zero_points"]]), json!([1, [23.9]]));
     }
     Folder::with("oid,mjd,fid,magpsf\nZ,59000,1,19\n").fail("inspect in.csv --curve signed", &["`isdiffpos`"]);
+}
+
+#[test]
+fn sectors_are_brought_to_one_level() {
+    let (time, flux) = star(0, 9);
+    let embed = |gains: [f64; 3]| {
+        let folder = Folder::new();
+        for (sector, gain) in (1..).zip(gains) {
+            let row = |(time, flux): (&f64, &f64)| {
+                format!(" {:8} {:16} 0\n", time - 58_000.0 + f64::from(30 * sector), flux * gain)
+            };
+            let head = format!(
+                "\\OBJECT = TIC 1\n\\SECTOR = {sector}\n|TIME    |PDCSAP_FLUX     |QUALITY|\n|double  |double          |int    |\n"
+            );
+            folder.write(&format!("in/{sector}.tbl"), head + &time.iter().zip(&flux).map(row).collect::<String>());
+        }
+        folder.embed("in").0
+    };
+    let level = embed([1.0; 3]);
+    assert_eq!(outline(&level), ["TIC 1 TESS ok 27 0"]);
+    assert_eq!(embed([2.0, 1.0, 0.5]), level);
 }
 
 #[test]
