@@ -122,10 +122,11 @@ pub(crate) fn split_index(name: &str) -> Option<(&str, usize)> {
 
 /// The form in which names are compared: `Mag Err`, `mag_err` and `magerr` are one.
 pub(crate) fn key(name: &str) -> String {
-    name.chars()
-        .filter(|&letter| !letter.is_whitespace() && !"_-".contains(letter))
-        .flat_map(char::to_lowercase)
-        .collect()
+    let mut key = String::with_capacity(name.len());
+    for letter in name.chars().filter(|&letter| !letter.is_whitespace() && !matches!(letter, '_' | '-')) {
+        if letter.is_ascii() { key.push(letter.to_ascii_lowercase()) } else { key.extend(letter.to_lowercase()) }
+    }
+    key
 }
 
 /// The names that mark a line as a header, or a FITS extension as a light curve.
@@ -169,7 +170,7 @@ impl KnownNames {
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        name.len() < 200 && {
+        name.len() < 200 && name.contains(char::is_alphabetic) && {
             let key = last_key(name);
             USUAL.contains(&key) || self.all.contains(&key)
         }

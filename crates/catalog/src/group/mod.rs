@@ -1,7 +1,7 @@
 //! Whole objects, in order of first appearance, in bounded memory.
 //!
-//! The ids are read first. If each object's rows are adjacent, the inputs stream. If not, or if they cannot be read
-//! twice, the pieces are split into buckets by id, joined there, and merged back into the order of their first rows.
+//! The ids are read first. If each object's rows are adjacent, the inputs stream. If not, or if reading them twice
+//! costs too much, the pieces are split into buckets by id, joined there, and merged back into the order of their first rows.
 
 mod adjacent;
 mod buckets;
@@ -36,7 +36,7 @@ enum Order<T> {
 
 impl<T: Send + 'static> Objects<T> {
     pub fn open(inputs: &Arc<[Input]>, options: &Arc<ReadOptions>, build: Build<T>) -> Result<Self, Error> {
-        if Input::are_cheap_to_reread(inputs) {
+        if !Input::are_small_files(inputs) && Input::are_cheap_to_reread(inputs) {
             if let Some((columns, count)) = id_pass::count_if_adjacent(inputs, options)? {
                 let order = Order::Adjacent(Box::new(Adjacent::new(inputs, options, build)));
                 return Ok(Self { columns, count, order });

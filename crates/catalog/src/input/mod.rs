@@ -196,6 +196,17 @@ impl Input {
         }
     }
 
+    /// Whether there are many files, so small that opening them twice would take longer than grouping their rows.
+    pub(crate) fn are_small_files(inputs: &[Self]) -> bool {
+        const SAMPLED: usize = 16;
+        const SMALL_BYTES: u64 = 128 << 10;
+        let is_small = |input: &Self| {
+            matches!(input.place, Place::Local(_) | Place::Member(..))
+                && input.open().is_ok_and(|blob| blob.len() < SMALL_BYTES)
+        };
+        inputs.len() >= SAMPLED && inputs.iter().step_by(inputs.len() / SAMPLED).all(is_small)
+    }
+
     /// Whether the ids can be read ahead without a second download.
     pub(crate) fn are_cheap_to_reread(inputs: &[Self]) -> bool {
         inputs.iter().enumerate().all(|(index, input)| match &input.place {

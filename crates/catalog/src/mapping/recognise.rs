@@ -1,5 +1,7 @@
 //! Which preset a file belongs to, and which of its kinds of curve to read.
 
+use std::cell::RefCell;
+
 use super::columns::{Column, Columns, nest_key, split_name};
 use super::wide;
 use crate::error::{Fault, Parsed};
@@ -52,12 +54,12 @@ pub(super) struct Recognised<'a> {
 }
 
 impl Signature {
+    /// Tests all but its columns.
     fn matches(&self, columns: &Columns, input: &Input) -> bool {
         let is_keyword = |(name, value): (&String, &String)| {
             columns.keyword(name).is_some_and(|found| found.eq_ignore_ascii_case(value))
         };
-        self.columns.iter().all(|name| columns.has(name))
-            && self.keywords.iter().all(is_keyword)
+        self.keywords.iter().all(is_keyword)
             && self.file_prefix.as_ref().is_none_or(|prefix| key(input.file_name()).starts_with(&key(prefix)))
             && self.folder.as_ref().is_none_or(|folder| input.segments().iter().rev().nth(1) == Some(folder))
     }
@@ -89,10 +91,35 @@ fn held<'a>(entry: &CurveColumns, columns: &'a Columns, options: &ReadOptions) -
     if values.iter().all(has_sign) { values } else { Vec::new() }
 }
 
+/// The presets that some columns fit, in order, each with a signature.
+struct Candidates {
+    /// The names of the columns, and then `--time`.
+    names: Vec<String>,
+    presets: Vec<(&'static Survey, &'static Signature)>,
+}
+
+thread_local! {
+    /// The files of a folder usually have the same columns, which then are tried against the presets only once.
+    static LAST_CANDIDATES: RefCell<Option<Candidates>> = const { RefCell::new(None) };
+}
+
+fn detect(columns: &Columns, input: &Input, options: &ReadOptions) -> Option<&'static Survey> {
+    let time = options.time.clone().unwrap_or_default();
+    let names = || columns.all.iter().map(|column| &column.name).chain([&time]);
+    let candidates = LAST_CANDIDATES.take().filter(|last| last.names.iter().eq(names())).unwrap_or_else(|| {
+        let holds = |survey: &Survey| survey.curve.iter().any(|entry| !held(entry, columns, options).is_empty());
+        let all = BUILT_IN.iter().flat_map(|survey| survey.detect.iter().map(move |sign| (survey, sign)));
+        let fits =
+            |(survey, sign): &(&Survey, &Signature)| sign.columns.iter().all(|name| columns.has(name)) && holds(survey);
+        Candidates { names: names().cloned().collect(), presets: all.filter(fits).collect() }
+    });
+    let found = candidates.presets.iter().find(|(_, sign)| sign.matches(columns, input)).map(|(survey, _)| *survey);
+    LAST_CANDIDATES.set(Some(candidates));
+    found
+}
+
 pub(super) fn recognise<'a>(columns: &'a Columns, input: &Input, options: &'a ReadOptions) -> Parsed<Recognised<'a>> {
-    let holds = |survey: &Survey| survey.curve.iter().any(|entry| !held(entry, columns, options).is_empty());
-    let detected = |survey: &&Survey| survey.detect.iter().any(|sign| sign.matches(columns, input)) && holds(survey);
-    let survey = options.survey.as_ref().or_else(|| BUILT_IN.iter().find(detected)).unwrap_or(&NONE);
+    let survey = options.survey.as_ref().or_else(|| detect(columns, input, options)).unwrap_or(&NONE);
     let mut kinds: Vec<&str> = survey.curve.iter().map(|entry| entry.name.as_str()).collect();
     kinds.dedup();
     if let Some(name) = options.curve.as_deref().filter(|name| !kinds.contains(name)) {

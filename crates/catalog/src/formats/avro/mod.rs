@@ -5,12 +5,13 @@
 
 mod cost;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 
 use arrow_avro::compression::CompressionCodec;
 use arrow_avro::reader::{Decoder, DecoderMode, ReaderBuilder, read_header_info};
-use arrow_avro::schema::{Fingerprint, FingerprintAlgorithm, SchemaStore};
+use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SchemaStore};
 use arrow_schema::ArrowError;
 use cost::Cost;
 use integer_encoding::VarIntReader;
@@ -30,7 +31,6 @@ struct Records {
     file: BufReader<Box<dyn Read + Send>>,
     codec: Option<CompressionCodec>,
     sync: [u8; 16],
-    decoder: Decoder,
     /// The memory that one byte of a block can grow to.
     growth: usize,
     block: Vec<u8>,
@@ -39,12 +39,45 @@ struct Records {
     left: u64,
 }
 
+struct Prepared {
+    schema: String,
+    cost: Cost,
+    decoder: Decoder,
+}
+
+thread_local! {
+    /// Each alert packet repeats its schema, and building a decoder takes longer than reading the alert. So the decoder
+    /// of a file that was read to its end is kept for the next.
+    static LAST_DECODER: RefCell<Option<Prepared>> = const { RefCell::new(None) };
+}
+
 pub(super) fn open(bytes: Box<dyn Read + Send>, limits: Limits) -> Parsed<InputTable> {
     let mut file = BufReader::new(bytes);
     let header = decode(FORMAT, || read_header_info(&mut file))?;
     let codec = decode(FORMAT, || header.compression())?;
     let schema = decode(FORMAT, || header.writer_schema())?;
-    let cost = Cost::of(&decode(FORMAT, || serde_json::from_str(&schema.json_string))?, &mut HashMap::new());
+    let prepared = match LAST_DECODER.take().filter(|last| last.schema == schema.json_string) {
+        Some(last) if last.cost.fields <= limits.columns => last,
+        _ => prepare(schema, limits)?,
+    };
+    let schema = prepared.decoder.schema();
+    // An item that is null takes one byte, and buffers grow by doubling.
+    let growth = 2 * prepared.cost.null_item_width.max(8);
+    let mut records = Records { file, codec, sync: header.sync(), growth, block: Vec::new(), next: 0, left: 0 };
+    let mut unfinished = Some(prepared);
+    let batches = std::iter::from_fn(move || {
+        let batch = records.batch(&mut unfinished.as_mut()?.decoder).transpose();
+        if batch.is_none() {
+            LAST_DECODER.set(unfinished.take());
+        }
+        batch
+    });
+    Ok(InputTable::new(FORMAT, schema, move |_| Ok(Box::new(batches))))
+}
+
+fn prepare(schema: AvroSchema, limits: Limits) -> Parsed<Prepared> {
+    let text = schema.json_string.clone();
+    let cost = Cost::of(&decode(FORMAT, || serde_json::from_str(&text))?, &mut HashMap::new());
     if cost.fields > limits.columns {
         return Err(Fault::over_limit(cost.fields, "columns", limits.columns, "‹max_columns›"));
     }
@@ -65,11 +98,7 @@ pub(super) fn open(bytes: Box<dyn Read + Send>, limits: Limits) -> Parsed<InputT
         let builder = ReaderBuilder::new().with_writer_schema_store(schemas).with_batch_size(batch_rows);
         builder.with_decoder_mode(DecoderMode::UnframedDatum).build_decoder()
     })?;
-    // An item that is null takes one byte, and buffers grow by doubling.
-    let (schema, growth) = (decoder.schema(), 2 * cost.null_item_width.max(8));
-    let mut records =
-        Records { file, codec, sync: header.sync(), decoder, growth, block: Vec::new(), next: 0, left: 0 };
-    Ok(InputTable::new(FORMAT, schema, move |_| Ok(Box::new(std::iter::from_fn(move || records.batch().transpose())))))
+    Ok(Prepared { schema: text, cost, decoder })
 }
 
 fn corrupt(cause: &str) -> Fault {
@@ -146,16 +175,16 @@ impl Records {
         Ok(true)
     }
 
-    fn batch(&mut self) -> Parsed<Option<Batch>> {
+    fn batch(&mut self, decoder: &mut Decoder) -> Parsed<Option<Batch>> {
         let mut bytes = 0;
-        while bytes < BATCH_BYTES && !self.decoder.batch_is_full() {
+        while bytes < BATCH_BYTES && !decoder.batch_is_full() {
             if self.left > 0 {
-                let size = decode(FORMAT, || self.decoder.decode(&self.block[self.next..]))?;
+                let size = decode(FORMAT, || decoder.decode(&self.block[self.next..]))?;
                 (self.next, self.left, bytes) = (self.next + size, self.left - 1, bytes + size);
             } else if !self.read_block()? {
                 break;
             }
         }
-        Ok(decode(FORMAT, || self.decoder.flush())?.map(Batch::from))
+        Ok(decode(FORMAT, || decoder.flush())?.map(Batch::from))
     }
 }

@@ -130,7 +130,7 @@ impl Sniffer<'_> {
     /// The line among `candidates` with the most names of light-curve columns, and its delimiter.
     fn by_names(&self, candidates: impl Iterator<Item = usize>) -> Parsed<Option<(usize, u8)>> {
         let mut best = None;
-        for index in candidates {
+        for index in candidates.filter(|&index| self.sample[index].text.contains(char::is_alphabetic)) {
             // Within a line, fitting the rows counts most: spaces would split `UT Date` into more names.
             let mut of_line = None;
             let mut has_delimiter = false;
@@ -140,7 +140,8 @@ impl Sniffer<'_> {
                     break;
                 }
                 let cells = self.cells(index, delimiter)?;
-                has_delimiter |= cells.len() >= 2
+                has_delimiter |= delimiter != WHITESPACE
+                    && cells.len() >= 2
                     && self.rows_from(index + 1).next().is_some()
                     && self.data_delimiter(index + 1, cells.len(), delimiter)? == Some(delimiter);
                 let names = cells.iter().filter(|cell| self.known.contains(cell)).count();
