@@ -1,6 +1,6 @@
 use std::{fmt, io};
 
-pub(crate) use lcembed_common::text::escaped;
+pub(crate) use lcembed_common::text::{escaped, printable};
 use lcembed_guard::{Refusal, cause};
 
 /// Why reading stopped.
@@ -8,7 +8,7 @@ use lcembed_guard::{Refusal, cause};
 #[non_exhaustive]
 pub enum Error {
     /// An input cannot be read as light curves.
-    #[error("{file}{}: {problem}", place.as_ref().map(|place| format!(", {place}")).unwrap_or_default())]
+    #[error("{}{}: {problem}", printable(file), place.as_ref().map(|place| format!(", {place}")).unwrap_or_default())]
     Input { file: String, place: Option<String>, kind: InputFault, problem: String },
     /// The temporary files that group rows by object cannot be written or read.
     #[error("cannot use temporary files in {folder}: {0}; set TMPDIR to a folder with room", folder = std::env::temp_dir().display())]

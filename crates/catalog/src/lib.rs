@@ -32,7 +32,7 @@ pub use input::Input;
 pub use lcembed_guard::is_decoding;
 pub use mapping::Layout;
 pub use options::{InputOptions, Limits, ModelNeeds, ReadOptions, Share};
-pub use plain_table::read_columns;
+pub use plain_table::PlainTable;
 pub use report::Report;
 pub use survey::{Condition, Survey};
 pub use units::TimeUnit;

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use crate::Layout;
+use crate::error::printable;
 use crate::extract::{Band, Dictionary, Point};
 
 /// What was read, and what became of it.
@@ -103,6 +104,6 @@ impl Report {
     }
 
     pub(crate) fn warn(&mut self, kind: &'static str, file: &str, text: &str) {
-        self.warnings.entry(kind).or_insert_with(|| format!("{file}: {text}"));
+        self.warnings.entry(kind).or_insert_with(|| format!("{}: {text}", printable(file)));
     }
 }

@@ -61,5 +61,5 @@ fn damaged_samples_never_panic() {
         assert!(0 < refused && refused < count, "{name}: {refused} of {count} were refused");
         samples += 1;
     }
-    assert_eq!(samples, 9);
+    assert_eq!(samples, 10);
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use lcembed_common::text::printable;
 use log::{Level, LevelFilter};
 
 pub fn start(quiet: bool, verbose: u8) {
@@ -21,7 +22,7 @@ pub fn start(quiet: bool, verbose: u8) {
         if !record.target().starts_with("lcembed") {
             return writeln!(out, "[{} {}] {}", record.level(), record.target(), record.args());
         }
-        let text = record.args();
+        let text = printable_lines(record.args());
         match record.level() {
             Level::Error => writeln!(out, "error: {text}"),
             Level::Warn => writeln!(out, "warning: {text}"),
@@ -35,7 +36,12 @@ pub fn start(quiet: bool, verbose: u8) {
     let _ = logger.try_init();
 }
 
+/// A message may hold the name of a file, which must not steer the terminal.
+fn printable_lines(message: impl std::fmt::Display) -> String {
+    Vec::from_iter(message.to_string().split('\n').map(printable)).join("\n")
+}
+
 /// Prints a failure whatever the log filter says.
 pub fn report(error: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "error: {error}");
+    let _ = writeln!(std::io::stderr(), "error: {}", printable_lines(error));
 }

@@ -10,7 +10,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, UInt64Array};
 use arrow_cast::CastOptions;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType};
-use lcembed_catalog::{Input, ReadOptions};
+use lcembed_catalog::{Input, PlainTable, ReadOptions};
 
 /// Above this, a float cannot hold every integer.
 const LARGEST_EXACT_FLOAT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
@@ -34,7 +34,7 @@ pub enum JoinFault {
     /// No option names a column of it.
     #[error("none of its columns is used; name some with ‹keep›, ‹period› or ‹fold›. They are {}", shown(columns))]
     Unused { columns: Vec<String> },
-    /// A column cannot be read as ids or as periods.
+    /// A column cannot be read as ids, or copied.
     #[error("`{}` does not hold {expected} ({}); correct it", column.escape_debug(), cause.escape_debug())]
     WrongType { column: String, expected: &'static str, cause: String },
 }
@@ -47,6 +47,7 @@ fn shown(columns: &[String]) -> String {
 pub(crate) struct Column {
     pub name: String,
     pub values: ArrayRef,
+    index: usize,
 }
 
 pub(crate) struct Join {
@@ -72,13 +73,19 @@ impl Join {
     pub fn load(input: &Input, read: &ReadOptions, wanted: &Wanted<'_>) -> Result<Self, crate::Fault> {
         let names = || wanted.id.iter().chain(wanted.keep).map(String::as_str).chain(wanted.period);
         let is_wanted = |column: &str| names().any(|name| column.trim().eq_ignore_ascii_case(name));
-        let (table, all_columns) = lcembed_catalog::read_columns(input, read, &is_wanted)?;
-        Self::new(&table, &all_columns, wanted)
-            .map_err(|fault| crate::Fault::Join { table: input.name().to_owned(), fault })
+        let table = PlainTable::read(input, read, &is_wanted)?;
+        let (mut join, period) = Self::new(&table.columns, &table.all_names, wanted)
+            .map_err(|fault| crate::Fault::Join { table: input.name().to_owned(), fault })?;
+        join.periods = period.map(|index| table.periods(index)).transpose()?;
+        Ok(join)
     }
 
-    /// `table` has only the wanted columns. `all_columns` are for messages.
-    fn new(table: &RecordBatch, all_columns: &[String], wanted: &Wanted<'_>) -> Result<Self, JoinFault> {
+    /// `table` has only the wanted columns. `all_columns` are for messages. Also returns the index of the periods.
+    fn new(
+        table: &RecordBatch,
+        all_columns: &[String],
+        wanted: &Wanted<'_>,
+    ) -> Result<(Self, Option<usize>), JoinFault> {
         let columns = || all_columns.to_vec();
         let id = wanted.id.iter().find_map(|name| find(table, name).transpose());
         let id = id.ok_or_else(|| JoinFault::NoId { wanted: wanted.id.clone(), columns: columns() })??;
@@ -90,7 +97,7 @@ impl Join {
         }
         let ids = id_texts(&id)?;
         let (rows, hashes) = (rows_by_id(&ids)?, hashes(&ids, &used)?);
-        Ok(Self { rows, kept, periods: period.as_ref().map(periods).transpose()?, hashes })
+        Ok((Self { rows, kept, periods: None, hashes }, period.map(|column| column.index)))
     }
 
     /// The row of the object with this id.
@@ -146,8 +153,11 @@ fn find(table: &RecordBatch, name: &str) -> Result<Option<Column>, JoinFault> {
     match found[..] {
         [] => Ok(None),
         [index] => {
-            let mut column =
-                Column { name: schema.field(index).name().trim().to_owned(), values: table.column(index).clone() };
+            let mut column = Column {
+                name: schema.field(index).name().trim().to_owned(),
+                values: table.column(index).clone(),
+                index,
+            };
             if let DataType::Dictionary(_, values) = column.values.data_type() {
                 column.values = column.cast(values, "plain values")?;
             }
@@ -185,15 +195,6 @@ fn rows_by_id(ids: &StringArray) -> Result<HashMap<String, u64>, JoinFault> {
         }
     }
     Ok(rows)
-}
-
-fn periods(column: &Column) -> Result<Vec<Option<f64>>, JoinFault> {
-    const EXPECTED: &str = "periods in days";
-    let kind = column.values.data_type();
-    if !(kind.is_numeric() || kind.is_string() || kind.is_null()) {
-        return Err(column.wrong_type(EXPECTED, format!("its type is {kind}")));
-    }
-    Ok(column.cast(&DataType::Float64, EXPECTED)?.as_primitive::<Float64Type>().iter().collect())
 }
 
 /// A fingerprint as it is stored.

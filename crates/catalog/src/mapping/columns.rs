@@ -80,6 +80,13 @@ impl Column {
         }
     }
 
+    /// A top-level column, or for a nested one its first leaf.
+    pub fn of_field(field: &Field) -> Self {
+        let mut columns = Columns { all: Vec::new() };
+        columns.add(field, field, vec![field.name().clone()], 0, 0);
+        columns.all.into_iter().next().unwrap_or_else(|| Self::constant(field.name(), "", false))
+    }
+
     pub(super) fn constant(name: &str, value: &str, is_untyped: bool) -> Self {
         Self { is_untyped, ..Self::new(vec![name.to_owned()], 0, DataType::Utf8, Source::Constant(value.to_owned())) }
     }

@@ -6,7 +6,7 @@ use arrow_array::{
     ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float32Array, Float64Array, Int16Array, Int64Array,
     RecordBatch, StringArray, TimestampMillisecondArray, UInt64Array,
 };
-use lcembed_catalog::{Error, Input, InputFault, ReadOptions, Reader, needed_columns, read_columns};
+use lcembed_catalog::{Error, Input, InputFault, PlainTable, ReadOptions, Reader, needed_columns};
 
 use crate::support::*;
 
@@ -52,7 +52,7 @@ fn text_gets_the_type_that_holds_every_cell() {
         let rows: String = cells.iter().enumerate().map(|(id, cell)| format!("{id},1,17,{cell}\n")).collect();
         let inputs = file("in.csv", "id,mjd,mag,x\n".to_owned() + &rows);
         assert_eq!(&kept(&inputs).unwrap().1, &expected);
-        assert_eq!(&read_columns(&inputs[0], &ReadOptions::default()).unwrap()["x"], &expected);
+        assert_eq!(&PlainTable::read(&inputs[0], &ReadOptions::default(), &|_| true).unwrap().columns["x"], &expected);
     }
 }
 

@@ -207,7 +207,7 @@ fn a_table_that_cannot_be_joined_is_named_with_the_cause() {
         ("id,P\n1.5,0.5\n", "row 1 has no exact id"),
         ("star,P\n1,0.5\n", "no id column; call one `id`"),
         ("id,Q\n1,0.5\n", "none of its columns is used"),
-        ("id,P\n1,short\n", "`P` does not hold periods"),
+        ("id,P\n1,0.5\n2,0.5:\n", "line 3, column `P`: `0.5:` is not a number"),
     ];
     for (table, cause) in tables {
         folder.write("j.csv", table);

@@ -268,6 +268,19 @@ fn names_and_labels_cannot_steer_the_terminal() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn file_names_cannot_steer_the_terminal() {
+    let folder = Folder::new();
+    for (name, contents) in [("\x1b[2J.png", ""), ("\x1b[2Ja.csv", "mjd,mag\n"), ("\x1b[2Jb.csv", "mjd,mag\n1,x\n")] {
+        folder.write(&format!("in/{name}"), contents);
+    }
+    for line in ["inspect in", "embed in -o out/"] {
+        let said = String::from_utf8(folder.run(line).stderr).unwrap();
+        assert!(said.contains("\\u{1b}[2Jb.csv") && !said.contains('\x1b'), "{said}");
+    }
+}
+
 #[test]
 fn a_null_band_is_no_band_and_hive_names_are_decoded() {
     let report = Folder::with("mjd,mag,band\n59000,17,NA\n59001,17,null\n59002,17,None\n").inspect("in.csv");

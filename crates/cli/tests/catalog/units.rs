@@ -46,6 +46,16 @@ fn a_period_is_converted_to_days() {
 }
 
 #[test]
+fn a_joined_table_may_have_a_row_of_units() {
+    let folder = Folder::with(HEADER.to_owned() + &lines("#13", "g", 0, 20));
+    for (units, period) in [(",,-,-", "6.0"), (",mag,h,mag", "0.25")] {
+        folder.write("stars.csv", format!("id,class,P,amplitude\n{units}\n1,EW,7,0.5\n#13,RRab,6,0.5\n"));
+        folder.embed("in.csv --join stars.csv --period P");
+        assert_eq!(array_value_to_string(&folder.read("out.parquet")["period"], 0).unwrap(), period);
+    }
+}
+
+#[test]
 fn fluxes_with_a_known_zero_point_are_described_on_one_scale() {
     let table = |unit: &str, factor: f64| {
         let folder = Folder::with(ecsv(&[("mjd", "d"), ("flux", unit)], &rows(|flux| (flux * factor).to_string())));

@@ -145,6 +145,9 @@ impl Sniffer<'_> {
                     && self.rows_from(index + 1).next().is_some()
                     && self.data_delimiter(index + 1, cells.len(), delimiter)? == Some(delimiter);
                 let names = cells.iter().filter(|cell| self.known.contains(cell)).count();
+                if names >= 2 && self.is_units_row(index, &cells, delimiter)? {
+                    break;
+                }
                 let fits = names >= 2 && self.data_delimiter(index + 1, cells.len(), delimiter)?.is_some();
                 let is_possible = fits || names >= 2 && !self.sample[index].is_comment;
                 if is_possible && of_line.is_none_or(|(_, did_fit, _): (_, bool, _)| fits && !did_fit) {
@@ -179,6 +182,16 @@ impl Sniffer<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// `,d,mag,mag` under a row of names is not the header, although `mag` is a usual name.
+    fn is_units_row(&self, index: usize, cells: &[String], delimiter: u8) -> Parsed<bool> {
+        let has_above = index > 0 && !self.sample[index - 1].is_comment;
+        if !(has_above && cells.iter().any(|cell| is_rule(cell)) && self.is_under_names(index, delimiter)?) {
+            return Ok(false);
+        }
+        let above = self.cells(index - 1, delimiter)?;
+        Ok(above.len() == cells.len() && !above.iter().any(String::is_empty))
     }
 
     fn is_under_names(&self, index: usize, delimiter: u8) -> Parsed<bool> {
