@@ -105,11 +105,11 @@ fn an_arrow_stream_that_is_cut_is_never_read_in_silence() {
     let second = writer.get_ref().len();
     writer.write(&rows).unwrap();
     let bytes = writer.into_inner().unwrap();
-    assert!(!read(&file("in.arrows", bytes.clone())).unwrap().report.warnings.contains_key("no end"));
+    assert!(read(&file("in.arrows", bytes.clone())).unwrap().report.warnings.is_empty());
     for cut in second..bytes.len() {
         let result = read_on(1, &file("in.arrows", &bytes[..cut]), &ReadOptions::default());
         if cut == second || cut == bytes.len() - 8 {
-            assert!(result.unwrap().report.warnings["no end"].contains("may be cut short"));
+            assert!(result.err().unwrap().to_string().contains("may be cut short"));
         } else {
             assert_fails(result, InputFault::Corrupt, &["truncated"]);
         }

@@ -58,12 +58,17 @@ pub(super) const ALGORITHMS: [Algorithm; 5] = [
     },
     Algorithm {
         name: "flux_scale",
-        is_used_by: |recipe| recipe.reading.brightness.contains("flux") && !is_in_nanojanskys(recipe),
-        // Every model either takes one unit, or divides each curve by its own spread.
+        is_used_by: depends_on_the_flux_scale,
         affects: |compared| compared.features,
         changes: &[Change { what: "fluxes with a known zero point are brought to nJy", stays_comparable: false }],
     },
 ];
+
+/// Every model either takes one unit, or divides each curve by its own spread. MOMENT adds 1e-5 to that spread.
+fn depends_on_the_flux_scale(recipe: &Recipe) -> bool {
+    let sees_the_scale = recipe.options.features || recipe.model.starts_with("moment");
+    sees_the_scale && recipe.reading.brightness.contains("flux") && !is_in_nanojanskys(recipe)
+}
 
 /// Rubin's fluxes have always been on the common scale.
 fn is_in_nanojanskys(recipe: &Recipe) -> bool {
