@@ -3,7 +3,7 @@ use lcembed_pipeline::{Catalog, Error, Job, Options, OutlierOptions, Output, Que
 
 fn main() -> Result<(), Error> {
     let curves = Catalog::new(["examples/curves.csv"]);
-    let options = Options::default().set("period", "auto").set("view", "time,phase").set("features", true);
+    let options = Options::default().set("view", "shape").set("features", true);
     let summary = Job::new(options)?.run(&curves, &Output::from_path("stars.parquet")?)?;
     eprintln!("{}", summary.lines().join("\n"));
 
