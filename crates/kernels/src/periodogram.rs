@@ -21,12 +21,12 @@ const GRID_CELLS: [usize; 5] = [256, 1024, 4096, 16_384, 65_536];
 /// Sets `power[k]` to |Σ `values[j]` exp(2πi k `cycles[j]`)|². The error is under 1e-3 of a pure sine's power.
 pub fn fourier_power(isa: Isa, cycles: &[f64], values: &[f32], power: &mut [f32]) {
     assert_eq!(cycles.len(), values.len());
-    static PLANS: [OnceLock<Plan>; GRID_CELLS.len()] = [const { OnceLock::new() }; GRID_CELLS.len()];
+    static CONSTANTS: [OnceLock<Constants>; GRID_CELLS.len()] = [const { OnceLock::new() }; GRID_CELLS.len()];
     // Every block spreads all the points again, so more points call for larger blocks.
     let wanted = (2 * cycles.len()).min(power.len() / 4);
     let size = GRID_CELLS.iter().position(|&cells| cells >= wanted).unwrap_or(GRID_CELLS.len() - 1);
-    let plan = PLANS[size].get_or_init(|| Plan::new(GRID_CELLS[size]));
-    isa.run(Power { plan, cycles, values, power });
+    let constants = CONSTANTS[size].get_or_init(|| Constants::new(GRID_CELLS[size]));
+    isa.run(Power { constants, cycles, values, power });
 }
 
 /// The spreading function, at a distance in cells.
@@ -42,7 +42,7 @@ fn phasor(cycles: f64) -> [f64; 2] {
 }
 
 /// What depends only on the size of the grid.
-struct Plan {
+struct Constants {
     twiddles: Vec<[f32; 2]>,
     /// For each frequency of a block: the cell where the transform leaves it, and the factor that undoes the spreading.
     outputs: Vec<(usize, f32)>,
@@ -50,7 +50,7 @@ struct Plan {
     shares: Vec<[f32; REACH]>,
 }
 
-impl Plan {
+impl Constants {
     fn new(cells: usize) -> Self {
         const NODES: usize = 48;
         let width = REACH as f64 / 2.0 / NODES as f64;
@@ -93,7 +93,7 @@ struct Point {
 }
 
 struct Power<'a> {
-    plan: &'a Plan,
+    constants: &'a Constants,
     cycles: &'a [f64],
     values: &'a [f32],
     power: &'a mut [f32],
@@ -104,8 +104,8 @@ impl Kernel for Power<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let Self { plan, cycles, values, power } = self;
-        let (cells, block) = (plan.twiddles.len(), plan.outputs.len() * S::LANES);
+        let Self { constants, cycles, values, power } = self;
+        let (cells, block) = (constants.twiddles.len(), constants.outputs.len() * S::LANES);
         let lane_numbers = simd.load(&std::array::from_fn::<_, MAX_LANES, _>(|lane| lane as f32));
         let mut turned = vec![0.0; cycles.len() * 2 * S::LANES];
         let mut points = Vec::with_capacity(cycles.len());
@@ -114,7 +114,7 @@ impl Kernel for Power<'_> {
             let (cos, sin) = (math::wave(simd, angle, simd.splat(0.5)), math::wave(simd, angle, simd.splat(0.0)));
             store(simd, turned, [simd.mul(cos, simd.splat(value)), simd.mul(sin, simd.splat(value))]);
             let turns = cycles * S::LANES as f64;
-            let (first_cell, shares) = plan.spread_at((turns - turns.floor() + 1.0) * cells as f64);
+            let (first_cell, shares) = constants.spread_at((turns - turns.floor() + 1.0) * cells as f64);
             let phase @ [cos, sin] = phasor(cycles * (block / 2) as f64);
             points.push(Point { first_cell, shares, phase, turn_per_block: [cos * cos - sin * sin, 2.0 * cos * sin] });
         }
@@ -133,8 +133,8 @@ impl Kernel for Power<'_> {
                     store(simd, cell, [simd.mul_add(share, value[0], sum[0]), simd.mul_add(share, value[1], sum[1])]);
                 }
             }
-            transform(simd, grid, &plan.twiddles);
-            for (power, &(cell, factor)) in power.chunks_mut(S::LANES).zip(&plan.outputs) {
+            transform(simd, grid, &constants.twiddles);
+            for (power, &(cell, factor)) in power.chunks_mut(S::LANES).zip(&constants.outputs) {
                 let [re, im] = load(simd, &grid[cell * 2 * S::LANES..]);
                 simd.store(power, simd.mul(simd.mul_add(re, re, simd.mul(im, im)), simd.splat(factor)));
             }
