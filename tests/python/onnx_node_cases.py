@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -169,17 +170,28 @@ def table(verdicts: Sequence[Verdict], listed: Sequence[str]) -> str:
         "evaluator fails them too. They are compared with that evaluator's results instead.",
         "Two inverse `DFT` cases expect rounding errors where the true value is 0, and are compared with float64.",
         "",
-        "The table counts the cases of each operator alone, or of `If`, `Loop` and `Scan` with their bodies. Operators",
-        "without such cases are compared with ONNX Runtime in `tests/python/test_onnx_*.py`.",
-        "",
-        "| Operator | Cases | Passed | Refused for |",
-        "|---|---|---|---|",
+        "An operator's own cases have it alone, or `If`, `Loop` and `Scan` with their bodies.",
     ]
+    whole, untested, rows = [], [], []
     for operator in listed:
         own = [verdict for verdict in verdicts if is_case_of(verdict, operator)]
-        reasons = {reason for verdict in own if verdict.outcome != "passed" for reason in verdict.detail.split("; ")}
+        refused = [verdict for verdict in own if verdict.outcome != "passed"]
+        reasons = {reason for verdict in refused for reason in verdict.detail.split("; ")}
         shown = "; ".join(sorted(reason for reason in reasons if not reason.startswith("operator ")))
-        lines.append(f"| {operator} | {len(own)} | {sum(verdict.outcome == 'passed' for verdict in own)} | {shown} |")
+        if refused:
+            rows.append(f"| {operator} | {len(own) - len(refused)}/{len(own)} | {shown} |")
+        else:
+            (whole if own else untested).append(operator)
+    lines += [
+        "",
+        textwrap.fill(f"These pass all their own cases: {', '.join(whole)}.", 120),
+        "",
+        textwrap.fill(f"These have none, and are compared with ONNX Runtime instead: {', '.join(untested)}.", 120),
+        "",
+        "| Operator | Passed | Refused for |",
+        "|---|---|---|",
+        *rows,
+    ]
     return "\n".join(lines) + "\n"
 
 
