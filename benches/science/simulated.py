@@ -20,12 +20,11 @@ random = np.random.default_rng(22)
 def nights(count: int, years: int) -> Floats:
     """Times at night, in a season of eight months. The star is up earlier as the season goes on."""
     day = random.integers(0, 240, count)
-    return np.sort(58000 + np.floor(365.25 * random.integers(0, years, count)) + day + 0.65 - day / 500) + (
-        random.uniform(-0.1, 0.1, count)
-    )
+    dates = 58000 + np.floor(365.25 * random.integers(0, years, count)) + day
+    return np.asarray(np.sort(dates + 0.65 - day / 500) + random.uniform(-0.1, 0.1, count))
 
 
-def curves(make: Callable[[int], tuple[Floats, Floats]], error: float, count: int = STARS) -> Any:
+def curves(make: Callable[[int], tuple[Floats, Any]], error: float, count: int = STARS) -> Any:
     def curve(star: int) -> Any:
         time, mag = make(star)
         noisy = 15 + mag + random.normal(0, error, len(time))
