@@ -8,6 +8,8 @@ pub enum Scale {
     Logarithmic,
     /// 1 for the objects that have some label, and 0 for the rest.
     Label,
+    /// The same, but among outliers it counts the more, the rarer the label is.
+    NotableLabel,
     /// 1 for the objects that have no positive value, and 0 for the rest.
     Absence,
 }
@@ -37,7 +39,7 @@ impl Scalar {
 
     fn read(&self, value: Option<f64>) -> Option<f64> {
         let value = match self.scale {
-            Scale::Linear | Scale::Label => value,
+            Scale::Linear | Scale::Label | Scale::NotableLabel => value,
             Scale::Logarithmic => value.map(f64::ln),
             Scale::Absence => Some(f64::from(value.is_none_or(|value| value <= 0.0))),
         };
@@ -52,7 +54,7 @@ impl Scalar {
     /// Call it after the last of the sample.
     pub fn settle(&mut self) {
         let (count, sum) = (self.values.len() as f64, self.values.iter().sum::<f64>());
-        if matches!(self.scale, Scale::Label | Scale::Absence) {
+        if matches!(self.scale, Scale::Label | Scale::NotableLabel | Scale::Absence) {
             // Half an object is added, for a label that is too rare to be in the sample.
             self.mean = (sum + 0.5) / (count + 0.5);
             self.values.truncate(1);
@@ -85,12 +87,12 @@ impl Scalar {
         self.scores[above - 1] + along * (self.scores[above] - self.scores[above - 1])
     }
 
-    /// A missing value counts as a typical one. Among outliers, a label counts the more, the rarer it is.
+    /// A missing value counts as a typical one.
     pub fn coordinate(&self, value: Option<f64>, purpose: Purpose) -> f32 {
         let score = match (self.read(value), self.scale, purpose) {
             (None, ..) => 0.0,
-            (Some(value), Scale::Label | Scale::Absence, Purpose::Neighbours) => value,
-            (Some(value), Scale::Label | Scale::Absence, Purpose::Outliers) => value / self.mean.sqrt(),
+            (Some(value), Scale::NotableLabel, Purpose::Outliers) => value / self.mean.sqrt(),
+            (Some(value), Scale::Label | Scale::NotableLabel | Scale::Absence, _) => value,
             _ if self.values.len() < 2 || self.deviation == 0.0 => 0.0,
             (Some(value), _, Purpose::Neighbours) => self.normal_score(value),
             (Some(value), _, Purpose::Outliers) => ((value - self.mean) / self.deviation).clamp(-1e6, 1e6),

@@ -16,7 +16,12 @@ pub const PHASE: &str = "phase";
 pub const SHAPE: &str = "shape";
 const VIEWS: [&str; 3] = [TIME, PHASE, SHAPE];
 /// Periodic and eclipsing objects count as one kind, since their folds tell them apart better than the label does.
-const KINDS_WITHOUT_PERIOD: [Variability; 3] = [Variability::Constant, Variability::Stochastic, Variability::Transient];
+/// A constant object is no find, however rare it is in a table.
+const KINDS_WITHOUT_PERIOD: [(Variability, Scale); 3] = [
+    (Variability::Constant, Scale::Label),
+    (Variability::Stochastic, Scale::NotableLabel),
+    (Variability::Transient, Scale::NotableLabel),
+];
 /// What tells one event from another. An object that has a period has none of these.
 const OF_EVENTS: [(&str, Scale); 5] = [
     ("f_rainbow_temperature", Scale::Logarithmic),
@@ -65,7 +70,8 @@ pub enum Kind {
 
 fn kind_of(name: &str, table: &Source) -> Result<Kind, Error> {
     let number = |column: &str| table.check_numbers(column).map(|()| Number { column: column.to_owned(), label: None });
-    let is_label = |label| (Number { column: VARIABILITY.to_owned(), label: Some(label) }, Scale::Label);
+    let is_label =
+        |(kind, scale): (Variability, _)| (Number { column: VARIABILITY.to_owned(), label: Some(kind.name()) }, scale);
     let is_text = |column| table.has(column) && table.check_numbers(column).is_err();
     Ok(Kind::Scalars(match name {
         EMBEDDING if table.width() > 0 => return Ok(Kind::View(Vec::from_iter(once(0..table.width())))),
@@ -75,7 +81,7 @@ fn kind_of(name: &str, table: &Source) -> Result<Kind, Error> {
         }
         "period" => vec![(number(PERIOD)?, Scale::Logarithmic), (number(PERIOD)?, Scale::Absence)],
         "amplitude" => vec![(number(AMPLITUDE)?, Scale::Logarithmic)],
-        VARIABILITY if is_text(VARIABILITY) => KINDS_WITHOUT_PERIOD.map(Variability::name).map(is_label).into(),
+        VARIABILITY if is_text(VARIABILITY) => KINDS_WITHOUT_PERIOD.map(is_label).into(),
         column => {
             let of_event = OF_EVENTS.into_iter().find(|(name, _)| *name == column);
             vec![(number(column)?, of_event.map_or(Scale::Linear, |(_, scale)| scale))]

@@ -90,8 +90,8 @@ impl Outcomes {
         Ok(joined)
     }
 
-    /// How many times the model saw a curve of which `holds` holds.
-    pub fn count(&self, holds: fn(&Outcome) -> bool) -> u64 {
-        self.0.iter().flatten().flatten().filter(|outcome| holds(outcome)).count() as u64
+    /// The number of outcomes, over all views, that pass a test.
+    pub fn count(&self, passes: fn(&Outcome) -> bool) -> u64 {
+        self.0.iter().flatten().flatten().filter(|outcome| passes(outcome)).count() as u64
     }
 }

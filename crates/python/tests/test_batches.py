@@ -143,6 +143,17 @@ def test_cleaning_and_statuses(bolt, caplog):
     assert bolt.embed_batch(mag=[with_one(99.733)], sentinel=200)["n_used"].tolist() == [60]
 
 
+def test_placeholders_are_dropped_as_by_the_command(bolt, bolt_file, tmp_path):
+    """The Rust test `the_library_drops_what_the_command_drops` has the same placeholders."""
+    time, flux, error = 59_000 + np.arange(20.0), 17 + np.sin(np.arange(20.0)), np.full(20, 0.25)
+    flux[2], error[2], error[5], time[7], flux[9] = -999, -999, -99, 0, np.nan
+    time[11], flux[11], error[11] = -1, 0, 0
+    pq.write_table(pa.table({"id": [0] * 20, "mjd": time, "flux": flux, "flux_err": error}), tmp_path / "in.parquet")
+    run_command("embed", tmp_path / "in.parquet", "--weights", bolt_file, "-o", tmp_path / "out.parquet")
+    found = rows(bolt.embed_batch(time=[time], flux=[flux], error=[error], quiet=True))
+    assert found == rows(pq.read_table(tmp_path / "out.parquet")) and found[0]["n_dropped"] == 5
+
+
 def test_times_and_bands_are_converted(astromer):
     dates = np.datetime64("1858-11-17") + (TIME * 86400e6).astype("timedelta64[us]")
     bands = [np.full(60, b"g"), np.full(60, b"g "), np.full(60, b"g")]

@@ -19,8 +19,7 @@ def test_the_tutorial_does_what_it_says(tmp_path, monkeypatch):
     assert names["right"] > 0.6 and names["right"] + names["halved"] > 0.85
     assert set(names["near"]["kind"]) == {"RRab"} and names["by_default"] > names["by_time"] + 0.2
     assert list(names["matches"]["kind"]).count("RRab") >= 3
-    periods = dict(zip(names["table"]["id"], names["table"]["period"], strict=True))
-    assert next(star for star in names["strange"]["id"][:10] if periods[star] > 0) == 300
+    assert 300 in names["strange"]["id"][:3]
     assert '"labels":["RRab"' in (tmp_path / "map.html").read_text()
     scores = names["classifier"].evaluation
     assert 0.7 < scores.score < 0.97 and abs(scores.score - scores.without_network) < 0.06 and scores.left_out == 1

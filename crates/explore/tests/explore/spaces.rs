@@ -57,7 +57,9 @@ fn a_missing_period_is_information() {
     found.sort();
     assert_eq!(found, ["10", "290"]);
     let (ranked, _) = gather(|sink| outliers(&table, &OutlierOptions::default(), control(), sink)).unwrap();
-    assert!(ranked[..3].iter().all(|entry| ["10", "150", "290"].contains(&entry.ids.as_str())), "{ranked:?}");
+    // They stand out, but less than the extreme periods do.
+    let rank = ranked.iter().position(|entry| entry.ids == "150").unwrap();
+    assert!(ranked[0].ids == "0" && rank < 30, "{ranked:?}");
 }
 
 /// Two kinds of object, hidden under a trend with log n and a step with n modulo 16.
