@@ -395,8 +395,8 @@ def test_many_jobs_share_a_cache_and_ignore_its_locks(start, tmp_path):
 
 @pytest.mark.parametrize("error, succeeds", [("EOPNOTSUPP", True), ("ENOTTY", True), ("ENOSPC", False)])
 def test_a_share_that_cannot_sync_is_no_failure_but_a_full_one_is(start, tmp_path, error, succeeds):
-    strace = shutil.which("strace"), "-f", "-o", tmp_path / "trace", "-e", "trace=fsync", "-e"
-    finish(start("fetch", "astromer1", program=(*strace, f"inject=fsync:error={error}", BINARY)), succeeds)
+    strace = shutil.which("strace"), "-f", "-o", tmp_path / "trace", "-e", "trace=fdatasync", "-e"
+    finish(start("fetch", "astromer1", program=(*strace, f"inject=fdatasync:error={error}", BINARY)), succeeds)
     assert "INJECTED" in (tmp_path / "trace").read_text()
 
 
