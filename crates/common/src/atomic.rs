@@ -89,12 +89,13 @@ fn prefix_of(path: &Path) -> String {
     format!(".{}.", shortened(&path.file_name().unwrap_or_default().to_string_lossy(), room))
 }
 
-/// Whether a failed `fsync` only means that the file system has none, as macOS says of network shares.
+/// Whether a failed `fsync` only means that the file system has none, as some network shares say.
 fn is_unsupported(error: &io::Error) -> bool {
-    const APPLE_ENOTTY: i32 = 25;
+    const ENOTTY: i32 = 25;
     const APPLE_ENOTSUP: i32 = 45;
     matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput)
-        || cfg!(target_vendor = "apple") && matches!(error.raw_os_error(), Some(APPLE_ENOTTY | APPLE_ENOTSUP))
+        || cfg!(unix) && error.raw_os_error() == Some(ENOTTY)
+        || cfg!(target_vendor = "apple") && error.raw_os_error() == Some(APPLE_ENOTSUP)
 }
 
 struct Registration(PathBuf);
@@ -210,8 +211,8 @@ mod tests {
     fn only_a_missing_fsync_is_forgiven() {
         let no_fsync = File::open("/dev/null").unwrap().sync_data().unwrap_err();
         assert!(is_unsupported(&no_fsync), "{no_fsync}");
-        let (eopnotsupp, eio, enospc) = (95, 5, 28);
-        let forgiven = [eopnotsupp, eio, enospc].map(|code| is_unsupported(&io::Error::from_raw_os_error(code)));
-        assert_eq!(forgiven, [true, false, false]);
+        let (eopnotsupp, enotty, eio, enospc) = (95, 25, 5, 28);
+        let is_forgiven = |code| is_unsupported(&io::Error::from_raw_os_error(code));
+        assert_eq!([eopnotsupp, enotty, eio, enospc].map(is_forgiven), [true, true, false, false]);
     }
 }
