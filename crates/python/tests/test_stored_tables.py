@@ -55,7 +55,7 @@ def test_the_oldest_pyarrow_reads_rows_without_embeddings(bolt, bolt_file, curve
 
 
 def neighbours(table):
-    return pa.table(lcembed.similar(table, k=3, quiet=True))
+    return pa.table(lcembed.similar(table, k=3, quiet=True)).select(["id", "neighbour", "rank", "distance"])
 
 
 def test_the_recipe_survives_pandas_and_pyarrow(stored, tmp_path):
