@@ -30,6 +30,8 @@ pub enum Error {
         path.display()
     )]
     NotATable { path: PathBuf },
+    #[error("{} holds classes, not embeddings; read it with any Parquet reader", path.display())]
+    HoldsClasses { path: PathBuf },
     /// Some other file has the name that a part needs.
     #[error("{}: it is damaged, or lcembed did not write it for this folder; move it away", path.display())]
     InTheWay { path: PathBuf },

@@ -130,7 +130,10 @@ fn without_a_model_the_columns_are_the_same_and_no_weights_are_needed() {
     let folder = stars();
     folder.embed("in.csv --features --min-period 0.2");
     let with_model = folder.read("out.parquet");
-    assert_says(&folder.succeed("embed in.csv --model none --min-period 0.2 -o out.parquet"), &["with no model"]);
+    assert_says(
+        &folder.succeed("embed in.csv --model none --min-period 0.2 -o out.parquet"),
+        &["wrote out.parquet in"],
+    );
     assert!(folder.read("out.parquet").columns()[6..] == with_model.columns()[6..]);
     assert_eq!(texts(&folder, "variability"), "periodic|periodic|periodic|periodic|");
     assert_eq!(texts(&folder, "status"), ["no_model"; 5].join("|"));

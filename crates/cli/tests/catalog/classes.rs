@@ -96,6 +96,8 @@ fn curves_tables_and_folders_get_the_same_classes() {
         folder.succeed(&format!("status {parts} --verify"));
     }
 
+    folder.fail("outliers classes.parquet", &["classes.parquet holds classes"]);
+    folder.fail("outliers of-parts", &["of-parts holds classes"]);
     folder.succeed("train table.parquet --label kind --seed 1 -o model.onnx");
     folder.fail(&classify("new -o of-curves/"), &["classifier"]);
     folder.fail("embed new -o of-curves/", &["classifier"]);

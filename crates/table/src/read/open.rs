@@ -58,6 +58,10 @@ fn recipe_of(file: &StoredFile, embedding: Option<&FieldRef>) -> Result<Recipe, 
     }
 }
 
+fn refuse_classes(path: &Path, recipe: &Recipe) -> Result<(), Error> {
+    if recipe.options.classifier.is_some() { Err(Error::HoldsClasses { path: path.to_owned() }) } else { Ok(()) }
+}
+
 /// Appends the groups of the next file.
 fn add_groups(groups: &mut Vec<Group>, index: usize, file: &StoredFile, shape: &Shape) {
     for slice in file.slices(shape.row_bytes()) {
@@ -107,6 +111,7 @@ impl Table {
             }
             other => other?,
         };
+        refuse_classes(path, &recipe)?;
         stored.index_of(ID).map_err(|_| no_column(&stored, ID))?;
         let mut fields = stored.fields().to_vec();
         let (mut files, mut numbers) = (vec![parquet], None);
@@ -140,6 +145,7 @@ impl Table {
 
     fn open_folder(path: &Path, may_be_unfinished: bool) -> Result<Self, Error> {
         let manifest = Manifest::read_or_planned(path)?;
+        refuse_classes(path, &manifest.recipe)?;
         let mut names = manifest.ordered_parts();
         names.retain(|name| path.join(name).exists());
         let (parts, missing) = (manifest.parts.len(), manifest.parts.len() - names.len());

@@ -41,8 +41,8 @@ pub fn run_job(job: Job, inputs: Vec<OsString>, path: &Path) -> crate::Outcome {
         let (written, skipped) = (counted(summary.parts_written as u64, "part"), summary.parts_skipped);
         let parts = matches!(output, Output::Folder(_)).then(|| format!("{written} ({skipped} already finished) to "));
         let (parts, seconds) = (parts.unwrap_or_default(), start.elapsed().as_secs_f64());
-        let model = summary.model.map_or("no model".to_owned(), |model| format!("{model} on {}", summary.device));
-        log::info!("wrote {parts}{} with {model} in {seconds:.1} s", path.display());
+        let model = summary.model.map(|model| format!(" with {model} on {}", summary.device)).unwrap_or_default();
+        log::info!("wrote {parts}{}{model} in {seconds:.1} s", path.display());
     }
     Ok(outcome.map(drop)?)
 }
