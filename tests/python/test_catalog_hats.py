@@ -6,6 +6,7 @@ import shutil
 
 import lsdb
 import numpy as np
+import pyarrow.compute
 import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
@@ -128,3 +129,10 @@ def test_light_curves_in_an_extension_are_found(tmp_path):
     ).to_properties_file(root)
     found, expected = (json.loads(run("inspect", "--json", path).stdout) for path in [root, SKY])
     assert found["layouts"][0]["id"] == "of_star" and found | {"layouts": 0} == expected | {"layouts": 0}
+
+    for path in (root / "main").rglob("Npix=*.parquet"):
+        stars = pq.read_table(path, partitioning=None)
+        pq.write_table(stars.append_column("twice", pyarrow.compute.multiply(stars["id"], 2)), path)
+    run("embed", root, "--model", "none", "--join", root / "main", "--keep", "twice", "-o", tmp_path / "out.parquet")
+    rows = pq.read_table(tmp_path / "out.parquet")
+    assert rows["twice"].to_pylist() == [2 * star for star in rows["id"].to_pylist()]

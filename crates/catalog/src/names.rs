@@ -131,6 +131,7 @@ pub(crate) fn key(name: &str) -> String {
 
 /// The names that mark a line as a header, or a FITS extension as a light curve.
 pub(crate) struct KnownNames {
+    takes_every_table: bool,
     all: HashSet<String>,
     /// The names that the user gave for the time, and for the brightness.
     named: [Option<String>; 2],
@@ -163,6 +164,7 @@ impl KnownNames {
         let named = named.into_iter().flatten().map(String::as_str).filter(|name| *name != "none");
         let all = named.chain(options.survey.iter().flat_map(names_in)).map(last_key).collect();
         Self {
+            takes_every_table: options.takes_every_table,
             all,
             named: [options.time.as_ref(), options.mag.as_ref().or(options.flux.as_ref())]
                 .map(|name| name.map(|name| last_key(name))),
@@ -191,6 +193,9 @@ impl KnownNames {
     /// Which tables of a file to read: all that have a time and a brightness. If none has, those with the same columns
     /// as the first that has two known names, or else the first table.
     pub fn pick_tables(&self, tables: &[Vec<(&str, Option<&str>)>]) -> Vec<usize> {
+        if self.takes_every_table {
+            return (0..tables.len()).collect();
+        }
         let picked: Vec<_> =
             (0..tables.len()).filter(|&at| self.has_time_and_value(tables[at].iter().copied())).collect();
         if !picked.is_empty() {

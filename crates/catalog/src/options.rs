@@ -113,6 +113,8 @@ pub struct ReadOptions {
     /// Read only this share of the objects.
     pub shard: Option<Share>,
     pub model: ModelNeeds,
+    /// Of a file of several tables, also those that hold no light curves.
+    pub(crate) takes_every_table: bool,
     /// A column of periods to hand out with each object, and the option that named it.
     pub period_column: Option<(String, OptionName<'static>)>,
     /// Raise it to stop with [`Error::Cancelled`].
@@ -185,8 +187,8 @@ pub struct ModelNeeds {
     pub optional_errors: bool,
     /// `None` for a model that takes magnitudes or flux as they are.
     pub brightness: Option<Brightness>,
-    /// What the first input measures. Inputs of the other kind are converted to it, or refused.
-    pub like: Option<Brightness>,
+    /// The first input. Inputs of another kind of brightness, or in a multiple of its unit, are converted or refused.
+    pub like: Option<crate::Layout>,
 }
 
 /// Sizes above which an input is refused, and the memory for grouping.

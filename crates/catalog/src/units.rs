@@ -134,8 +134,8 @@ pub(crate) fn origin_in(text: &str) -> Option<f64> {
 }
 
 /// A unit of brightness, as a multiple of a base: `mJy` and `10-3Jy` are both 0.001 `Jy`.
-#[derive(Debug, PartialEq)]
-pub(crate) struct BrightnessUnit {
+#[derive(Clone, Debug, PartialEq)]
+pub struct BrightnessUnit {
     pub scale: f64,
     /// `Jy`, `mag`, `%`, or any other unit as it is written.
     pub base: String,

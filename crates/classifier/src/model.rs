@@ -11,7 +11,7 @@ use arrow_array::{ArrayRef, Float32Array, Int64Array, RecordBatch, StringArray, 
 use arrow_schema::{DataType, Field, Metadata, Schema, SchemaRef};
 use lcembed_onnx::loader::proto::StringStringEntryProto;
 use lcembed_onnx::{Array, Device, OnnxRuntime, Options};
-use lcembed_table::{Compared, Recipe};
+use lcembed_table::{Compared, Recipe, keep};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -130,7 +130,7 @@ impl Model {
     /// The columns that it reads and that the training table had kept from its input, each with its entry in `keep`.
     pub fn kept_columns(&self) -> impl Iterator<Item = (&str, &str)> {
         let entries = self.recipe.iter().flat_map(|recipe| &recipe.options.keep);
-        let named = entries.map(|entry| (entry.rsplit('=').next().unwrap_or(entry), entry.as_str()));
+        let named = entries.map(|entry| (keep::name(entry), entry.as_str()));
         named.filter(|(name, _)| self.reads_column(name))
     }
 

@@ -1,9 +1,9 @@
 //! A first pass without the embeddings: the bands, the number of objects, and where some of them are.
 
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use lcembed_table::RepeatFinder;
+use lcembed_table::first_repeat;
 use twox_hash::XxHash64;
 
 use crate::batch::{Id, LastId, Number, Pass, Rows};
@@ -74,21 +74,25 @@ impl Inventory {
         let wanted_texts = BTreeSet::from_iter(wanted.ids.iter().map(String::as_str));
         let as_integer = |id: &String| id.parse().ok().filter(|integer: &i64| integer.to_string() == *id);
         let wanted_integers = BTreeSet::from_iter(wanted.ids.iter().filter_map(as_integer));
-        let (mut inventory, mut bands, mut least) = (Self::default(), BTreeSet::<String>::new(), BinaryHeap::new());
-        let (mut repeats, mut last_id, mut current) = (RepeatFinder::default(), LastId::default(), Current::default());
-        let (mut found, mut is_ascending) = (Vec::new(), true);
+        let (mut inventory, mut bands, mut least) = (Self::default(), Vec::<String>::new(), Vec::new());
+        let (mut last_id, mut current) = (LastId::default(), Current::default());
+        let (mut found, mut is_ascending, mut greatest_hash) = (Vec::new(), true, u64::MAX);
         let mut close = |Current { rows, hash, is_wanted }: Current| {
-            let entry = (hash, rows.start, rows.end);
-            if !rows.is_empty() && least.len() < wanted.sample {
-                least.push(entry);
-            } else if let Some(mut greatest) = least.peek_mut().filter(|greatest| entry < **greatest) {
-                *greatest = entry;
+            if !rows.is_empty() && wanted.sample > 0 && hash <= greatest_hash {
+                least.push((hash, rows.start, rows.end));
+                if least.len() / 2 > wanted.sample {
+                    greatest_hash = least.select_nth_unstable(wanted.sample).1.0;
+                    least.truncate(wanted.sample);
+                }
             }
             found.extend(is_wanted.then_some(rows));
         };
         table.for_each_row(pass, "counting", control, |row| {
-            if !bands.contains(row.band) && bands.insert(row.band.to_owned()) && bands.len() > MAX_BANDS as usize {
-                return Err(Error::TooManyBands { table: name(), limit: MAX_BANDS });
+            if !bands.iter().any(|band| band.bytes().eq(row.band.bytes())) {
+                if bands.len() == MAX_BANDS as usize {
+                    return Err(Error::TooManyBands { table: name(), limit: MAX_BANDS });
+                }
+                bands.push(row.band.to_owned());
             }
             inventory.rows += 1;
             if last_id.is(row.id) {
@@ -107,22 +111,19 @@ impl Inventory {
             };
             let hash = if wanted.sample > 0 { hash(row.id.text(&mut itoa::Buffer::new())) } else { 0 };
             close(std::mem::replace(&mut current, Current { rows: row.number..row.number + 1, hash, is_wanted }));
-            Ok(repeats.add(row.id.with_bytes(RepeatFinder::hash))?)
+            Ok(())
         })?;
         if inventory.objects == 0 {
             return Err(Error::Empty { table: name() });
         }
         close(current);
-        if !is_ascending && let Some(mut suspects) = repeats.finish()? {
-            let (mut object, mut last_id) = (0, LastId::default());
-            table.for_each_row(pass, "counting", control, |row| {
-                object += usize::from(!last_id.is(row.id));
-                last_id.set(row.id);
-                let earlier = row.id.with_bytes(|id| suspects.earlier_place(id, object));
-                earlier.map_or(Ok(()), |_| Err(Error::Scattered { table: name(), id: row.id.owned() }))
-            })?;
+        if !is_ascending {
+            check_objects_are_together(table, pass, control)?;
         }
-        Ok(Self { bands: Vec::from_iter(bands), found, least: least.into_sorted_vec(), ..inventory })
+        bands.sort_unstable();
+        least.sort_unstable_by_key(|&(hash, ..)| hash);
+        least.truncate(wanted.sample);
+        Ok(Self { bands, found, least, ..inventory })
     }
 
     /// `size` objects, or all if there are no more. A smaller sample is part of a larger one.
@@ -132,6 +133,21 @@ impl Inventory {
         spans.sort_unstable_by_key(|span| span.start);
         Sample { last_hash: least.last().map_or(0, |&(hash, ..)| hash), spans }
     }
+}
+
+fn check_objects_are_together(table: &Source, pass: Pass<'_>, control: Control<'_>) -> Result<(), Error> {
+    let repeat = first_repeat(|visit| {
+        let mut last_id = LastId::default();
+        table.for_each_row(pass, "counting", control, |row| {
+            if !last_id.is(row.id) {
+                last_id.set(row.id);
+                row.id.with_bytes(|id| visit(id, row.number as usize))?;
+            }
+            Ok(())
+        })
+    })?;
+    let Some((_, [row, _])) = repeat else { return Ok(()) };
+    Err(Error::Scattered { table: table.name().to_owned(), id: table.ids_at(&[row as u64])?.remove(0) })
 }
 
 /// Says how many rows of a table were passed over, if any.

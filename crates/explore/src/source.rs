@@ -10,7 +10,7 @@ use arrow_schema::{DataType, SchemaRef};
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 use lcembed_features::{PERIOD, PERIOD_POWER, VARIABILITY};
-use lcembed_table::{Compared, Recipe, Table, Vectors};
+use lcembed_table::{Compared, Recipe, Table, Vectors, keep};
 
 use crate::batch::{Batch, Ids, Number, Pass, Row, Rows};
 use crate::weights::TIME;
@@ -183,13 +183,15 @@ impl Source {
     /// The columns that lcembed did not work out, and so copied from its input or got from the user. Lists are left out.
     pub(crate) fn kept_columns(&self) -> Vec<&str> {
         let asked_for = self.recipe.as_ref().map_or(&[][..], |recipe| &recipe.options.keep);
-        let is_asked_for = |name: &str| asked_for.iter().any(|entry| entry.rsplit('=').next() == Some(name));
         let is_computed = |name: &str| {
             [ID, BAND, STATUS, POINTS, DROPPED, PERIOD, PERIOD_POWER, VARIABILITY].contains(&name)
                 || ["f_", "status_", "__index_level_"].iter().any(|start| name.starts_with(start))
         };
         let plain = self.schema.fields().iter().filter(|field| !field.data_type().is_nested());
-        plain.map(|field| field.name().as_str()).filter(|name| is_asked_for(name) || !is_computed(name)).collect()
+        plain
+            .map(|field| field.name().as_str())
+            .filter(|name| keep::makes(asked_for, name) || !is_computed(name))
+            .collect()
     }
 
     /// The same rows in memory, with only these columns.

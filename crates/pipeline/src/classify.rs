@@ -12,11 +12,11 @@ use arrow_schema::{DataType, Field, Schema};
 use lcembed_catalog::{Catalog, Chunk, Report};
 use lcembed_classifier::{Model, PREDICTED_CLASS, whole_objects};
 use lcembed_curves::Brightness;
-use lcembed_table::{Options, OutputKind, Recipe, Writer};
+use lcembed_table::{Options, OutputKind, Recipe, Writer, first_repeat};
 use rayon::prelude::*;
 
 use crate::folder::{Folder, Share};
-use crate::{Control, Fault, JobSpec, Output, Progress, Summary, Table, folder, keep, reading};
+use crate::{Control, ErrorKind, Fault, JobSpec, Output, Progress, Summary, Table, folder, keep, reading};
 
 /// The most rows that one thread classifies at a time.
 const SLICE_ROWS: usize = 2048;
@@ -67,6 +67,28 @@ pub(crate) fn rows(
     Ok(classified)
 }
 
+/// An object whose rows lie apart would be classified several times, each time from some of its bands.
+fn check_objects_are_together(tables: &[Table]) -> Result<(), Fault> {
+    let repeat = first_repeat(|visit| {
+        for (index, table) in tables.iter().enumerate() {
+            let mut last = None::<String>;
+            for batch in table.stored_batches(Some(&["id"]))? {
+                let ids = arrow_cast::cast(&batch?["id"], &DataType::Utf8).map_err(lcembed_table::Error::from)?;
+                for id in ids.as_string::<i32>().iter().map(Option::unwrap_or_default) {
+                    if last.as_deref() != Some(id) {
+                        id.clone_into(last.get_or_insert_default());
+                        visit(id.as_bytes(), index)?;
+                    }
+                }
+            }
+        }
+        Ok::<_, Fault>(())
+    })?;
+    let Some((id, [_, table])) = repeat else { return Ok(()) };
+    let (table, id) = (tables[table].name.clone(), String::from_utf8_lossy(&id).into_owned());
+    Err(lcembed_classifier::Error::Scattered { table, id }.into())
+}
+
 /// A job that classifies tables of embeddings. Run it inside the thread pool.
 pub(crate) struct OfTables<'a> {
     pub classifier: &'a Model,
@@ -108,8 +130,13 @@ impl OfTables<'_> {
         };
         share.write(&folder, &mut summary, &|partitions, summary| {
             for some in partitions.chunks(rayon::current_num_threads()) {
-                let parts: Result<Vec<_>, Fault> = some.par_iter().map(|&index| write_part(index)).collect();
-                parts?.into_iter().for_each(|part| summary.add(part));
+                for part in some.par_iter().map(|&index| write_part(index)).collect::<Vec<_>>() {
+                    match part {
+                        // A bad table fails only its own part.
+                        Err(failure) if failure.kind() == ErrorKind::Table => summary.failures.push(failure),
+                        part => summary.add(part?),
+                    }
+                }
             }
             Ok(())
         })?;
@@ -143,13 +170,14 @@ impl OfTables<'_> {
 
     fn write(&self, tables: &[Table], path: Option<&Path>, summary: &mut Summary) -> Result<Writer, Fault> {
         let schema = self.classifier.schema(&tables[0].name, tables[0].schema())?;
+        check_objects_are_together(tables)?;
         let (mut writer, total) =
             (Writer::create(path, schema.clone())?, self.tables.iter().map(Table::rows).sum::<u64>());
         for table in tables {
             if self.classifier.schema(&table.name, table.schema())? != schema {
                 return Err(Fault::UnlikeTables { first: tables[0].name.clone(), other: table.name.clone() });
             }
-            let slices = table.stored_batches()?.flat_map(|batch| match batch {
+            let slices = table.stored_batches(None)?.flat_map(|batch| match batch {
                 Ok(batch) => {
                     let slice = |start: usize| Ok(batch.slice(start, SLICE_ROWS.min(batch.num_rows() - start)));
                     Vec::from_iter((0..batch.num_rows()).step_by(SLICE_ROWS).map(slice))

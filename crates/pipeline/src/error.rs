@@ -57,8 +57,6 @@ pub enum Fault {
     OutputInTable { output: PathBuf, table: String },
     #[error("cannot write {}: name a local .parquet file", path.display())]
     RankingFormat { path: PathBuf },
-    #[error("‹join› names a folder of several files; name one of them")]
-    JoinOfSeveralFiles,
     /// The periods, views or features that were asked for cannot be had.
     #[error(transparent)]
     Analysis(#[from] lcembed_features::Error),

@@ -23,7 +23,7 @@ pub(crate) struct Run {
     pub spec: JobSpec,
     pub embedder: Option<Embedder>,
     pub classifier: Option<Arc<lcembed_classifier::Model>>,
-    pub joined: Option<Input>,
+    pub joined: Option<Catalog>,
     pub control: Control,
 }
 
@@ -64,7 +64,7 @@ impl Run {
             // Parts are read one by one, so the kind of brightness that they share is settled here.
             if catalog.hats().is_none() && inputs.len() > 1 {
                 let kind = stored.as_ref().and_then(|stored| stored.reading.brightness.last());
-                read.model.like = Reader::first_brightness(&inputs, &read, kind.map(String::as_str));
+                read.model.like = Reader::first_layout(&inputs, &read, kind.map(String::as_str));
             }
         }
         read.shard = self.spec.run.shard.map(|shard| shard.0);
@@ -122,9 +122,7 @@ impl Run {
         }
         for path in output.files() {
             catalog.protect(&path)?;
-            if let Some(table) = &self.joined {
-                Catalog::from(table.clone()).protect(&path)?;
-            }
+            self.joined.iter().try_for_each(|table| table.protect(&path))?;
             PendingFile::create(&path)?;
         }
         if self.classifier.is_some() {
@@ -151,7 +149,8 @@ impl Run {
         let Some(table) = &self.joined else { return Ok((read, None)) };
 
         let period = read.period_column.as_ref().map(|(column, _)| column.as_str());
-        let join = Join::load(table, &read, &Wanted { id: id_names(inputs, &read), keep: &read.keep, period })?;
+        let join =
+            Join::load(&table.inputs(), &read, &Wanted { id: id_names(inputs, &read), keep: &read.keep, period })?;
         let mut supplied = join.kept.iter().map(Option::is_some);
         read.keep.retain(|_| supplied.next() == Some(false));
         if join.has_periods() {

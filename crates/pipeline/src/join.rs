@@ -70,12 +70,11 @@ pub(crate) struct Wanted<'a> {
 }
 
 impl Join {
-    pub fn load(input: &Input, read: &ReadOptions, wanted: &Wanted<'_>) -> Result<Self, crate::Fault> {
-        let names = || wanted.id.iter().chain(wanted.keep).map(String::as_str).chain(wanted.period);
-        let is_wanted = |column: &str| names().any(|name| column.trim().eq_ignore_ascii_case(name));
-        let table = PlainTable::read(input, read, &is_wanted)?;
+    pub fn load(inputs: &[Input], read: &ReadOptions, wanted: &Wanted<'_>) -> Result<Self, crate::Fault> {
+        let names = wanted.id.iter().chain(wanted.keep).map(String::as_str).chain(wanted.period);
+        let table = PlainTable::read(inputs, read, &Vec::from_iter(names))?;
         let (mut join, period) = Self::new(&table.columns, &table.all_names, wanted)
-            .map_err(|fault| crate::Fault::Join { table: input.name().to_owned(), fault })?;
+            .map_err(|fault| crate::Fault::Join { table: table.name(), fault })?;
         join.periods = period.map(|index| table.periods(index)).transpose()?;
         Ok(join)
     }

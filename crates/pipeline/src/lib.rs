@@ -30,7 +30,7 @@ mod folder;
 pub mod front_end;
 mod job;
 mod join;
-mod keep;
+use lcembed_table::keep;
 mod model;
 mod output;
 mod reading;

@@ -19,6 +19,24 @@ const RANGES: usize = 1 << RANGE_BITS;
 /// One real repeat is all that is wanted, and chance alone gives far fewer equal hashes than this.
 const MAX_SUSPECTS: usize = 1000;
 
+/// Takes a key, and its place.
+type Visit<'a> = &'a mut dyn FnMut(&[u8], usize) -> Result<(), Error>;
+
+/// The first key that `pass` visits twice, with its two places. `pass` may be called again, and must then do the same.
+pub fn first_repeat<E: From<Error>>(
+    mut pass: impl FnMut(Visit<'_>) -> Result<(), E>,
+) -> Result<Option<(Vec<u8>, [usize; 2])>, E> {
+    let (mut finder, mut repeat) = (RepeatFinder::default(), None);
+    pass(&mut |key, _| finder.add(RepeatFinder::hash(key)))?;
+    if let Some(mut suspects) = finder.finish()? {
+        pass(&mut |key, place| {
+            repeat = repeat.take().or_else(|| Some((key.to_vec(), [suspects.earlier_place(key, place)?, place])));
+            Ok(())
+        })?;
+    }
+    Ok(repeat)
+}
+
 /// The first pass.
 #[derive(Default)]
 pub struct RepeatFinder {
@@ -89,7 +107,7 @@ impl RepeatFinder {
 #[derive(Default)]
 pub struct Suspects {
     hashes: HashSet<u64>,
-    first_places: HashMap<Vec<u8>, usize>,
+    places: HashMap<Vec<u8>, usize>,
 }
 
 impl Suspects {
@@ -99,12 +117,12 @@ impl Suspects {
         self.hashes.extend(repeats.take(MAX_SUSPECTS - self.hashes.len()));
     }
 
-    /// Notes that `key` is at `place`. Returns the place where it was first seen, if that is another one.
+    /// Notes that `key` is at `place`. Returns the place where it was last seen.
     pub fn earlier_place(&mut self, key: &[u8], place: usize) -> Option<usize> {
         if !self.hashes.contains(&RepeatFinder::hash(key)) {
             return None;
         }
-        Some(*self.first_places.entry(key.to_vec()).or_insert(place)).filter(|&first| first != place)
+        self.places.insert(key.to_vec(), place)
     }
 }
 
@@ -112,19 +130,17 @@ impl Suspects {
 mod tests {
     use super::*;
 
-    fn first_repeat(keys: impl Iterator<Item = usize> + Clone) -> Option<(usize, usize)> {
-        let mut finder = RepeatFinder::default();
-        keys.clone().for_each(|key| finder.add(RepeatFinder::hash(&key.to_le_bytes())).unwrap());
-        assert!(finder.hashes.capacity() <= RUN_HASHES);
-        let mut suspects = finder.finish().unwrap()?;
-        keys.enumerate().find_map(|(place, key)| Some((suspects.earlier_place(&key.to_le_bytes(), place)?, place)))
+    fn places_of_repeat(keys: impl Iterator<Item = usize> + Clone) -> Option<[usize; 2]> {
+        let repeat =
+            first_repeat(|visit| keys.clone().zip(0..).try_for_each(|(key, at)| visit(&key.to_le_bytes(), at)));
+        repeat.unwrap().map(|(_, places)| places)
     }
 
     #[test]
     fn a_repeat_is_found_in_memory_and_across_runs() {
         for count in [10, RUN_HASHES + 10] {
-            assert_eq!(first_repeat(0..count), None);
-            assert_eq!(first_repeat((0..count).chain([3])), Some((3, count)));
+            assert_eq!(places_of_repeat(0..count), None);
+            assert_eq!(places_of_repeat((0..count).chain([3])), Some([3, count]));
         }
     }
 

@@ -15,7 +15,6 @@ use bands::Router;
 use build::Built;
 pub use chunk::{Chunk, Row};
 use chunk::{Samples, StoredCurve};
-use lcembed_curves::Brightness;
 use rules::TimeUnitCheck;
 
 use crate::error::{Fault, escaped};
@@ -62,7 +61,7 @@ impl Reader {
         let inputs = Arc::<[Input]>::from(files);
         let mut options = options.clone();
         if options.model.like.is_none() && inputs.len() > 1 {
-            let like = Self::first_brightness(&inputs[..1], &options, None);
+            let like = Self::first_layout(&inputs[..1], &options, None);
             Arc::make_mut(&mut options).model.like = like;
         }
         let (own_inputs, own_options) = (inputs.clone(), options.clone());
@@ -95,12 +94,12 @@ impl Reader {
         Ok(router.rows.iter().flatten().map(|band| band.to_string()).collect())
     }
 
-    /// What the first readable input measures, or the first of a `kind` that [`Layout::embedded_as`] names. A job
-    /// converts all its curves to this.
-    pub fn first_brightness(inputs: &[Input], options: &ReadOptions, kind: Option<&str>) -> Option<Brightness> {
-        let files = inputs.iter().take_while(|input| !input.is_stream() && !options.magnitudes);
+    /// That of the first readable input, or of the first of a `kind` that [`Layout::embedded_as`] names. A job
+    /// converts all its curves to what this one measures.
+    pub fn first_layout(inputs: &[Input], options: &ReadOptions, kind: Option<&str>) -> Option<Layout> {
+        let files = inputs.iter().take_while(|input| !input.is_stream());
         let mut layouts = files.filter_map(|input| Self::layout(input, options).ok());
-        layouts.find(|layout| kind.is_none_or(|kind| kind == layout.embedded_as)).map(|layout| layout.kind())
+        layouts.find(|layout| kind.is_none_or(|kind| kind == layout.embedded_as))
     }
 
     /// What is recognised in an input's header.

@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use crate::error::{Fault, Parsed};
 use crate::formats::{InputTable, Selection};
+use crate::units::BrightnessUnit;
 use crate::{Input, ReadOptions, Survey, names};
 
 /// A warning's kind and text. Only the first of each kind is shown.
@@ -56,6 +57,9 @@ pub struct Layout {
     /// The same for the curves, after any conversion.
     pub embedded_as: &'static str,
     pub zero_points: Vec<f64>,
+    /// The unit of fluxes that nothing in the file calibrates, after any conversion.
+    #[serde(skip)]
+    pub flux_unit: Option<BrightnessUnit>,
     /// The columns that hold each row's own zero point, from which its flux is brought to `zero_points`.
     pub zero_point_columns: Vec<String>,
     /// The column that says which differences are negative.
@@ -249,6 +253,7 @@ impl Layout {
                 _ => "magnitude",
             },
             zero_points: distinct(zero_points),
+            flux_unit: parts.first().and_then(|part| part.flux_unit.clone()),
             zero_point_columns: names(|part| part.zero_point.as_ref()),
             sign: sign.map(|(_, comparison)| comparison.column.clone()),
             is_by_position: found.is_by_position,

@@ -8,7 +8,7 @@ use lcembed_curves::{Brightness, Cleaning, Conversion};
 use super::clock::Clock;
 use super::columns::{Column, Columns};
 use super::recognise::Found;
-use super::{Warning, is_off};
+use super::{Layout, Warning, is_off};
 use crate::cells::is_missing;
 use crate::error::{Fault, Parsed, quoted};
 use crate::survey::{Comparison, Survey};
@@ -45,6 +45,8 @@ pub(crate) struct Part {
     pub negative: Option<Filter>,
     /// What values and errors are multiplied by to be in one unit, which for magnitudes is `mag`.
     scales: (f64, f64),
+    /// That unit, for fluxes that nothing in the file calibrates.
+    pub flux_unit: Option<BrightnessUnit>,
     /// Whether magnitudes are turned into fluxes, with the sign that `negative` gives.
     pub is_signed: bool,
     /// Whether a model gets the fluxes at the size that they are stored in.
@@ -105,6 +107,9 @@ impl Part {
         let band = band_column(found, columns, file_band, options)?;
 
         let (zero_point, zero_point_column) = zero_point(found, columns, options)?;
+        let is_uncalibrated = found.is_flux && (zero_point.is_none() || options.zero_point.is_some());
+        let (flux_unit, factor) = common_flux_unit(value, options).filter(|_| is_uncalibrated).unzip();
+        let scales = factor.map_or(scales, |factor| (factor * scales.0, factor * scales.1));
         let band_zero_points = own_entry.filter(|_| options.zero_point.is_none());
         let band_zero_points = band_zero_points.map(|entry| entry.band_zero_points.clone()).unwrap_or_default();
         let brightness = if found.is_flux { Brightness::Flux { zero_point } } else { Brightness::Magnitude };
@@ -143,6 +148,7 @@ impl Part {
             needs_error: !survey.is_none() && !survey.optional_errors && error.is_some(),
             negative,
             scales,
+            flux_unit,
             is_signed: signed.is_some(),
             gives_stored_flux: to == Brightness::Flux { zero_point: None },
         };
@@ -221,10 +227,9 @@ fn check_kind(found: &Found<'_>) -> Parsed<()> {
 
 /// What curves that measure `from` are converted to, so that all of a job's curves are of one kind.
 fn output(from: Brightness, value: &Column, options: &ReadOptions) -> Parsed<Brightness> {
-    let Some(like) = options
-        .model
-        .like
-        .filter(|like| (*like == Brightness::Magnitude) != (from == Brightness::Magnitude) && !options.magnitudes)
+    let is_unlike = |like: &Brightness| (*like == Brightness::Magnitude) != (from == Brightness::Magnitude);
+    let Some(like) =
+        options.model.like.as_ref().map(Layout::kind).filter(|like| is_unlike(like) && !options.magnitudes)
     else {
         return Ok(if options.magnitudes { Brightness::Magnitude } else { from });
     };
@@ -238,6 +243,14 @@ fn output(from: Brightness, value: &Column, options: &ReadOptions) -> Parsed<Bri
         )));
     }
     Ok(like.on_common_scale())
+}
+
+/// The unit that a flux is brought to, and the factor for that. It is the first input's, if this is a multiple of it.
+fn common_flux_unit(value: &Column, options: &ReadOptions) -> Option<(BrightnessUnit, f64)> {
+    let own = BrightnessUnit::parse(value.unit.as_deref()?);
+    let first = options.model.like.as_ref().and_then(|like| like.flux_unit.as_ref());
+    let common = first.filter(|first| first.base == own.base).unwrap_or(&own);
+    Some((common.clone(), own.scale / common.scale))
 }
 
 /// The factors that bring the value and its error to one unit. Fails if their units are of different kinds.

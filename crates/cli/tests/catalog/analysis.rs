@@ -184,6 +184,25 @@ fn a_joined_table_supplies_kept_columns_in_the_order_asked() {
 }
 
 #[test]
+fn a_joined_table_may_be_several_files_or_several_tables_of_one() {
+    let folder = Folder::with("id,mjd,mag\n7,1,17\n7,2,18\n8,1,17\n8,2,19\n");
+    let table = |column: &str, id: u8, cell: &str| {
+        let fields =
+            format!(r#"<FIELD name="id" datatype="int"/><FIELD name="{column}" datatype="char" arraysize="*"/>"#);
+        format!("<TABLE>{fields}<DATA><TABLEDATA><TR><TD>{id}</TD><TD>{cell}</TD></TR></TABLEDATA></DATA></TABLE>")
+    };
+    let tables = [table("note", 7, "bright"), table("type", 8, "EW"), table("type", 7, "RRab")].concat();
+    folder.write("stars.xml", format!("<VOTABLE><RESOURCE>{tables}</RESOURCE></VOTABLE>"));
+    folder.write("stars/a.csv", "id,type\n8,EW\n");
+    folder.write("stars/b.csv", "id,type\n7,RRab\n");
+    for joined in ["stars.xml", "stars"] {
+        folder.embed(&format!("in.csv --join {joined} --keep type"));
+        assert_eq!(texts(&folder, "type"), "RRab|EW");
+    }
+    folder.fail("embed in.csv --join stars.xml --keep type,note -o out.parquet", &["stars.xml", "save them as one"]);
+}
+
+#[test]
 fn a_period_from_a_joined_table_does_what_one_in_the_input_does() {
     let folder = stars();
     let with_period = |line: &str| format!("{line},{}\n", ["", "0.6123", "0.5", ""][line[..1].parse().unwrap_or(0)]);

@@ -143,3 +143,20 @@ fn a_nova_without_an_embedding_is_the_strangest() {
     folder.succeed("outliers table.parquet -o strange.parquet");
     assert_eq!(cells(&folder.read("strange.parquet"), &["id", "kind"])[0], ["200", "nova"]);
 }
+
+#[test]
+fn an_object_whose_rows_lie_apart_is_refused_and_fails_only_its_part() {
+    let folder = trained();
+    let table = folder.read("table.parquet");
+    let by_band = arrow_array::UInt32Array::from_iter_values((0..120).step_by(2).chain((1..120).step_by(2)));
+    let by_band = arrow_select::take::take_record_batch(&table, &by_band).unwrap();
+    let write = |name, rows| lcembed_table::write_table(&folder.path(name), &[rows]).unwrap();
+    write("by-band.parquet", by_band.slice(0, 118));
+    write("last.parquet", table.slice(118, 2));
+    let words = ["object `0` are not together", "sort the table by id"];
+    folder.fail("classify model.onnx by-band.parquet -o out.parquet", &words);
+    folder.fail("classify model.onnx last.parquet table.parquet -o out.parquet", &["table.parquet", "object `59`"]);
+    assert!(!folder.path("out.parquet").exists());
+    folder.fail("classify model.onnx by-band.parquet last.parquet -o parts/", &[words[0], "1 part could not"]);
+    assert_eq!(answers_in(&folder, "parts").len(), 1);
+}

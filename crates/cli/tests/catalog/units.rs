@@ -94,3 +94,19 @@ fn magnitudes_beside_fluxes_are_converted_or_refused() {
     folder.fail("embed mag.csv counts.csv -o out.parquet", &["counts.csv", "began with magnitudes", "--zero-point"]);
     folder.fail("embed counts.csv mag.csv -o other/", &["mag.csv", "began with fluxes"]);
 }
+
+#[test]
+fn uncalibrated_fluxes_are_brought_to_the_first_files_multiple_of_their_unit() {
+    let folder = Folder::new();
+    for (name, power) in [("a", -17), ("b", -16)] {
+        let columns = [("mjd", "d"), ("flux", &format!("1e{power} erg / (s cm2 Angstrom)"))];
+        folder.write(&format!("{name}.ecsv"), ecsv(&columns, &rows(|mag| (mag * 10f64.powi(-17 - power)).to_string())));
+    }
+    folder.embed("a.ecsv b.ecsv --features");
+    let table = folder.read("out.parquet");
+    let amplitude = |row| array_value_to_string(&table["f_amplitude"], row).unwrap().parse::<f64>().unwrap();
+    assert!((amplitude(1) / amplitude(0) - 1.0).abs() < 1e-4);
+
+    folder.succeed("embed b.ecsv --features -o b.parquet");
+    folder.fail("similar out.parquet --query b.parquet", &["flux in 1e-16 erg", "not flux in 1e-17 erg"]);
+}

@@ -54,7 +54,7 @@ impl Table {
             self.check_replaceable(path, OutputKind::Classifier)?;
             PendingFile::create(path)?;
         }
-        let (count, batches) = (self.rows(), self.stored_batches()?.map(|batch| Ok(batch?)));
+        let (count, batches) = (self.rows(), self.stored_batches(None)?.map(|batch| Ok(batch?)));
         let progress = |fraction| self.control.report(Progress { stage: "training", fraction, count });
         let train =
             || lcembed_classifier::train(&self.name, self.schema(), batches, options, &self.control.cancel, &progress);

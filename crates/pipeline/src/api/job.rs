@@ -3,9 +3,8 @@ use std::path::{Path, PathBuf};
 use arrow_schema::SchemaRef;
 use lcembed::Embedder;
 use lcembed_backend::{Threads, profile};
-use lcembed_catalog::Input;
 use lcembed_common::atomic::PendingFile;
-use lcembed_table::{OutputKind, Recipe};
+use lcembed_table::{OutputKind, Recipe, keep};
 
 use crate::classify::OfTables;
 use crate::job::Run;
@@ -97,8 +96,7 @@ impl Job {
         let Some(Classifier(classifier)) = &self.classifier else { return self.options.spec() };
         let no_recipe = || Fault::ClassifierWithoutRecipe { classifier: classifier.name().to_owned() };
         let mut spec = self.options.spec_over(classifier.recipe().ok_or_else(no_recipe)?, Purpose::Query)?;
-        let is_kept = |column: &str| spec.read.keep.iter().any(|entry| entry.rsplit('=').next() == Some(column));
-        let further = Vec::from_iter(classifier.kept_columns().filter(|(name, _)| !is_kept(name)));
+        let further = Vec::from_iter(classifier.kept_columns().filter(|(name, _)| !keep::makes(&spec.read.keep, name)));
         spec.read.keep.extend(further.into_iter().map(|(_, entry)| entry.to_owned()));
         Ok(spec)
     }
@@ -151,12 +149,8 @@ impl Job {
             model::adopt(&mut spec, &self.options.spec()?, embedder)?;
         }
         spec.check()?;
-        let one_file = |rows: Catalog| match <[Input; 1]>::try_from(rows.find(&self.control)?.inputs()) {
-            Ok([input]) => Ok(input),
-            Err(_) => Err(Fault::JoinOfSeveralFiles),
-        };
         let joined = self.joined.clone().or_else(|| spec.output.join.as_ref().map(|name| Catalog::new([name])));
-        let joined = joined.map(one_file).transpose()?;
+        let joined = joined.map(|rows| rows.find(&self.control)).transpose()?;
         let classifier = self.classifier.as_ref().map(|classifier| classifier.0.clone());
         Ok(Run { spec, embedder: self.embedder.clone(), classifier, joined, control: self.control.clone() })
     }

@@ -102,12 +102,13 @@ impl Table {
     /// The rows, a few megabytes at a time. A file that does not match its checksum gives an error in place of its last
     /// batch.
     pub fn batches(&self) -> Result<Box<dyn Iterator<Item = Result<RecordBatch, Error>> + Send>, Error> {
-        Ok(Box::new(self.stored_batches()?.map(|batch| Ok(batch?))))
+        Ok(Box::new(self.stored_batches(None)?.map(|batch| Ok(batch?))))
     }
 
-    pub(crate) fn stored_batches(&self) -> Result<StoredBatches, Fault> {
+    /// With at least these columns, or with all.
+    pub(crate) fn stored_batches(&self, columns: Option<&[&str]>) -> Result<StoredBatches, Fault> {
         Ok(match &self.store {
-            Store::Files(_, table) => Box::new(table.batches(None)?),
+            Store::Files(_, table) => Box::new(table.batches(columns)?),
             Store::Memory(_, batches) => Box::new(batches.clone().into_iter().map(Ok)),
         })
     }

@@ -30,7 +30,9 @@ pub(crate) fn reading(report: &Report, read: &ReadOptions) -> Reading {
     let layouts = || report.layouts.iter().map(|(layout, _)| layout);
     let in_use = candidates(read).iter().filter(|survey| layouts().any(|layout| layout.survey == survey.name()));
     let brightness = layouts().map(|layout| layout.embedded_as);
-    Reading { presets: presets(in_use), brightness: brightness.map(str::to_owned).collect() }
+    let units = layouts().filter(|layout| layout.zero_points.is_empty()).filter_map(|layout| layout.flux_unit.as_ref());
+    let flux_factors = units.map(|unit| (unit.base.clone(), format!("{:e}", unit.scale))).collect();
+    Reading { presets: presets(in_use), brightness: brightness.map(str::to_owned).collect(), flux_factors }
 }
 
 /// Adds what was corrected to an error about a preset.

@@ -12,9 +12,10 @@ use arrow_schema::{DataType, Fields};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::Error;
 use crate::columns::{BAND, DROPPED, ID, USED, cast};
 use crate::read::StoredFile;
-use crate::{Error, RepeatFinder};
+use crate::repeats::RepeatFinder;
 
 /// An id and band that two parts of a folder both have.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -55,7 +56,7 @@ pub(super) fn find(folder: &Path, parts: &[&str], fields: &Fields) -> Result<Opt
         for batch in StoredFile::open(&folder.join(part))?.batches_of(COLUMNS.into()) {
             let (batch, mut found) = (batch?, None);
             for_each_key(&batch, has_integer_ids, |key, row| {
-                found = found.or_else(|| Some((suspects.earlier_place(key, index)?, row)));
+                found = found.or_else(|| Some((suspects.earlier_place(key, index).filter(|&at| at != index)?, row)));
             })?;
             if let Some((earlier, row)) = found {
                 let text = |column: &str| array_value_to_string(&batch[column], row);

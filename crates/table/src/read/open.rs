@@ -24,9 +24,7 @@ fn pair(path: &Path) -> (PathBuf, Option<PathBuf>) {
 /// The bands that a wide table joins, in order.
 fn wide_bands(schema: &Schema, recipe: &Recipe) -> Option<Vec<String>> {
     let names = schema.fields().iter().map(|field| field.name());
-    // An entry of `keep` is `COLUMN` or `COLUMN=NEW_NAME`.
-    let is_kept = |name: &str| recipe.options.keep.iter().any(|kept| kept.rsplit('=').next() == Some(name));
-    let ours = names.filter(|name| recipe.options.wide && !is_kept(name));
+    let ours = names.filter(|name| recipe.options.wide && !crate::keep::makes(&recipe.options.keep, name));
     let bands: Vec<_> =
         ours.filter_map(|name| Some(name.strip_prefix(STATUS)?.strip_prefix('_')?.to_owned())).collect();
     (!bands.is_empty()).then_some(bands)

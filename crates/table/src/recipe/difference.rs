@@ -87,6 +87,7 @@ impl Recipe {
         if let Some((difference, _)) = ALGORITHMS.iter().find_map(|algorithm| algorithm.difference(self, other)) {
             return Err(difference);
         }
+        self.check_flux_factors(other)?;
         self.check_named_preset(other)?;
         self.check_presets(other)
     }
@@ -102,6 +103,7 @@ impl Recipe {
         {
             return Err(Difference::Brightness { its, other });
         }
+        self.check_flux_factors(other)?;
         self.check_presets(other)?;
         let mut improvements = Vec::new();
         for algorithm in ALGORITHMS.iter().filter(|algorithm| (algorithm.affects)(compared)) {
@@ -141,6 +143,17 @@ impl Recipe {
         }
         if self.weights_sha256 != other.weights_sha256 {
             return Err(Difference::Weights { its: self.weights_sha256.clone(), other: other.weights_sha256.clone() });
+        }
+        Ok(())
+    }
+
+    fn check_flux_factors(&self, other: &Self) -> Result<(), Difference> {
+        for (unit, its) in &self.reading.flux_factors {
+            if let Some(other) = other.reading.flux_factors.get(unit).filter(|&other| other != its) {
+                let [its, other] =
+                    [its, other].map(|factor| format!("flux in {factor} {unit}").escape_debug().to_string());
+                return Err(Difference::Brightness { its, other });
+            }
         }
         Ok(())
     }

@@ -43,6 +43,9 @@ pub struct Reading {
     pub presets: BTreeMap<String, Preset>,
     /// What the curves measure: `magnitude`, `flux`, or for different inputs both.
     pub brightness: BTreeSet<String>,
+    /// For fluxes that no file calibrates: each unit, and the multiple of it that they are in.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub flux_factors: BTreeMap<String, String>,
 }
 
 /// The state of a survey preset.
@@ -84,6 +87,7 @@ impl Recipe {
     pub(crate) fn absorb(&mut self, part: &Self) -> Result<(), Difference> {
         part.check_resumable(self)?;
         self.reading.presets.extend(part.reading.presets.clone());
+        self.reading.flux_factors.extend(part.reading.flux_factors.clone());
         self.reading.brightness.extend(part.reading.brightness.iter().cloned());
         Ok(())
     }
