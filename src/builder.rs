@@ -4,7 +4,7 @@ use std::sync::Arc;
 use lcembed_backend::{Backend, Job, Threads};
 use lcembed_curves::Cleaning;
 
-use crate::engine::{Engine, RunOptions, flops_per_curve};
+use crate::engine::{Engine, Proof, RunOptions, flops_per_curve};
 use crate::error::listed;
 use crate::weights::{Format, SafetensorsFile};
 use crate::{Device, Embedder, Error, Model, Parallelism, Pooling, Precision, Reduction, weights};
@@ -112,20 +112,46 @@ impl EmbedderBuilder {
         self.build_with(load_verified)
     }
 
-    /// `load` gives the engine and the checksum of its weights.
+    /// `load` is always given the processor. A GPU is loaded afterwards, and must then agree with it.
     pub(crate) fn build_with(
         self,
-        load: impl FnOnce(&Self, &Backend) -> Result<(Engine, String), Error> + Send,
+        load: impl FnOnce(&Self, &Backend) -> Result<Loaded, Error> + Send,
     ) -> Result<Embedder, Error> {
         self.check()?;
         let threads = Threads::new(self.threads);
-        // Only the processor has integer kernels, so no size of job may choose a GPU for them.
-        let job = || self.job().filter(|_| self.precision == Precision::Float32);
-        let backend = threads.install(|| Backend::open_for(self.device, job())).map_err(Error::runtime)??;
-        let backend = backend.with_precision(self.precision)?;
-        let (engine, weights_sha256) = threads.install(|| load(&self, &backend)).map_err(Error::runtime)??;
-        let options = Self { device: backend.device(), ..self };
+        let (device, engine, weights_sha256) = threads.install(|| self.open(load)).map_err(Error::runtime)??;
+        let options = Self { device, ..self };
         Ok(Embedder { options, engine: Arc::new(engine), threads: Arc::new(threads), weights_sha256 })
+    }
+
+    /// The device in use, the engine, and the checksum of its weights. Call it from inside the thread pool.
+    fn open(
+        &self,
+        load: impl FnOnce(&Self, &Backend) -> Result<Loaded, Error>,
+    ) -> Result<(Device, Engine, String), Error> {
+        // Only the processor has integer kernels, and only CUDA has float16, whatever the size of the job.
+        let job = self.job().filter(|_| self.precision == Precision::Float32);
+        let is_for_cuda = (self.device, self.precision) == (Device::Auto, Precision::Float16);
+        let device = if is_for_cuda { Device::Cuda(0) } else { self.device };
+        let backend = Backend::open_for(device, job)?.with_precision(self.precision)?;
+        if backend.gpu().is_none() {
+            return load(self, &backend).map(|loaded| (backend.device(), loaded.engine, loaded.sha256));
+        }
+        let processor = Backend::processor()?;
+        let Loaded { engine, sha256, mut again } = load(self, &processor)?;
+        let proof = Proof::new(self.model, &engine, self.pooling, self.precision)?;
+        drop(engine);
+        let proved = again(self, &backend).and_then(|mut engine| {
+            proof.administer(&mut engine).map_err(|cause| backend.device().refused(cause))?;
+            Ok(engine)
+        });
+        match proved {
+            Err(refusal) if device == Device::Auto => {
+                log::warn!("{refusal}; going on with the processor");
+                Ok((processor.device(), again(self, &processor)?, sha256))
+            }
+            proved => Ok((backend.device(), proved?, sha256)),
+        }
     }
 
     /// Call it from inside the thread pool.
@@ -153,9 +179,19 @@ impl EmbedderBuilder {
     }
 }
 
-/// The engine and the checksum of its weights. Safetensors are packed while their checksum is taken, and the result is
+type Load = dyn FnMut(&EmbedderBuilder, &Backend) -> Result<Engine, Error>;
+
+pub(crate) struct Loaded {
+    pub engine: Engine,
+    /// Of the weights.
+    pub sha256: String,
+    /// Loads the same weights on another device.
+    pub again: Box<Load>,
+}
+
+/// Safetensors are packed while their checksum is taken, and the result is
 /// thrown away unless that file is then accepted.
-fn load_verified(options: &EmbedderBuilder, backend: &Backend) -> Result<(Engine, String), Error> {
+fn load_verified(options: &EmbedderBuilder, backend: &Backend) -> Result<Loaded, Error> {
     let (model, mut early) = (options.model, None);
     let mut checksum = |path: &Path| {
         early = None;
@@ -173,5 +209,6 @@ fn load_verified(options: &EmbedderBuilder, backend: &Backend) -> Result<(Engine
         None => Engine::load(options, &mut file, backend)?,
     };
     file.warn_if_not_published(model);
-    Ok((engine, file.sha256))
+    let sha256 = file.sha256.clone();
+    Ok(Loaded { engine, sha256, again: Box::new(move |options, backend| Engine::load(options, &mut file, backend)) })
 }

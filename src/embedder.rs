@@ -14,6 +14,7 @@ use crate::{Curve, Device, EmbedderBuilder, Error, Model, Outcome, Pooling, Prec
 
 /// Windows go to the model in rounds of about this many floats, so that a curve of any length takes bounded memory.
 const ROUND_FLOATS: usize = 8 << 20;
+const GPU_ROUND_FLOATS: usize = 40 << 20;
 /// Rough sizes, to fill a round by: the floats of input for each observation, and the observations and the rows of a
 /// sequence that a window seldom exceeds.
 const FLOATS_PER_OBSERVATION: usize = 8;
@@ -210,7 +211,9 @@ impl Embedder {
         let slots: usize = self.model().window().iter().sum();
         let rows = if self.pooling() == Pooling::Sequence { slots.min(USUAL_SEQUENCE_ROWS) } else { 1 };
         let floats = FLOATS_PER_OBSERVATION * slots.min(USUAL_OBSERVATIONS) + rows * self.model().dimension();
-        let most = (ROUND_FLOATS / floats).max(rayon::current_num_threads());
+        // A GPU's batch can hold many short windows.
+        let round = if self.engine.batch_size().is_some() { GPU_ROUND_FLOATS } else { ROUND_FLOATS };
+        let most = (round / floats).max(rayon::current_num_threads());
         let rounds = windows.div_ceil(most).max(1);
         windows.div_ceil(rounds).max(1)
     }

@@ -25,12 +25,20 @@ pub(crate) fn short_probes(model: Model) -> Vec<Inputs> {
 
 /// Simulated windows, each with a length that follows from the limit.
 fn windows_of(model: Model, lengths: &[fn(usize) -> usize]) -> Vec<Inputs> {
-    let probe = |(length, seed): (fn(usize) -> usize, u64)| {
-        let counts: Vec<usize> = model.window().iter().map(|&limit| length(limit)).collect();
-        let Simulated { time, value, error, band, .. } = Simulated::new(model, &counts, seed);
-        Windows::new(model.facts(), &[Reduction::End], CurveBuf { time, value, error, band }, 0).inputs(model, 0)
-    };
-    lengths.iter().copied().zip(1..).map(probe).collect()
+    lengths.iter().zip(1..).map(|(length, seed)| window(model, length, seed)).collect()
+}
+
+/// Simulated windows with about so many observations each, which are shared among the bands as the slots are.
+pub(crate) fn windows_with(model: Model, points: impl Iterator<Item = usize>) -> Vec<Inputs> {
+    let slots: usize = model.window().iter().sum();
+    let of = |(points, seed): (usize, u64)| window(model, |limit| (limit * points).div_ceil(slots).min(limit), seed);
+    points.zip(1..).map(of).collect()
+}
+
+fn window(model: Model, length: impl Fn(usize) -> usize, seed: u64) -> Inputs {
+    let counts: Vec<usize> = model.window().iter().map(|&limit| length(limit)).collect();
+    let Simulated { time, value, error, band, .. } = Simulated::new(model, &counts, seed);
+    Windows::new(model.facts(), &[Reduction::End], CurveBuf { time, value, error, band }, 0).inputs(model, 0)
 }
 
 /// The embeddings of the probes under each of `poolings`.

@@ -4,6 +4,7 @@ use lcembed_curves::Conversion;
 pub use lcembed_curves::CurveBuf;
 
 use crate::embedder::Observations;
+pub use crate::engine::BatchSize;
 use crate::windows::Accumulator;
 use crate::{Brightness, Curve, Embedder, Embedding, Error, Model, Outcome, Pooling, Reduction};
 
@@ -72,6 +73,11 @@ pub fn run(
 /// As [`Embedder::embed_batch`], for curves from which a reader has already dropped the bad observations.
 pub fn embed_cleaned(embedder: &Embedder, curves: &[Curve<'_>]) -> Result<Vec<Outcome>, Error> {
     embedder.embed_all(curves, Observations::Cleaned)
+}
+
+/// How much `embedder` takes at once, if it is on a GPU and its batches are ragged.
+pub fn batch_size(embedder: &Embedder) -> Option<BatchSize> {
+    embedder.engine.batch_size()
 }
 
 /// The observations in one token of a model that takes windows of any length.

@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 
+use lcembed_backend::Backend;
 use lcembed_curves::Cleaning;
 
+use crate::builder::Loaded;
 use crate::engine::Engine;
 pub use crate::probes::relative_error;
 pub use crate::simulation::Simulated;
@@ -23,10 +25,13 @@ pub fn write_seeded_weights(model: Model, path: impl AsRef<Path>) -> io::Result<
 
 /// Builds with seeded weights, without a file.
 pub fn build_seeded(builder: EmbedderBuilder) -> Result<Embedder, Error> {
-    builder.build_with(|options, backend| {
+    let load = |options: &EmbedderBuilder, backend: &Backend| {
         let graph = options.model.graph().ok_or_else(|| Error::runtime("the model has no graph to seed"))?;
         let engine = Engine::generated(options.model, graph, &Seeded, backend);
-        Ok((engine.map_err(|fault: Fault| fault.into_error(Path::new("seeded"), options.model))?, String::new()))
+        engine.map_err(|fault: Fault| fault.into_error(Path::new("seeded"), options.model))
+    };
+    builder.build_with(|options, backend| {
+        Ok(Loaded { engine: load(options, backend)?, sha256: String::new(), again: Box::new(load) })
     })
 }
 

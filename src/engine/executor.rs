@@ -1,10 +1,12 @@
 //! A published file, run as it is.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lcembed_backend::{Backend, profile};
 use lcembed_onnx::{Array, DType, OnnxRuntime, Options, loader};
 
+use super::Proof;
 use super::batching::{RunOptions, run_batches};
 use crate::families::Inputs;
 use crate::probes::{AGREEMENT, largest_error, short_probes};
@@ -13,6 +15,8 @@ use crate::{Error, Model, Pooling};
 
 /// Windows per run on a GPU. On the processor each runs alone, so that its batch cannot change its bits.
 const GPU_BATCH: usize = 32;
+/// The system kills long work on such an adapter.
+const INTEGRATED_GPU_BATCH: usize = 8;
 /// A shortened window is rounded up to a multiple of this many slots, which keeps the plans few.
 const LENGTH_STEP: usize = 6;
 
@@ -23,6 +27,10 @@ pub(crate) struct Executor {
     batch: usize,
     /// A pooling that was found to give the same without the padding.
     shortened: Option<Pooling>,
+    /// Set on a GPU.
+    pub(super) proof: Option<Proof>,
+    /// The batches so far.
+    serial: AtomicUsize,
 }
 
 /// The slots of a window, for a model whose inputs all end in padding that only its file knows how to compute.
@@ -34,12 +42,13 @@ fn padded_length(model: Model) -> Option<usize> {
 impl Executor {
     pub(super) fn new(model: Model, file: &loader::Model, max_bytes: u64, backend: &Backend) -> Result<Self, Error> {
         let path = file.path();
-        let options = Options::default().device(backend.device()).max_weights_bytes(max_bytes);
+        let options = Options::default().device(backend.device()).max_weights_bytes(max_bytes).replays();
         let options = padded_length(model).into_iter().fold(options, Options::shortens);
         let runtime =
             OnnxRuntime::compile(file, &options).map_err(|cause| Fault::Onnx(cause).into_error(path, model))?;
-        let batch = if backend.gpu().is_some() { GPU_BATCH } else { 1 };
-        Ok(Self { model, path: path.to_owned(), runtime, batch, shortened: None })
+        let batch =
+            backend.gpu().map_or(1, |gpu| if gpu.adapter().is_integrated() { INTEGRATED_GPU_BATCH } else { GPU_BATCH });
+        Ok(Self { model, path: path.to_owned(), runtime, batch, shortened: None, proof: None, serial: 0.into() })
     }
 
     /// Runs probes with and without their padding. If they agree, `pooling` skips the padding from then on. `sequence`
@@ -75,15 +84,37 @@ impl Executor {
         order.sort_by_key(|&window| windows[window][0].len());
         let groups = order.chunk_by(|&a, &b| windows[a][0].len() == windows[b][0].len());
         let batches: Vec<Vec<usize>> =
-            groups.flat_map(|group| group.chunks(self.batch)).map(<[usize]>::to_vec).collect();
+            groups.flat_map(|group| group.chunks((self.batch - 1).max(1))).map(<[usize]>::to_vec).collect();
         run_batches(&batches, run_options, run_options.split(batches.len(), usize::MAX), |batch| {
             let batch: Vec<&Inputs> = batch.iter().map(|&window| &windows[window]).collect();
+            if let Some(proof) = &self.proof {
+                return self.run_witnessed(batch, pooling, proof);
+            }
             let length = self.shortened.filter(|&own| own == pooling).and_then(|_| self.short_length(batch[0]));
             // A graph may fit some shorter lengths and not others.
             let short = length.and_then(|length| self.run_batch(&batch, pooling, Some(length)).ok());
             let embeddings = short.map_or_else(|| self.run_batch(&batch, pooling, None), Ok);
             embeddings.map_err(|fault| fault.into_error(&self.path, self.model))
         })
+    }
+
+    /// Fills the batch up to a power of two, so that few shapes are recorded. It is filled with a witness, if the
+    /// windows have a witness's length. The executor passes a serial number through its steps in any case.
+    fn run_witnessed<'a>(
+        &self,
+        mut batch: Vec<&'a Inputs>,
+        pooling: Pooling,
+        proof: &'a Proof,
+    ) -> Result<Vec<Vec<f32>>, Error> {
+        let (count, witnesses) = (batch.len(), proof.witnesses(pooling));
+        let witness = self.serial.fetch_add(1, Ordering::Relaxed).checked_rem(witnesses.len());
+        let witness = witness.filter(|&witness| witnesses[witness][0].len() == batch[0][0].len());
+        batch.resize((count + 1).next_power_of_two(), witness.map_or(batch[0], |witness| &witnesses[witness]));
+        let mut embeddings =
+            self.run_batch(&batch, pooling, None).map_err(|fault| fault.into_error(&self.path, self.model))?;
+        witness.map(|witness| proof.check(witness, &embeddings[batch.len() - 1])).transpose().map_err(Error::gpu)?;
+        embeddings.truncate(count);
+        Ok(embeddings)
     }
 
     /// With a `length`, each input is cut to that many slots.

@@ -5,6 +5,7 @@ mod executor;
 mod gpu;
 mod graphs;
 mod module;
+mod proof;
 mod published;
 mod verdicts;
 
@@ -13,9 +14,11 @@ use lcembed_backend::Backend;
 pub use batching::Parallelism;
 pub(crate) use batching::RunOptions;
 use executor::Executor;
+pub use gpu::BatchSize;
 pub(crate) use gpu::flops_per_curve;
 pub(crate) use graphs::Graph;
 use module::LoadedModule;
+pub(crate) use proof::Proof;
 pub(crate) use published::PublishedFile;
 
 use crate::families::Inputs;
@@ -44,6 +47,11 @@ impl Engine {
 
     pub fn generated(model: Model, graph: &Graph, source: &dyn WeightSource, backend: &Backend) -> Result<Self, Fault> {
         Ok(Self::Generated(LoadedModule::new(model, graph, source, backend)?))
+    }
+
+    /// Set for a generated module on a GPU.
+    pub fn batch_size(&self) -> Option<BatchSize> {
+        if let Self::Generated(module) = self { module.batch_size() } else { None }
     }
 
     /// The embedding of each window. Call it from inside the thread pool.

@@ -4,8 +4,9 @@ use burn::tensor::{DType, Tensor, TensorData};
 use lcembed_backend::{Backend, profile};
 use rayon::prelude::*;
 
+use super::Proof;
 use super::batching::{RunOptions, equal_lengths, run_batches};
-use super::gpu::Pipeline;
+use super::gpu::{BatchSize, Pipeline};
 use super::graphs::{Generated, Graph};
 use crate::families::{Inputs, Tokens};
 use crate::layers::fill_all;
@@ -17,7 +18,7 @@ pub(crate) struct LoadedModule {
     module: Box<dyn Generated>,
     backend: Box<Backend>,
     /// Set if the device is a GPU.
-    pipeline: Option<Pipeline>,
+    pipeline: Option<Box<Pipeline>>,
 }
 
 impl LoadedModule {
@@ -34,8 +35,25 @@ impl LoadedModule {
             Some(gpu) => gpu.install(|_| fill()).map_err(|error| Fault::Io(std::io::Error::other(error)))??,
             None => fill()?,
         }
-        let pipeline = backend.gpu().map(|gpu| Pipeline::new(model, gpu));
+        let pipeline = backend.gpu().map(|gpu| Box::new(Pipeline::new(model, gpu, backend.arithmetic())));
         Ok(Self { model, module, backend: Box::new(backend.clone()), pipeline })
+    }
+
+    pub(super) fn take_witnesses(&mut self, proof: Proof) {
+        let tokens = self.tokens(proof.witnesses(proof.pooling()), proof.pooling());
+        if let Some(pipeline) = &mut self.pipeline {
+            pipeline.witnesses = Some((proof, tokens));
+        }
+    }
+
+    pub(super) fn batch_size(&self) -> Option<BatchSize> {
+        self.pipeline.as_deref().map(Pipeline::batch_size)
+    }
+
+    fn tokens(&self, windows: &[Inputs], pooling: Pooling) -> Vec<Tokens> {
+        let (_span, family) = (profile::span("layer", "tokens"), self.model.family());
+        let tokens: Option<Vec<Tokens>> = windows.par_iter().map(|inputs| family.tokens(inputs, pooling)).collect();
+        tokens.expect("a family with a graph makes tokens")
     }
 
     pub(super) fn run(
@@ -44,11 +62,7 @@ impl LoadedModule {
         pooling: Pooling,
         run_options: &RunOptions,
     ) -> Result<Vec<Vec<f32>>, Error> {
-        let span = profile::span("layer", "tokens");
-        let (family, own_tokens) = (self.model.family(), self.model.facts().own_tokens.iter().sum::<usize>());
-        let tokens: Option<Vec<Tokens>> = windows.par_iter().map(|inputs| family.tokens(inputs, pooling)).collect();
-        let tokens = tokens.expect("a family with a graph makes tokens");
-        drop(span);
+        let (tokens, own_tokens) = (self.tokens(windows, pooling), self.model.facts().own_tokens.iter().sum::<usize>());
         if let Some(pipeline) = &self.pipeline {
             return pipeline.run(self.module.as_ref(), &tokens, pooling, run_options);
         }

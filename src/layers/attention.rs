@@ -45,7 +45,7 @@ impl Layer for Attention {
         let mut key_value = load_with_pre_norm(loader, "key")?.beside(load_with_pre_norm(loader, "value")?);
         let mut entry = loader.has("entry_weight").then(|| Affine::load(loader, "entry")).transpose()?;
         let (narrows, int16) = match loader.backend.arithmetic() {
-            Arithmetic::Float32 => (true, None),
+            Arithmetic::Float32 | Arithmetic::Float16 => (true, None),
             Arithmetic::Int16(isa) => (true, Some(isa)),
             // Coordinates differ in size, so they would share an 8-bit scale badly.
             Arithmetic::Int8(_) => (false, None),

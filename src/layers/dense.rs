@@ -72,7 +72,9 @@ impl Affine {
         match (loader.backend.arithmetic(), self.inputs) {
             (Arithmetic::Int16(isa), 64..) => Dense::Int16(Int16Matrix::new(isa, weights, bias)),
             (Arithmetic::Int8(vnni), 128..) => Dense::Int8(Int8Matrix::new(vnni, weights, bias)),
-            (Arithmetic::Float32 | Arithmetic::Int16(_) | Arithmetic::Int8(_), _) => self.place_in_float32(loader),
+            (Arithmetic::Float32 | Arithmetic::Float16 | Arithmetic::Int16(_) | Arithmetic::Int8(_), _) => {
+                self.place_in_float32(loader)
+            }
         }
     }
 
@@ -84,7 +86,7 @@ impl Affine {
                 Dense::SparseInt16(SparseInt16Matrix::new(isa, weights, self.bias.as_deref()))
             }
             // Skipping the zeros in float32 is exact, and about as fast as int8.
-            Arithmetic::Float32 | Arithmetic::Int8(_) => self.place_in_float32(loader),
+            Arithmetic::Float32 | Arithmetic::Float16 | Arithmetic::Int8(_) => self.place_in_float32(loader),
         }
     }
 

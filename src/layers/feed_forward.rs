@@ -52,7 +52,7 @@ impl Layer for FeedForward {
             up = up.beside(load_with_pre_norm(loader, "gate")?);
         }
         let (can_screen, int16) = match loader.backend.arithmetic() {
-            Arithmetic::Float32 => (true, None),
+            Arithmetic::Float32 | Arithmetic::Float16 => (true, None),
             Arithmetic::Int16(isa) => (true, Some(isa)),
             Arithmetic::Int8(_) => (false, None),
         };

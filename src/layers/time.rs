@@ -1,10 +1,10 @@
 //! Encodings of time. Angles reach thousands of radians, so they are rounded in the published graphs' own order.
 
 use burn::tensor::Tensor;
-use lcembed_backend::Bodies;
-use lcembed_backend::gpu::kernels::TURN_PIECES;
+use lcembed_backend::gpu::kernels::Wave;
 use lcembed_backend::slices::Floats;
-use lcembed_kernels::{Epilogue, Function, Isa, MatrixMut, Scratch, add_sinusoids, apply};
+use lcembed_backend::{Bodies, wave};
+use lcembed_kernels::{Epilogue, Function, Isa, MatrixMut, PI_PIECES, Scratch, add_sinusoids, apply};
 
 use super::dense::{Affine, Dense};
 use super::slot::{Layer, Loader};
@@ -30,7 +30,7 @@ impl Layer for SinusoidalEncoding {
 /// The same angles within one turn of zero.
 fn within_one_turn(angles: Tensor<3>) -> Tensor<3> {
     let turns = (angles.clone() / std::f32::consts::TAU).round();
-    TURN_PIECES.into_iter().fold(angles, |rest, piece| rest - turns.clone() * piece)
+    PI_PIECES.into_iter().fold(angles, |rest, piece| rest - turns.clone() * (2.0 * piece))
 }
 
 impl SinusoidalEncoding {
@@ -92,8 +92,9 @@ impl TimeFilm {
     }
 
     fn plain(&self, x: Tensor<3>, times: Tensor<3>, bands: Tensor<3>) -> Tensor<3> {
-        let angles = within_one_turn(times * self.rates.clone() / self.period);
-        let (sines, cosines) = (angles.clone().sin(), angles.cos());
+        let angles = (times * self.rates.clone() / self.period).into_dispatch();
+        let [sines, cosines] =
+            [Wave::Sine, Wave::Cosine].map(|kind| Tensor::<3>::from_dispatch(wave(kind, angles.clone())));
         let shares = self.series.iter().enumerate().map(|(band, [of_sines, of_cosines])| {
             (of_sines.forward(sines.clone()) + of_cosines.forward(cosines.clone())) * bands.clone().narrow(2, band, 1)
         });

@@ -1,10 +1,11 @@
 //! The run-time executor on a GPU: it fuses steps for our kernels, and replays prepared shapes.
 
-use lcembed::Device;
-use lcembed::testing::seeded_values;
+use lcembed::testing::{Simulated, seeded_values, with_cache};
+use lcembed::{Device, Embedder, Model};
 use lcembed_backend::profile;
 use lcembed_onnx::{Array, Options};
 
+use crate::fixture::fixture;
 use crate::gpus::{counts, gpus};
 use crate::models::{FLOAT, INT64, Random, Sketch, relative_error, transformer_block};
 
@@ -49,6 +50,27 @@ fn prepared_shapes_are_replayed_with_fresh_inputs_and_others_still_run() {
 
         agree(inputs(4, 1));
         assert_eq!(counts(gpu).replays, after.replays);
+    }
+}
+
+#[test]
+fn a_published_file_is_replayed_whatever_the_number_of_its_windows() {
+    let (_turn, gpus) = gpus();
+    let (folder, path) = fixture("atcat");
+    let model: Model = "atcat".parse().unwrap();
+    for gpu in gpus {
+        let load = |device| with_cache(Embedder::builder(model), folder.path()).weights(&path).device(device).build();
+        let (embedders, before) = ([gpu, Device::Cpu].map(|device| load(device).unwrap()), counts(gpu).replays);
+        for count in [2, 3, 2] {
+            let curves = Vec::from_iter((0..count).map(|seed| Simulated::new(model, &[20], seed)));
+            let [found, expected] =
+                embedders.each_ref().map(|embedder| embedder.embed_batch(curves.iter().map(Simulated::curve)).unwrap());
+            for pair in found.iter().zip(&expected) {
+                let [found, expected] = [pair.0, pair.1].map(|outcome| outcome.embedding().unwrap().values());
+                assert!(relative_error(found, expected) < 1e-4);
+            }
+        }
+        assert!(counts(gpu).replays - before >= 2);
     }
 }
 

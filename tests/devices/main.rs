@@ -3,6 +3,13 @@
 #[cfg(any(feature = "wgpu", feature = "cuda"))]
 mod executor;
 #[cfg(any(feature = "wgpu", feature = "cuda"))]
+#[path = "../goldens/fixture.rs"]
+mod fixture;
+#[cfg(any(feature = "wgpu", feature = "cuda"))]
+#[allow(dead_code)]
+#[path = "../goldens/golden.rs"]
+mod golden;
+#[cfg(any(feature = "wgpu", feature = "cuda"))]
 mod gpus;
 #[cfg(any(feature = "wgpu", feature = "cuda"))]
 #[path = "../../crates/onnx/tests/executor/models.rs"]

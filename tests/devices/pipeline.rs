@@ -42,8 +42,9 @@ fn a_steady_batch_is_one_upload_one_replay_and_one_download() {
             twins.agree(Pooling::Mean, lengths, lengths.len() as u64);
             counts(gpu)
         };
-        // One capacity serves them all. The last leaves spare some rows that were in use before.
-        let [start, first, second, third] = [counts(gpu), round(&[2, 14]), round(&[6, 3, 13, 5]), round(&[4, 9, 2])];
+        // One shape serves them all. The last leaves spare some rows that were in use before.
+        let [start, first, second, third] =
+            [counts(gpu), round(&[2, 14, 3]), round(&[6, 3, 13, 5]), round(&[4, 9, 2, 2, 3])];
 
         assert!(first.compilations > 0);
         assert_eq!((first.launches - start.launches, first.waits - start.waits), (1, 1));

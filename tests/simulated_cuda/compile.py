@@ -3,7 +3,8 @@
 """Compiles one kernel for the simulated driver, and prints the path of its library.
 
 Standard input has NVRTC's options, a blank line and the source. The kernel must pass NVIDIA's NVRTC and ptxas for each
-of ARCHITECTURES; what ptxas says of registers and spills is kept beside the library.
+of ARCHITECTURES; what ptxas says of registers and spills is kept beside the library. With
+LCEMBED_TILE=small, a thread is held to 128 registers.
 """
 
 import ctypes
@@ -17,6 +18,7 @@ from pathlib import Path
 
 ARCHITECTURES = ("sm_80", "sm_90a")
 BUILD, TOOLKIT = Path(os.environ["SIMULATED_BUILD"]), Path(os.environ["CUDA_PATH"])
+IS_SMALL = os.environ.get("LCEMBED_TILE") == "small"
 
 
 def ptx_of(source, options):
@@ -47,6 +49,7 @@ def run(*command):
 def for_the_host(source):
     bounds, name = re.search(r"__global__ void (?:__launch_bounds__\((\d+)[^)]*\))?\s*(\w+)\s*\(", source).groups()
     source = re.sub(r"extern __shared__ __align__\(\d+\) \w+ (\w+)\[\];", r"char *const \1 = shared_memory;", source)
+    source = re.sub(r"#include <(cuda_fp16|mma)\.h>", "", source)
     bind = f"[](void **arguments) {{ return bind_arguments(kernel::{name}, arguments); }}"
     entry = f'{{"{name}", {int("__syncthreads" in source)}, {bounds or 0}, {bind}}}'
     return f'namespace kernel {{\n{source}\n}}\nextern "C" const KernelEntry kernel_entry = {entry};\n'
@@ -58,7 +61,8 @@ def build(source, options, library):
         report = ""
         for architecture in ARCHITECTURES:
             ptx.write_text(ptx_of(source, [*options, f"--gpu-architecture={architecture}"]))
-            report += run(TOOLKIT / "bin/ptxas", "--verbose", f"--gpu-name={architecture}", ptx, "-o", made)
+            limit = ["--maxrregcount=128", "--override-directive-values"] if IS_SMALL else []
+            report += run(TOOLKIT / "bin/ptxas", "--verbose", f"--gpu-name={architecture}", *limit, ptx, "-o", made)
         library.with_suffix(".txt").write_text(report)
         code.write_text(for_the_host(source))
         flags = (BUILD / "kernel.flags").read_text().split()
@@ -69,7 +73,7 @@ def build(source, options, library):
 def main():
     options, source = sys.stdin.read().split("\n\n", 1)
     options = [option for option in options.splitlines() if not option.startswith("--gpu-architecture")]
-    library = BUILD / "kernels" / f"{hashlib.sha256(source.encode()).hexdigest()}.so"
+    library = BUILD / "kernels" / f"{'small-' if IS_SMALL else ''}{hashlib.sha256(source.encode()).hexdigest()}.so"
     if not library.exists():
         build(source, options, library)
     print(library, end="")

@@ -1,7 +1,9 @@
 // Stands in for libcuda, with an H100's limits. It is test code, and shows neither speed nor races between blocks.
 //
 // Work is queued, and runs only when the host waits for it, so a result that is read too early is wrong here too.
-// Variables: SIMULATED_DRIVER (13000), SIMULATED_GPUS (1), SIMULATED_CARD (90), SIMULATED_COUNTS (a file for the totals).
+// Variables: SIMULATED_DRIVER (13000), SIMULATED_GPUS (1), SIMULATED_CARD (90), SIMULATED_COUNTS (a file for the totals),
+// and SIMULATED_STATED_MIB (8192; the memory by which buffers are sized). SIMULATED_LOST_LAUNCH and
+// SIMULATED_LOST_DOWNLOAD name one, counted from 1, that silently does nothing.
 
 #include <cuda.h>
 #include <dlfcn.h>
@@ -50,6 +52,8 @@ struct CUmod_st {
 };
 
 namespace {
+
+int setting(const char *name, int usual) { return std::getenv(name) ? std::atoi(std::getenv(name)) : usual; }
 
 constexpr size_t MEMORY_BYTES = 8ul << 30, PAGE = 4096, GUARD_BYTES = 1 << 20, ALIGNMENT = 512;
 
@@ -103,12 +107,10 @@ struct State {
     std::vector<CUgraph> captures;
     // As on a card, a fault in a kernel spoils every later call.
     CUresult fault = CUDA_SUCCESS;
-    long launches = 0, replays = 0;
+    long launches = 0, replays = 0, downloads = 0;
 } &state = *new State;
 
 #define LOCKED std::lock_guard lock(state.mutex)
-
-int setting(const char *name, int usual) { return std::getenv(name) ? std::atoi(std::getenv(name)) : usual; }
 
 char *host(CUdeviceptr pointer) { return reinterpret_cast<char *>(pointer); }
 
@@ -171,6 +173,7 @@ CUresult copy(Rows to, Rows from, size_t width, size_t height, CUstream stream) 
         from.start = staged->data();
     }
     CUresult result = submit(stream, CU_GRAPH_NODE_TYPE_MEMCPY, [to, from, width, height, staged] {
+        if (!to.is_device && ++state.downloads == setting("SIMULATED_LOST_DOWNLOAD", 0)) return;
         for (size_t row = 0; row < height; row++) std::memmove(to.start + row * to.pitch, from.start + row * from.pitch, width);
     });
     return is_pageable(to) && !is_capturing(stream) ? run_queued() : result;
@@ -184,8 +187,8 @@ template <class T> CUresult give(T *to, T value) {
 __attribute__((destructor)) void write_counts() {
     const char *path = std::getenv("SIMULATED_COUNTS");
     if (FILE *file = path ? std::fopen(path, "w") : nullptr) {
-        std::fprintf(file, "{\"launches\": %ld, \"replays\": %ld, \"multiply_adds\": %ld}\n", state.launches,
-                     state.replays, multiply_adds);
+        std::fprintf(file, "{\"launches\": %ld, \"replays\": %ld, \"downloads\": %ld, \"multiply_adds\": %ld}\n",
+                     state.launches, state.replays, state.downloads, multiply_adds);
         std::fclose(file);
     }
 }
@@ -201,7 +204,7 @@ CUresult cuGetErrorString(CUresult, const char **text) { return give(text, "an e
 
 CUresult cuDeviceGetCount(int *count) { return give(count, setting("SIMULATED_GPUS", 1)); }
 CUresult cuDeviceGet(CUdevice *device, int index) { return give(device, index); }
-CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) { return give(bytes, MEMORY_BYTES); }
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) { return give(bytes, size_t(setting("SIMULATED_STATED_MIB", 8192)) << 20); }
 CUresult cuDeviceGetLuid(char *, unsigned *, CUdevice) { return CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuDeviceGetPCIBusId(char *, int, CUdevice) { return CUDA_ERROR_NOT_SUPPORTED; }
 
@@ -352,7 +355,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     bool block_fits = threads && threads <= (entry->most_threads ? entry->most_threads : MOST_THREADS) && block.z <= 64;
     if (!grid_fits || !block_fits || shared_bytes > unsigned(function->most_shared_bytes)) return CUDA_ERROR_INVALID_VALUE;
     return submit(stream, CU_GRAPH_NODE_TYPE_KERNEL, [=, thread = entry->bind(arguments)] {
-        state.launches++;
+        if (++state.launches == setting("SIMULATED_LOST_LAUNCH", 0)) return;
         if (!run_grid(thread, entry->has_barrier, grid, block, shared_bytes)) state.fault = CUDA_ERROR_ILLEGAL_ADDRESS;
     });
 }

@@ -1,11 +1,14 @@
-// Stands in for libvulkan.so.1, and passes all on to the one that REAL_VULKAN names. On the way it plants a fault in each
-// shader: `exp` becomes `exp2`. Layouts and numbers are those of the Vulkan 1.0, SPIR-V and GLSL.std.450 specifications.
+// Stands in for libvulkan.so.1, and passes all on to the one that REAL_VULKAN names. On the way it plants the fault that
+// VULKAN_FAULT names: `exp` (each `exp` becomes `exp2`), `launch` (the dispatch number VULKAN_FAULT_AT is lost), or
+// `download` (from that dispatch on, copies between buffers that follow a dispatch are lost). Layouts and numbers are those
+// of the Vulkan 1.0, SPIR-V and GLSL.std.450 specifications.
 
 #include <dlfcn.h>
 
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -23,7 +26,23 @@ struct VkShaderModuleCreateInfo {
 
 using LookUp = void *(*)(void *owner, const char *name);
 int (*real_create_shader_module)(void *, const VkShaderModuleCreateInfo *, const void *, void *);
+void (*real_dispatch)(void *, uint32_t, uint32_t, uint32_t);
+void (*real_copy_buffer)(void *, uint64_t, uint64_t, uint32_t, const void *);
 LookUp real_device_look_up;
+
+bool is_fault(const char *name) { return std::strcmp(std::getenv("VULKAN_FAULT"), name) == 0; }
+int dispatches;
+bool follows_dispatch;
+
+void dispatch(void *commands, uint32_t x, uint32_t y, uint32_t z) {
+    follows_dispatch = true;
+    if (++dispatches != std::atoi(std::getenv("VULKAN_FAULT_AT")) || !is_fault("launch")) real_dispatch(commands, x, y, z);
+}
+
+void copy_buffer(void *commands, uint64_t from, uint64_t to, uint32_t count, const void *regions) {
+    bool is_lost = std::exchange(follows_dispatch, false) && dispatches >= std::atoi(std::getenv("VULKAN_FAULT_AT"));
+    if (!is_lost) real_copy_buffer(commands, from, to, count, regions);
+}
 
 int create_shader_module(void *device, const VkShaderModuleCreateInfo *info, const void *allocator, void *module) {
     std::vector<uint32_t> code(info->pCode, info->pCode + info->codeSize / sizeof(uint32_t));
@@ -45,8 +64,10 @@ template <class Function> void *in_place_of(void *found, Function &real, Functio
 
 void *device_look_up(void *device, const char *name) {
     void *found = real_device_look_up(device, name);
-    if (std::strcmp(name, "vkCreateShaderModule") != 0) return found;
-    return in_place_of(found, real_create_shader_module, create_shader_module);
+    auto is = [=](const char *wanted) { return std::strcmp(name, wanted) == 0; };
+    if (is_fault("exp")) return is("vkCreateShaderModule") ? in_place_of(found, real_create_shader_module, create_shader_module) : found;
+    if (is("vkCmdCopyBuffer") && is_fault("download")) return in_place_of(found, real_copy_buffer, copy_buffer);
+    return is("vkCmdDispatch") ? in_place_of(found, real_dispatch, dispatch) : found;
 }
 
 }  // namespace

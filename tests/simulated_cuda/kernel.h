@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "launch.h"
+#include "tensor_cores.h"
 
 #define __global__
 #define __device__
@@ -30,8 +31,14 @@ inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, b
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 
-// Kernels are compiled inside this namespace, so this hides the library's. Unfused, it needs no special instruction.
+// Kernels are compiled inside this namespace, so these hide the library's.
 namespace kernel {
+// As coarse as WGSL allows, so that no kernel can rely on them.
+inline float sin(float x) { return roundf(::sinf(x) * 1024) / 1024; }
+inline float cos(float x) { return roundf(::cosf(x) * 1024) / 1024; }
+inline float sinf(float x) { return sin(x); }
+inline float cosf(float x) { return cos(x); }
+// Unfused, it needs no special instruction.
 inline float fma(float a, float b, float c) { return multiply_adds++, a * b + c; }
 }  // namespace kernel
 

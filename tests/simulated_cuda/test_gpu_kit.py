@@ -10,7 +10,6 @@ import pytest
 HERE = Path(__file__).parent
 KIT = Path(os.environ["LCEMBED_BIN"]).parent / "examples/gpu_kit"
 GOLDENS = ["--only", "chronos-bolt-tiny.seeded"]
-SYSTEM_VULKAN = "/usr/lib/x86_64-linux-gnu/libvulkan.so.1"
 
 
 @pytest.fixture
@@ -27,32 +26,31 @@ def kit(tmp_path):
     return kit
 
 
-def script(folder, line):
-    path = folder / "script"
-    path.write_text(f"#!/bin/sh\n{line}\n")
-    path.chmod(0o755)
-    return path
-
-
 def test_the_goldens_pass_on_both_backends(kit):
     code, steps = kit(*GOLDENS)
     assert code == 0 and [step["status"] for step in steps.values()] == ["passed"] * 4
 
 
-def test_a_fault_planted_in_the_attention_kernel_fails_the_goldens_on_both(kit, tmp_path):
-    """In Chronos-Bolt, only attention has an `exp`."""
-    compiler = script(tmp_path, rf"sed 's/\bexpf\?(/exp2f(/g' | '{os.environ['SIMULATED_COMPILER']}'")
-    loader = tmp_path / "libvulkan.so.1"
-    # wgpu opens the loader twice. Were the stand-in unloaded in between, the real one would answer to its name.
-    flags = ["-Wall", "-Werror", "-shared", "-fPIC", "-Wl,-z,nodelete"]
-    subprocess.run(["g++", *flags, HERE / "faulty_vulkan.cpp", "-o", loader], check=True)
-    libraries = f"{tmp_path}:{os.environ['LD_LIBRARY_PATH']}"
-
-    code, steps = kit(*GOLDENS, SIMULATED_COMPILER=compiler, LD_LIBRARY_PATH=libraries, REAL_VULKAN=SYSTEM_VULKAN)
+def test_a_fault_planted_in_the_attention_kernel_fails_the_goldens_on_both(kit, wrong_kernels):
+    code, steps = kit(*GOLDENS, **wrong_kernels)
     assert code == 1
     for device in ("cuda:0", "wgpu"):
         step = steps[f"goldens {device} chronos-bolt-tiny.seeded"]
-        assert step["status"] == "failed" and 1e-4 < step["findings"]["largest_error"] < 1
+        assert step["status"] == "failed" and "differ from the processor's" in step["findings"]["error"]
+
+
+def test_a_gpu_that_is_refused_or_named_and_absent_fails(kit):
+    for flags, settings in [([], {"SIMULATED_NVRTC": "11.8"}), (["--devices", "cuda,wgpu"], {"SIMULATED_GPUS": "0"})]:
+        code, steps = kit("--only", "in-memory cpu astromer1", *flags, **settings)
+        assert code == 1 and [steps[f"adapter {name}"]["status"] for name in ("cuda:0", "wgpu")] == ["failed", "passed"]
+
+
+@pytest.mark.parametrize("status, outcome", [(0, "passed"), (1, "failed")])
+def test_the_kernels_own_tests_decide_their_step(kit, script, status, outcome):
+    tests = script(f'echo "$LCEMBED_TEST_DEVICES $LCEMBED_TILE"; exit {status}')
+    _, steps = kit("--only", "kernels wgpu small", LCEMBED_KERNEL_TESTS=tests)
+    step = steps["kernels wgpu small"]
+    assert (step["status"], step["findings"]["output"]) == (outcome, ["wgpu small"])
 
 
 def test_a_gpu_that_is_absent_is_skipped_and_one_that_is_broken_stops_no_other_step(kit):
@@ -61,10 +59,10 @@ def test_a_gpu_that_is_absent_is_skipped_and_one_that_is_broken_stops_no_other_s
 
     code, steps = kit("--only", "in-memory cpu astromer1", SIMULATED_COMPILER="false")
     assert code == 1 and "cannot run a kernel" in steps["adapter cuda:0"]["findings"]["error"]
-    assert steps["in-memory cpu astromer1"]["findings"]["curves_per_second"] > 0
+    assert steps["in-memory cpu astromer1 float32"]["findings"]["curves_per_second"] > 0
 
 
-def test_a_step_that_hangs_is_stopped(kit, tmp_path):
-    compiler = script(tmp_path, "sleep 600")
+def test_a_step_that_hangs_is_stopped(kit, script):
+    compiler = script("sleep 600")
     code, steps = kit("--devices", "cuda", seconds=4, SIMULATED_COMPILER=compiler)
     assert code == 1 and "ran out of time" in steps["adapter cuda:0"]["findings"]["error"]

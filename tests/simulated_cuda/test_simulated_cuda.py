@@ -13,42 +13,12 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-import safetensors.numpy
-from parity.models import MODELS
-from parity.published import external, load_core
-from parity.seeded import seeded_values
 
 BINARY, BUILD = os.environ["LCEMBED_BIN"], Path(os.environ["SIMULATED_BUILD"])
 DATA = Path(os.environ.get("LCEMBED_DATA", Path(__file__).parents[3] / "shared/data"))
 # Set this to 483 to count all of them.
 COUNTED_STARS = int(os.environ.get("SIMULATED_STARS", 60))
 CUDA_ERRORS = {"none": 0, "invalid value": 1, "illegal address": 700, "unsupported": 900, "invalidated": 901}
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("job")
-    tensors = external(load_core(MODELS["astromer1"]))
-    weights = {tensor.name: seeded_values(tensor.name, tuple(tensor.dims)) for tensor in tensors}
-    safetensors.numpy.save_file(weights, folder / "astromer1.safetensors")
-    rows = [f"{star},{59000 + 3 * day},{17 + np.sin(star + day):.3f}" for star in range(3) for day in range(5 + star)]
-    (folder / "curves.csv").write_text("\n".join(["id,mjd,mag", *rows]))
-    # `auto` judges a job by its bytes, so a wide column makes a few curves worth looking for a GPU.
-    (folder / "wide.csv").write_text("\n".join(["id,mjd,mag,note", *(f"{row},{'x' * 4_000_000}" for row in rows)]))
-    return folder
-
-
-@pytest.fixture
-def embed(folder, tmp_path):
-    def embed(device, *flags, source="curves.csv", **settings):
-        output = tmp_path / f"{device}.npy"
-        command = [BINARY, "embed", folder / source, "-o", output, "--model", "astromer1", "--weights", folder]
-        environment = {name: str(value) for name, value in (os.environ | settings).items() if value is not None}
-        done = subprocess.run([*command, "--device", device, *flags], env=environment, capture_output=True, text=True)
-        assert done.returncode == (0 if output.exists() else 1), done.stderr
-        return np.load(output) if output.exists() else None, done.stderr
-
-    return embed
 
 
 def error(found, expected):
@@ -77,28 +47,46 @@ def test_bolt_takes_few_launches_and_little_spare_arithmetic_on_the_rr_lyrae_cur
     stars = pq.read_table(DATA / "curves/rrlyrae.parquet")
     stars = stars.filter(pc.is_in(stars["id"], pc.unique(stars["id"])[:COUNTED_STARS]))
     pq.write_table(stars, tmp_path / "stars.parquet")
-    command = [BINARY, "embed", tmp_path / "stars.parquet", "--model", "chronos-bolt-tiny", "--device", "cuda"]
-    command += ["-o", tmp_path / "out.parquet", "--profile", tmp_path / "trace.json"]
-    subprocess.run(command, env=os.environ | {"SIMULATED_COUNTS": tmp_path / "counts.json"}, check=True)
+    pq.write_table(stars.slice(0, 1), tmp_path / "none.parquet")
 
-    counts = json.loads((tmp_path / "counts.json").read_text())
-    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    batches = sum(event["name"] == "waiting for the GPU" for event in events)
-    # One launch is the trial kernel.
-    launches = (counts["launches"] - 1) / batches
+    def count(source):
+        command = [BINARY, "embed", tmp_path / source, "--model", "chronos-bolt-tiny", "--device", "cuda"]
+        settings = {"SIMULATED_COUNTS": tmp_path / "counts.json"}
+        subprocess.run([*command, "-o", tmp_path / "out.parquet"], env=os.environ | settings, check=True)
+        return json.loads((tmp_path / "counts.json").read_text())
+
+    # A job with nothing to embed counts the probes.
+    start, end = count("none.parquet"), count("stars.parquet")
+    counts = {name: end[name] - start[name] for name in end}
+    batches = counts["downloads"] / 2
+    launches = counts["launches"] / batches
     needed = needed_multiply_adds(pq.read_table(tmp_path / "out.parquet")["n_used"].to_numpy().astype(np.int64)).sum()
     print(f"{batches} batches of {launches} launches, {counts['multiply_adds'] / needed:.4f} times the arithmetic")
     assert launches <= 30
     assert needed <= counts["multiply_adds"] <= 1.15 * needed
 
 
-def test_ptxas_reports_no_spills(embed):
-    """Of every kernel that has been compiled, by this run of the command or by the tests before it."""
-    embed("cuda")
-    reports = "".join(path.read_text() for path in BUILD.glob("kernels/*.txt"))
+@pytest.mark.real_data
+def test_the_command_fills_its_batches(embed, tmp_path):
+    """On a card so small that a few stars make several batches. The fast stand-in for tensor cores computes them."""
+    stars = pq.read_table(DATA / "curves/rrlyrae.parquet")
+    pq.write_table(stars.filter(pc.is_in(stars["id"], pc.unique(stars["id"])[:180])), tmp_path / "stars.parquet")
+    flags = ["--model", "chronos-bolt-tiny", "--precision", "float16", "-vv"]
+    _, said = embed("cuda", *flags, source=tmp_path / "stars.parquet", SIMULATED_STATED_MIB=32)
+    batches = re.findall(r"a batch has (\d+) tokens, of at most (\d+)", said.split("agrees with the processor")[1])
+    assert len(batches) >= 3 and all(int(tokens) >= 0.9 * int(most) for tokens, most in batches[:-1]), batches
+
+
+@pytest.mark.parametrize("tile, most_registers", [("large", 255), ("small", 128)])
+def test_ptxas_reports_no_spills(embed, tile, most_registers):
+    """Of every kernel that has been compiled for that tile, by this run of the command or by the tests before it."""
+    assert error(embed("cuda", LCEMBED_TILE=tile)[0], embed("cpu")[0]) <= 1e-4
+    paths = [path for path in BUILD.glob("kernels/*.txt") if path.name.startswith("small-") == (tile == "small")]
+    reports = "".join(path.read_text() for path in paths)
     spills = re.findall(r"Function properties for (\w+)\n.* (\d+) bytes spill stores, (\d+) bytes spill loads", reports)
     assert {"product", "attention", "norm", "sinusoids", "pool"} <= {name.split("_")[0] for name, *_ in spills}
     assert [name for name, *amounts in spills if amounts != ["0", "0"]] == []
+    assert max(map(int, re.findall(r"Used (\d+) registers", reports))) <= most_registers
 
 
 @pytest.mark.parametrize(
@@ -110,6 +98,7 @@ def test_ptxas_reports_no_spills(embed):
         ({"SIMULATED_NVRTC": "11.8"}, "NVRTC 11.8 is too old; put the libnvrtc of a CUDA toolkit from 12.2 to 13.0"),
         ({"SIMULATED_DRIVER": 12040}, "CUDA 12.4 works, but NVRTC 13.0 is too new for it"),
         ({"SIMULATED_CARD": 70}, "(compute capability 7.0); put the libnvrtc of CUDA 12 first"),
+        ({"SIMULATED_CARD": 100, "SIMULATED_NVRTC": "12.6"}, "put the libnvrtc of CUDA 12.8 or later first"),
         ({"SIMULATED_COMPILER": "false"}, "cannot run a kernel"),
     ],
     ids=str,
@@ -126,6 +115,8 @@ def test_a_missing_nvrtc_is_named(embed, tmp_path):
 
 def test_only_the_gpus_that_the_driver_sees_can_be_named(embed):
     assert "the last GPU that the driver sees is cuda:0" in embed("cuda:1")[1]
+    assert "the last adapter is wgpu:0" in embed("wgpu:1")[1]
+    assert error(embed("wgpu:0")[0], embed("cpu")[0]) <= 1e-4
     listing = subprocess.run([BINARY, "devices"], capture_output=True, text=True, check=True).stdout
     assert "Simulated driver" in listing and "CUDA 13.0, NVRTC 13.0" in listing
 

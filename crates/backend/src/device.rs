@@ -6,7 +6,7 @@ use std::str::FromStr;
 use lcembed_common::options::spelled;
 use lcembed_kernels::Isa;
 
-use crate::adapters::{Job, adapters, choose};
+use crate::adapters::{Job, adapters, choose, visible_cards};
 use crate::gpu::kernels::Kernels;
 use crate::gpu::{Gpu, GpuError};
 use crate::{Arithmetic, Precision};
@@ -24,10 +24,12 @@ pub enum Device {
     Flex,
     /// The processor, with Burn's ndarray backend.
     Ndarray,
-    /// A GPU through Vulkan, Metal or DirectX 12.
+    /// The best GPU through Vulkan, Metal or DirectX 12.
     Wgpu,
     /// The NVIDIA GPU with this index.
     Cuda(usize),
+    /// The adapter with this index among those that [`Wgpu`](Self::Wgpu) chooses from.
+    WgpuAt(usize),
 }
 
 /// A device that cannot be used.
@@ -35,7 +37,7 @@ pub enum Device {
 #[non_exhaustive]
 pub enum DeviceError {
     /// The name is no device.
-    #[error("unknown device `{0}`; use auto, cpu, flex, ndarray, wgpu, cuda or cuda:N")]
+    #[error("unknown device `{0}`; use auto, cpu, flex, ndarray, wgpu, wgpu:N, cuda or cuda:N")]
     Unknown(String),
     /// The backend was left out of this build.
     #[error(
@@ -46,9 +48,14 @@ pub enum DeviceError {
     /// The GPU, its driver or its toolkit is missing or too old.
     #[error("cannot use {device}: {cause}, or use {}", spelled("‹device=cpu›"))]
     #[non_exhaustive]
-    Unavailable { device: Device, cause: String },
+    Unavailable {
+        device: Device,
+        cause: String,
+        /// Whether the machine seems to have no such GPU at all.
+        is_absent: bool,
+    },
     /// The name is no precision.
-    #[error("unknown precision `{0}`; use float32, int16 or int8")]
+    #[error("unknown precision `{0}`; use float32, float16, int16 or int8")]
     UnknownPrecision(String),
     /// The device cannot compute in 8 bits.
     #[error("int8 needs the device cpu and a processor with AVX-512 VNNI, which {0} here is not; use float32")]
@@ -59,6 +66,9 @@ pub enum DeviceError {
     /// The device cannot compute in 16 bits.
     #[error("int16 needs the device cpu and an x86-64 processor with AVX2, which {0} here is not; use float32")]
     NoInt16(Device),
+    /// The device has no tensor cores that can be used.
+    #[error("float16 needs an NVIDIA GPU and the device cuda, which {0} is not; use float32")]
+    NoFloat16(Device),
 }
 
 impl FromStr for Device {
@@ -72,10 +82,11 @@ impl FromStr for Device {
             "ndarray" => Self::Ndarray,
             "wgpu" => Self::Wgpu,
             "cuda" => Self::Cuda(0),
-            other => {
-                let index = other.strip_prefix("cuda:").and_then(|index| index.parse().ok());
-                Self::Cuda(index.ok_or_else(|| DeviceError::Unknown(name.to_owned()))?)
-            }
+            other => match other.split_once(':').map(|(backend, index)| (backend, index.parse())) {
+                Some(("cuda", Ok(index))) => Self::Cuda(index),
+                Some(("wgpu", Ok(index))) => Self::WgpuAt(index),
+                _ => return Err(DeviceError::Unknown(name.to_owned())),
+            },
         })
     }
 }
@@ -88,6 +99,7 @@ impl fmt::Display for Device {
             Self::Flex => f.pad("flex"),
             Self::Ndarray => f.pad("ndarray"),
             Self::Wgpu => f.pad("wgpu"),
+            Self::WgpuAt(index) => f.pad(&format!("wgpu:{index}")),
             Self::Cuda(index) => f.pad(&format!("cuda:{index}")),
         }
     }
@@ -98,11 +110,22 @@ impl Device {
     #[doc(hidden)]
     pub const BACKENDS: [Self; 5] = [Self::Cpu, Self::Flex, Self::Ndarray, Self::Wgpu, Self::Cuda(0)];
 
+    /// The error for a device that is there, and cannot be used.
+    #[doc(hidden)]
+    pub fn refused(self, cause: impl Into<String>) -> DeviceError {
+        DeviceError::Unavailable { device: self, cause: cause.into(), is_absent: false }
+    }
+
+    #[cfg(feature = "gpu")]
+    pub(crate) fn absent(self, cause: String) -> DeviceError {
+        DeviceError::Unavailable { device: self, cause, is_absent: true }
+    }
+
     pub(crate) fn check_compiled(self) -> Result<(), DeviceError> {
         match self {
             Self::Cpu if !cfg!(feature = "cpu") => Err(DeviceError::NotCompiled("cpu")),
             Self::Ndarray if !cfg!(feature = "ndarray") => Err(DeviceError::NotCompiled("ndarray")),
-            Self::Wgpu if !cfg!(feature = "wgpu") => Err(DeviceError::NotCompiled("wgpu")),
+            Self::Wgpu | Self::WgpuAt(_) if !cfg!(feature = "wgpu") => Err(DeviceError::NotCompiled("wgpu")),
             Self::Cuda(_) if !cfg!(feature = "cuda") => Err(DeviceError::NotCompiled("cuda")),
             _ => Ok(()),
         }
@@ -156,33 +179,37 @@ impl Backend {
     }
 
     fn automatic(job: Option<Job>) -> Result<(Self, String), DeviceError> {
-        let (gpu, reason) = choose(job, &Self::compiled(), adapters);
+        let (gpu, reason) = choose(job, &Self::compiled(), visible_cards().is_some(), adapters);
         let reason = match gpu.map(Self::named) {
             Some(Ok(backend)) => return Ok((backend, reason)),
             Some(Err(refusal)) => format!("{reason}, but {refusal}"),
             None => reason,
         };
-        Ok((Self::named(if cfg!(feature = "cpu") { Device::Cpu } else { Device::Flex })?, reason))
+        Ok((Self::processor()?, reason))
+    }
+
+    /// The fastest device on the processor.
+    pub fn processor() -> Result<Self, DeviceError> {
+        Self::named(if cfg!(feature = "cpu") { Device::Cpu } else { Device::Flex })
     }
 
     fn named(device: Device) -> Result<Self, DeviceError> {
         device.check_compiled()?;
         let plain =
             Self { device, burn: burn::tensor::Device::flex(), isa: None, arithmetic: Arithmetic::Float32, gpu: None };
-        let gpu: Result<Option<&'static Gpu>, String> = match device {
+        let gpu: Option<&'static Gpu> = match device {
             Device::Cpu => return Ok(Self { isa: Some(instruction_set()?), ..plain }),
             #[cfg(feature = "ndarray")]
             #[allow(deprecated)] // Burn prefers flex; ndarray is kept as a second opinion.
             Device::Ndarray => return Ok(Self { burn: burn::tensor::Device::ndarray(), ..plain }),
             #[cfg(feature = "wgpu")]
-            Device::Wgpu => crate::gpu::wgpu::open().map(Some),
+            Device::Wgpu | Device::WgpuAt(_) => Some(crate::gpu::wgpu::open(device)?),
             #[cfg(feature = "cuda")]
-            Device::Cuda(index) => crate::gpu::cuda::open(index).map(Some),
-            _ => Ok(None),
+            Device::Cuda(index) => Some(crate::gpu::cuda::open(index)?),
+            _ => None,
         };
-        let unavailable = |cause| DeviceError::Unavailable { device, cause };
-        match gpu.map_err(unavailable)? {
-            Some(gpu) if gpu.is_inherited() => Err(unavailable(GpuError::Forked.to_string())),
+        match gpu {
+            Some(gpu) if gpu.is_inherited() => Err(device.refused(GpuError::Forked.to_string())),
             Some(gpu) => Ok(Self { burn: gpu.burn().clone(), gpu: Some(gpu), ..plain }),
             None => Ok(plain),
         }
@@ -192,6 +219,11 @@ impl Backend {
     pub fn with_precision(self, precision: Precision) -> Result<Self, DeviceError> {
         let arithmetic = match precision {
             Precision::Float32 => Arithmetic::Float32,
+            Precision::Float16 => match self.device {
+                #[cfg(feature = "cuda")]
+                Device::Cuda(index) => crate::gpu::cuda::check_tensor_cores(index).map(|()| Arithmetic::Float16)?,
+                other => return Err(DeviceError::NoFloat16(other)),
+            },
             Precision::Int16 => {
                 let fastest = self.isa.and_then(|isa| isa.int16().next()).ok_or(DeviceError::NoInt16(self.device))?;
                 log::debug!("int16 runs on {}", fastest.name());
@@ -225,7 +257,7 @@ impl Backend {
     /// The kernels that this device has.
     pub fn bodies(&self) -> Bodies {
         match (self.gpu, self.isa) {
-            (Some(gpu), _) => Bodies::Gpu(gpu.kernels()),
+            (Some(gpu), _) => Bodies::Gpu(gpu.kernels(self.arithmetic)),
             (None, Some(isa)) => Bodies::Tuned(isa),
             (None, None) => Bodies::Plain,
         }

@@ -17,6 +17,8 @@ pub enum Precision {
     /// Weights and activations rounded to 16 bits, which typically moves an embedding by under 5e-4 of its length. It
     /// needs the `cpu` device and AVX2.
     Int16,
+    /// Weights and activations rounded to 16-bit floats, with float32 sums. It needs a `cuda` device with tensor cores.
+    Float16,
 }
 
 /// A [`Precision`] with the instructions that it runs on. It is exhaustive, so that every layer must handle a new one.
@@ -28,13 +30,15 @@ pub enum Arithmetic {
     Int8(Vnni),
     /// Large products in 16 bits.
     Int16(Int16Isa),
+    /// Large products on tensor cores. The GPU's kernels do the rounding.
+    Float16,
 }
 
 impl FromStr for Precision {
     type Err = DeviceError;
 
     fn from_str(name: &str) -> Result<Self, DeviceError> {
-        let known = [Self::Float32, Self::Int16, Self::Int8]
+        let known = [Self::Float32, Self::Float16, Self::Int16, Self::Int8]
             .into_iter()
             .find(|known| name.eq_ignore_ascii_case(&known.to_string()));
         known.ok_or_else(|| DeviceError::UnknownPrecision(name.to_owned()))
@@ -45,6 +49,7 @@ impl fmt::Display for Precision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Float32 => "float32",
+            Self::Float16 => "float16",
             Self::Int16 => "int16",
             Self::Int8 => "int8",
         })

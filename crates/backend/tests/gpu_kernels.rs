@@ -4,8 +4,8 @@
 #![cfg(feature = "gpu")]
 
 use burn::tensor::{DType, Tensor, TensorData, activation};
-use lcembed_backend::gpu::kernels::{Activation, Attention, Kernels, Pool, Product, Ragged, RowNorm, TILE};
-use lcembed_backend::{Backend, Device, matmul};
+use lcembed_backend::gpu::kernels::{Activation, Attention, Kernels, Pool, Product, Ragged, RowNorm, TILE, Wave};
+use lcembed_backend::{Arithmetic, Backend, Device, matmul, wave};
 use lcembed_kernels::NormKind;
 
 /// A device on which to make tensors, with the kernels if it is the GPU.
@@ -26,22 +26,42 @@ impl Side {
     }
 }
 
-/// Runs `compute` on both sides. A NaN must be matched by a NaN.
-fn agree<const D: usize>(case: &str, compute: impl Fn(&Side) -> Tensor<D> + Sync) {
+fn device() -> Device {
     let named = std::env::var("LCEMBED_TEST_DEVICES").unwrap_or_default();
-    let name = named.split(',').find(|name| name.starts_with("cuda"));
-    let name = name.unwrap_or(if cfg!(feature = "wgpu") { "wgpu" } else { "cuda" });
-    let backend = Backend::open(name.parse().unwrap()).unwrap();
+    let name = named.split(',').find(|name| name.starts_with("cuda") || name.starts_with("wgpu"));
+    name.unwrap_or(if cfg!(feature = "wgpu") { "wgpu" } else { "cuda" }).parse().unwrap()
+}
+
+fn agree<const D: usize>(case: &str, compute: impl Fn(&Side) -> Tensor<D> + Sync) {
+    agree_in(Arithmetic::Float32, 3e-5, case, compute);
+}
+
+/// On tensor cores too, if the device has them.
+fn agree_in_both<const D: usize>(case: &str, compute: impl Fn(&Side) -> Tensor<D> + Sync) {
+    agree(case, &compute);
+    if let Device::Cuda(_) = device() {
+        agree_in(Arithmetic::Float16, 2e-2, &format!("{case} in float16"), compute);
+    }
+}
+
+/// Runs `compute` on both sides. A NaN must be matched by a NaN.
+fn agree_in<const D: usize>(
+    arithmetic: Arithmetic,
+    limit: f32,
+    case: &str,
+    compute: impl Fn(&Side) -> Tensor<D> + Sync,
+) {
+    let backend = Backend::open(device()).unwrap();
     let gpu = backend.gpu().unwrap();
     let run = |side: Side| {
         let result = compute(&side);
         (result.dims(), result.try_into_vec_as::<f32>().unwrap())
     };
-    let (shape, found) = gpu.install(|_| run(Side { backend, kernels: Some(gpu.kernels()) })).unwrap();
+    let (shape, found) = gpu.install(|_| run(Side { backend, kernels: Some(gpu.kernels(arithmetic)) })).unwrap();
     let (expected_shape, expected) = run(Side { backend: Backend::open(Device::Flex).unwrap(), kernels: None });
     assert_eq!(shape, expected_shape, "{case}");
     for (index, (found, expected)) in found.into_iter().zip(expected).enumerate() {
-        let is_close = (found - expected).abs() <= 3e-5 * expected.abs().max(1.0);
+        let is_close = (found - expected).abs() <= limit * expected.abs().max(1.0);
         assert!(is_close || (found.is_nan() && expected.is_nan()), "{case}: {found} at {index}, not {expected}");
     }
 }
@@ -85,6 +105,31 @@ fn bare_products_of_any_size_and_layout() {
 }
 
 #[test]
+fn a_grid_of_more_blocks_than_one_axis_allows() {
+    agree("folded", |side| matmul(side.noise(1, [65_537, 1, 2]), side.noise(2, [65_537, 2, 1])));
+}
+
+#[test]
+fn deep_products_whose_rows_are_too_large_for_float16_before_their_norm() {
+    for ([rows, depth, columns], kind, gated) in
+        [([131, 72, 136], NormKind::Rms, false), ([40, 67, 70], NormKind::Layer, true)]
+    {
+        let width = if gated { 2 * columns } else { columns };
+        agree_in_both(&format!("{kind:?}"), |side| {
+            let product = Product {
+                norm: Some(RowNorm { kind, epsilon: 0.01 }),
+                bias: Some(side.noise(3, [1, 1, width])),
+                activation: Some(Activation::Tanh),
+                gated,
+                residual: Some(side.noise(4, [2, rows, columns])),
+                ..Product::new((side.noise(1, [2, rows, depth]) + 3.0) * 1e6, side.noise(2, [1, depth, width]) * 0.2)
+            };
+            multiply(side, product)
+        });
+    }
+}
+
+#[test]
 fn products_with_a_norm_a_bias_an_activation_and_a_residual() {
     let cases = [
         ([131, 24, 136], Some(NormKind::Rms), Activation::Relu, false),
@@ -125,11 +170,11 @@ fn activations_keep_a_nan_and_survive_large_values() {
 #[test]
 fn spare_rows_do_not_disturb_those_in_use() {
     let used = [0..13, 2 * TILE..2 * TILE + 1];
-    agree("spare rows", |side| {
+    agree_in_both("spare rows", |side| {
         let flags = (0..3 * TILE).map(|row| f32::from(used.iter().any(|run| run.contains(&row))));
         let in_use = side.tensor(flags.collect(), [3 * TILE]);
-        let left = side.noise(1, [1, 3 * TILE, 8]) / in_use.clone().reshape([1, 3 * TILE, 1]);
-        let result = multiply(side, Product { in_use: Some(in_use), ..Product::new(left, side.noise(2, [1, 8, 8])) });
+        let left = side.noise(1, [1, 3 * TILE, 64]) / in_use.clone().reshape([1, 3 * TILE, 1]);
+        let result = multiply(side, Product { in_use: Some(in_use), ..Product::new(left, side.noise(2, [1, 64, 8])) });
         Tensor::cat(used.iter().map(|run| result.clone().narrow(1, run.start, run.len())).collect(), 1)
     });
 }
@@ -146,11 +191,11 @@ fn attend(side: &Side, attention: Attention) -> Tensor<4> {
 
 #[test]
 fn attention_with_odd_widths_strided_keys_and_hidden_ones() {
-    for [key_width, value_width] in [[5, 3], [8, 12]] {
+    for [key_width, value_width, count] in [[5, 3, 51], [8, 12, 70], [5, 3, 9]] {
         agree("dense", |side| {
             let hidden = [f32::NEG_INFINITY, 0.0, f32::MIN, 0.0, 0.0, 0.5, -1e30, 0.0, 3.0, 0.0, -1.0];
             let attention = Attention {
-                queries: side.noise(1, [3, 51, 2, key_width]).swap_dims(1, 2),
+                queries: side.noise(1, [3, count, 2, key_width]).swap_dims(1, 2),
                 keys: if key_width == 5 {
                     side.noise(2, [3, 2, key_width, 11]).transpose()
                 } else {
@@ -159,7 +204,7 @@ fn attention_with_odd_widths_strided_keys_and_hidden_ones() {
                 values: side.noise(3, [3, 2, 11, value_width]),
                 scale: 4.0,
                 mask: Some(side.tensor(hidden.to_vec(), [1, 1, 1, 11])),
-                by_place: Some(side.noise(4, [1, 2, 51, 11])),
+                by_place: Some(side.noise(4, [1, 2, count, 11])),
                 factors: None,
                 ragged: None,
             };
@@ -170,14 +215,22 @@ fn attention_with_odd_widths_strided_keys_and_hidden_ones() {
 
 #[test]
 fn a_ragged_batch_is_its_sequences_one_by_one() {
-    const ROWS: usize = 20;
-    let sequences: [&[usize]; 4] = [&[0, 1, 2, 3, 4, 8, 9, 10, 11, 12], &[5, 13], &[17], &[14, 6, 7]];
-    agree("ragged", |side| {
+    ragged_agrees(8, &[&[0, 1, 2, 3, 4, 8, 9, 10, 11, 12], &[5, 13], &[17], &[14, 6, 7]]);
+    let long = Vec::from_iter([3].into_iter().chain(10..79));
+    ragged_agrees(20, &[&long, &Vec::from_iter(80..137), &[5, 138]]);
+}
+
+fn ragged_agrees(width: usize, sequences: &[&[usize]]) {
+    const ROWS: usize = 140;
+    let is_long = Ragged::are_long(sequences.iter().map(|rows| rows.len()));
+    assert_eq!(is_long, sequences[0].len() > 64);
+    agree_in_both("ragged", |side| {
         let pick = |tensor: Tensor<4>, axis: usize, rows: &[usize]| {
-            Tensor::cat(rows.iter().map(|&row| tensor.clone().narrow(axis, row, 1)).collect(), axis)
+            let runs = rows.chunk_by(|a, b| a + 1 == *b).map(|run| tensor.clone().narrow(axis, run[0], run.len()));
+            Tensor::cat(runs.collect(), axis)
         };
-        let [queries, keys, values] = [1, 2, 3].map(|seed| side.noise(seed, [1, 2, ROWS, 8]));
-        let (table, of_queries) = (side.noise(4, [1, 2, 10, 10]), side.noise(5, [1, 1, ROWS, 1]));
+        let [queries, keys, values] = [1, 2, 3].map(|seed| side.noise(seed, [1, 2, ROWS, width]));
+        let (table, of_queries) = (side.noise(4, [1, 2, 70, 70]), side.noise(5, [1, 1, ROWS, 1]));
         let [of_keys, mask] = [6, 7].map(|seed| side.noise(seed, [1, 1, 1, ROWS]));
         let of_rows = |rows: &[usize], places: usize, ragged| Attention {
             queries: pick(queries.clone(), 2, rows),
@@ -190,12 +243,15 @@ fn a_ragged_batch_is_its_sequences_one_by_one() {
             ragged,
         };
         if side.kernels.is_none() {
-            return Tensor::cat(sequences.map(|rows| attend(side, of_rows(rows, rows.len(), None))).to_vec(), 1);
+            return Tensor::cat(
+                sequences.iter().map(|rows| attend(side, of_rows(rows, rows.len(), None))).collect(),
+                1,
+            );
         }
         let mut layout = vec![0.0; Ragged::LINES * ROWS];
-        Ragged::write(&mut layout, sequences.iter().map(|rows| rows.iter().copied()));
-        let ragged = Ragged::new(side.tensor(layout, [Ragged::LINES * ROWS]));
-        pick(attend(side, of_rows(&Vec::from_iter(0..ROWS), 10, Some(ragged))), 1, &sequences.concat())
+        Ragged::write(&mut layout, is_long, sequences.iter().map(|rows| rows.iter().copied()));
+        let ragged = Ragged::new(side.tensor(layout, [Ragged::LINES * ROWS]), is_long);
+        pick(attend(side, of_rows(&Vec::from_iter(0..ROWS), 70, Some(ragged))), 1, &sequences.concat())
     });
 }
 
@@ -225,6 +281,16 @@ fn sinusoids_of_thousands_of_radians() {
             let odd = side.tensor([0.0, 1.0].repeat(width / 2), [1, 1, width]);
             let angles = times * rates;
             x + angles.clone().cos() * odd.clone() + angles.sin() * (1.0 - odd)
+        });
+    }
+}
+
+#[test]
+fn sines_and_cosines_are_as_accurate_as_the_processors() {
+    for (kind, columns) in [(Wave::Sine, 400), (Wave::Cosine, 333)] {
+        agree_in(Arithmetic::Float32, 5e-7, &format!("{kind:?}"), |side| {
+            let angles = side.noise(1, [3, columns]) * side.tensor(vec![1.0, 64.0, 8192.0], [3, 1]);
+            Tensor::<2>::from_dispatch(wave(kind, angles.transpose().into_dispatch()))
         });
     }
 }

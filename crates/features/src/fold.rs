@@ -10,6 +10,8 @@ use crate::statistics::{median, phase_of, vertex};
 pub const GRID_PHASES: usize = 64;
 /// The grid is given twice over, so that a model sees the shape around phase 0 in one piece.
 const GRID_CYCLES: usize = 2;
+/// The points of the curve that a model gets for a grid.
+pub const GRID_POINTS: usize = GRID_CYCLES * GRID_PHASES;
 /// In cycles.
 const GRID_SMOOTHING: f64 = 0.012;
 /// Wider, so that noise moves the origin little.
@@ -69,7 +71,7 @@ impl Fold {
         }
         // Without its median, a constant band stays constant to the bit.
         let points = self.points(band.points.iter().map(|&[time, value, _]| (time, value - band.median)));
-        let (grid, steps) = (smooth(&points, GRID_SMOOTHING), 0..GRID_CYCLES * GRID_PHASES);
+        let (grid, steps) = (smooth(&points, GRID_SMOOTHING), 0..GRID_POINTS);
         CurveBuf {
             time: steps.clone().map(|step| self.period * step as f64 / GRID_PHASES as f64).collect(),
             value: steps.map(|step| band.median + grid[step % GRID_PHASES]).collect(),

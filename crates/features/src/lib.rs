@@ -30,7 +30,7 @@ mod wavelength;
 pub use analyser::{Analyser, Analysis, PERIOD, PERIOD_POWER, VARIABILITY, find_period};
 pub use competition::Variability;
 pub use event::fit_event;
-pub use fold::{Fold, GRID_PHASES};
+pub use fold::{Fold, GRID_PHASES, GRID_POINTS};
 pub use options::{Error, Model, Options, PeriodSource, View};
 pub use period::{NoPeriod, PeriodRange};
 pub use summary::AMPLITUDE;

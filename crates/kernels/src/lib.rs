@@ -52,6 +52,7 @@ pub use formula::{Instruction, Operation, evaluate};
 pub use harmonics::{HARMONICS, HarmonicSums, harmonic_sums};
 pub use int8::{Int8Matrix, Vnni};
 pub use int16::{Int16Isa, Int16Matrix, SparseInt16Matrix};
+pub use math::{PI_PIECES, SINE_SERIES};
 pub use matrix::{Matrix, MatrixMut};
 pub use norm::{Norm, NormKind};
 pub use packed::{Order, PackedMatrix};

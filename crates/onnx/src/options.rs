@@ -10,6 +10,7 @@ pub struct Options {
     pub(crate) limits: Limits,
     pub(crate) profiled: bool,
     pub(crate) shortens: Option<usize>,
+    pub(crate) replays: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +80,14 @@ impl Options {
     #[must_use]
     pub fn shortens(mut self, length: usize) -> Self {
         self.shortens = Some(length);
+        self
+    }
+
+    /// On a GPU, every shape that recurs is replayed, as if it had been prepared.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn replays(mut self) -> Self {
+        self.replays = true;
         self
     }
 

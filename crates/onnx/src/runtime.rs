@@ -28,6 +28,7 @@ pub struct OnnxRuntime {
     pub(crate) labels: Vec<String>,
     pub(crate) engine: Engine,
     shortens: Option<usize>,
+    replays: bool,
     plans: Mutex<PlanCache>,
     /// The last array of each output, whose memory the next run reuses if the caller has dropped it.
     spares: Mutex<Vec<Option<Array>>>,
@@ -57,6 +58,7 @@ impl OnnxRuntime {
             labels: compiled.labels,
             engine: Engine::new(backend, options),
             shortens: options.shortens,
+            replays: options.replays,
             plans: Mutex::default(),
         })
     }
@@ -116,13 +118,17 @@ impl OnnxRuntime {
 
     /// The outer result is that of planning, and the inner one that of running.
     fn warm_up(&self, shapes: &[impl AsRef<[usize]>], inputs: &[(&str, &Array)]) -> Result<Result<()>> {
-        let plan = self.plan(shapes, false, true)?;
+        // On a GPU the first run compiles kernels, and the second records graphs.
+        let runs = if self.replay(&*self.plan(shapes, false, true)?) { 2 } else { 1 };
+        let everything = Vec::from_iter(0..self.outputs().len());
+        Ok((0..runs).try_for_each(|_| self.execute(inputs, &everything).map(drop)))
+    }
+
+    /// Has `plan` run through a GPU's queue from now on, and returns whether it can.
+    fn replay(&self, plan: &Plan) -> bool {
         // A profile times each step, which a graph would hide.
         let gpu = self.engine.backend.gpu().filter(|_| !self.engine.profiled);
-        let program = gpu.map(|gpu| plan.program.get_or_init(|| Program::new(gpu)));
-        // On a GPU the first run compiles kernels, and the second records graphs.
-        let (runs, everything) = (if program.is_some() { 2 } else { 1 }, Vec::from_iter(0..self.outputs().len()));
-        Ok((0..runs).try_for_each(|_| self.execute(inputs, &everything).map(drop)))
+        gpu.map(|gpu| plan.program.get_or_init(|| Program::new(gpu))).is_some()
     }
 
     /// How many plans were ever built, and how many are kept.
@@ -233,6 +239,9 @@ impl OnnxRuntime {
         }
         let (given, data) = self.bind(inputs)?;
         let plan = self.plan(&Vec::from_iter(given.into_iter().map(Array::shape)), false, false)?;
+        if self.replays {
+            self.replay(&plan);
+        }
         let run = || {
             let mut arrays = Vec::with_capacity(wanted.len());
             self.executor().run(&plan, data, wanted, |value, data| {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
+use lcembed::raw;
 use lcembed_backend::profile;
 use lcembed_catalog::Error::{Input as BadInput, Options as BadOptions};
 use lcembed_catalog::{Catalog, Chunk, Input, ReadOptions, Reader};
@@ -20,6 +21,8 @@ const CHUNK_CURVES: usize = 2048;
 /// Long embeddings make a chunk shorter, down to a floor that still keeps threads busy.
 const CHUNK_FLOATS: usize = 2 << 20;
 const LEAST_CHUNK_CURVES: usize = 16;
+/// On a GPU a chunk is one batch, which may take this many times the curves.
+const GPU_CHUNK_FACTOR: usize = 8;
 /// The most rows that a model's sequence has, roughly.
 const SEQUENCE_ROWS: usize = 256;
 /// What a classifier's messages call a job's rows.
@@ -121,7 +124,14 @@ impl Stages for Running<'_> {
 
     fn read(&self, PartReader { reader, columns }: &mut PartReader) -> Result<Option<Self::Chunk>, Fault> {
         let _span = profile::span("stage", "read");
-        Ok(reader.next_chunk(chunk_curves(&self.rows.shape))?.map(|chunk| (chunk, columns.clone())))
+        let (curves, views) = (chunk_curves(&self.rows.shape), &self.rows.views);
+        let chunk = match views.embedder.and_then(|embedder| Some((embedder, raw::batch_size(embedder)?))) {
+            Some((embedder, size)) => {
+                reader.next_chunk_filling(GPU_CHUNK_FACTOR * curves, &|points| views.share(embedder, size, points))
+            }
+            None => reader.next_chunk(curves),
+        };
+        Ok(chunk?.map(|chunk| (chunk, columns.clone())))
     }
 
     fn process(&self, (chunk, columns): Self::Chunk) -> Result<Rows, Fault> {

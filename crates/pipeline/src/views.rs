@@ -2,12 +2,16 @@
 
 use std::borrow::Cow;
 
+use lcembed::raw::BatchSize;
 use lcembed::{Embedder, Outcome, Reduction, Status};
 use lcembed_catalog::{Chunk, Row};
 use lcembed_curves::{Curve, CurveBuf, SplitMix64};
-use lcembed_features::{Analysis, View};
+use lcembed_features::{Analysis, GRID_POINTS, View};
 
 use crate::Fault;
+
+/// A chunk holds all of its curves' points, however few of them a model sees.
+const MOST_CHUNK_POINTS: f64 = 4e6;
 
 /// One curve under one view, or the status that keeps it from the model.
 type Viewed<T> = Result<T, Status>;
@@ -40,6 +44,20 @@ impl Views<'_> {
             Self::embed_curves(embedder, curves.collect(), |index, problem| chunk.fault(index, problem).into())
         };
         self.views.iter().map(embed_view).collect::<Result<_, _>>().map(Outcomes)
+    }
+
+    /// The share of a GPU's batch that a curve of so many points takes, under the first view. A little room is left for
+    /// the object that ends a chunk.
+    pub fn share(&self, embedder: &Embedder, size: BatchSize, points: usize) -> f64 {
+        const FILLED: f64 = 0.96;
+        let points = if self.views[0] == View::Time { points } else { GRID_POINTS };
+        let seen = match embedder.reductions() {
+            [only] if only.averages_windows() => points,
+            several => points.min(embedder.model().window().iter().sum()) * several.len(),
+        };
+        // One more token may stand for a window's padding.
+        let tokens = seen.div_ceil(size.patch) + usize::from(size.patch == 1);
+        (tokens as f64 / (FILLED * size.tokens as f64)).max(points as f64 / MOST_CHUNK_POINTS)
     }
 
     /// It depends on the id and the band, and so not on the order of the input or on the shard.

@@ -17,13 +17,21 @@ pub(super) struct Batch<'a> {
     pub model: Model,
     pub pooling: Pooling,
     pub capacity: Capacity,
+    /// Whether attention shares its keys.
+    pub is_long: bool,
     pub windows: &'a [&'a Tokens],
+    /// A last window, whose embedding is known.
+    pub witness: Option<&'a Tokens>,
 }
 
-impl Batch<'_> {
+impl<'a> Batch<'a> {
     /// All that tells one model's computations apart.
-    pub fn key(self) -> [usize; 3] {
-        [self.capacity.sequences, self.capacity.tokens, self.pooling as usize]
+    pub fn key(self) -> [usize; 4] {
+        [self.capacity.sequences, self.capacity.tokens, self.pooling as usize, usize::from(self.is_long)]
+    }
+
+    fn all_windows(self) -> impl Iterator<Item = &'a Tokens> {
+        self.windows.iter().copied().chain(self.witness)
     }
 
     /// The features of a token.
@@ -43,7 +51,7 @@ impl Batch<'_> {
 
     /// The rows of each window's tokens.
     fn runs(self) -> impl Iterator<Item = Range<usize>> {
-        self.windows.iter().scan(self.token_rows().start, |end, window| {
+        self.all_windows().scan(self.token_rows().start, |end, window| {
             *end += window.len();
             Some(*end - window.len()..*end)
         })
@@ -62,7 +70,7 @@ impl Batch<'_> {
         let [features, biases, table, pooled, runs] =
             self.sections().map(|size| rest.split_off_mut(..size).expect("the buffer is as long as its sections"));
         let (sequences, token_rows, width) = (self.capacity.sequences, self.token_rows(), self.width());
-        for (index, (window, run)) in self.windows.iter().zip(self.runs()).enumerate() {
+        for (index, (window, run)) in self.all_windows().zip(self.runs()).enumerate() {
             features[(run.start - token_rows.start) * width..][..run.len() * width].copy_from_slice(&window.features);
             biases[run.clone()].copy_from_slice(&window.key_bias);
             pooled[run.clone()].iter_mut().zip(&window.pooled).for_each(|(flag, &pooled)| *flag = f32::from(pooled));
@@ -74,7 +82,7 @@ impl Batch<'_> {
             let after = (token_rows.end + index..self.rows()).step_by(sequences);
             before.chain(run).chain(after)
         });
-        Ragged::write(table, rows_of_sequences);
+        Ragged::write(table, self.is_long, rows_of_sequences);
         let length = packed.len();
         TensorData::new(packed, [length])
     }
@@ -90,7 +98,8 @@ impl Batch<'_> {
         let (features, mask) = (features.reshape([1, tokens, self.width()]), biases.reshape([1, 1, 1, self.rows()]));
         let wanted = if self.pooling == Pooling::Token { sequences } else { token_rows.end };
         let own_rows = if self.rows() > tokens { sequences } else { 1 };
-        let layout = Layout { own_rows, tokens, first_token: token_rows.start, ragged: Ragged::new(table) };
+        let layout =
+            Layout { own_rows, tokens, first_token: token_rows.start, ragged: Ragged::new(table, self.is_long) };
         let rows = layout.during(|| module.run(features, mask, wanted));
         if matches!(self.pooling, Pooling::Token | Pooling::Sequence) {
             return rows;
@@ -99,10 +108,10 @@ impl Batch<'_> {
         kernels.pool(Pool { rows, runs: runs.reshape([2, sequences]), pooled, floor }).unsqueeze()
     }
 
-    /// The embedding of each window, from the output of [`run`](Self::run).
+    /// The embedding of each window and of the witness, from the output of [`run`](Self::run).
     pub fn unpack(self, output: &[f32]) -> impl Iterator<Item = Vec<f32>> {
         let dimension = self.model.dimension();
-        self.windows.iter().zip(self.runs()).enumerate().map(move |(index, (window, run))| match self.pooling {
+        self.all_windows().zip(self.runs()).enumerate().map(move |(index, (window, run))| match self.pooling {
             Pooling::Sequence => pool(window, &output[run.start * dimension..], dimension, self.pooling),
             _ => output[index * dimension..][..dimension].to_vec(),
         })

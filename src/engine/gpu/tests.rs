@@ -38,7 +38,9 @@ fn window(values: &[f32]) -> Tokens {
 }
 
 fn pipeline() -> Pipeline {
-    Pipeline::new("astromer1".parse().unwrap(), Backend::open(Device::Wgpu).unwrap().gpu().unwrap())
+    let is_cuda = !cfg!(feature = "wgpu") || std::env::var("LCEMBED_TEST_DEVICES").is_ok_and(|names| names == "cuda");
+    let gpu = Backend::open(if is_cuda { Device::Cuda(0) } else { Device::Wgpu }).unwrap().gpu().unwrap();
+    Pipeline::new("astromer1".parse().unwrap(), gpu, Arithmetic::Float32)
 }
 
 #[test]

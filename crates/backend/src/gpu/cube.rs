@@ -3,8 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use burn::backend::{DispatchTensor, TensorData, TensorMetadata};
-use burn::tensor::{Device, Int, Tensor};
-use burn_cubecl::Cube;
+use burn::tensor::{DType, Device, Int, Tensor};
 use burn_cubecl::cubecl::client::{self, Client};
 use burn_cubecl::cubecl::config::cache::CacheConfig;
 use burn_cubecl::cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
@@ -13,11 +12,13 @@ use burn_cubecl::cubecl::launched::LaunchedKernels;
 use burn_cubecl::cubecl::server::{Handle, IoError, LaunchError, ServerError};
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
+use burn_cubecl::{Cube, CubeDevice, cubecl};
 
 use super::kernels::Kernels;
-use super::queue::{Arrival, Body, Driver, Graph};
+use super::queue::{Arrival, Driver, Graph, Work};
 use super::shaders::Shaders;
 use super::{GpuError, foreign, one_line};
+use crate::Adapter;
 
 /// Call this before a device is opened. A host program that has configured CubeCL keeps its own settings.
 pub(super) fn configure() {
@@ -55,7 +56,24 @@ impl Alarm {
 }
 
 /// CUDA captures in its global mode, where a wait on any thread spoils a recording. Waits read this; a recording writes.
-static CAPTURE: RwLock<()> = RwLock::new(());
+/// It says whether recording is allowed.
+static CAPTURE: RwLock<bool> = RwLock::new(true);
+
+/// For a process that opens a second CUDA device, whose allocations would spoil the first one's recordings too.
+#[cfg(feature = "cuda")]
+pub(super) fn stop_recording() {
+    *CAPTURE.write().unwrap_or_else(PoisonError::into_inner) = false;
+}
+
+/// The float32 kernels of each GPU that is open.
+static KERNELS: RwLock<Vec<(CubeDevice, &Shaders)>> = RwLock::new(Vec::new());
+
+pub(crate) fn kernels_for(tensor: &DispatchTensor) -> Option<&'static dyn Kernels> {
+    let tensor = Some(tensor.clone()).filter(|tensor| tensor.dtype() == DType::F32)?;
+    let device = Tensor::<1>::from_dispatch(tensor).try_into_primitive::<Cube>().ok()?.device;
+    let opened = KERNELS.read().unwrap_or_else(PoisonError::into_inner);
+    Some(opened.iter().find(|(known, _)| *known == device)?.1)
+}
 
 fn is_out_of_memory(error: &ServerError) -> bool {
     match error {
@@ -98,21 +116,30 @@ pub(super) struct CubeDriver {
     device: Device,
     /// A download borrows it. A GPU is never closed.
     client: &'static Client,
+    /// For float32, and for float16.
+    kernels: &'static [Shaders; 2],
     alarm: Alarm,
 }
 
 impl CubeDriver {
-    pub fn new(device: &Device, alarm: Alarm) -> Self {
+    pub fn new(device: &Device, adapter: &Adapter, alarm: Alarm) -> Self {
         let burn::backend::DispatchDevice::Cube(cube) = device.as_dispatch() else {
             unreachable!("wgpu and CUDA devices are CubeCL's")
         };
-        Self { device: device.clone(), client: Box::leak(Box::new(cube.client())), alarm }
+        let kernels =
+            &*Box::leak(Box::new([false, true].map(|is_half| Shaders { tile: adapter.thread_tile(), is_half })));
+        KERNELS.write().unwrap_or_else(PoisonError::into_inner).push((cube.clone(), &kernels[0]));
+        Self { device: device.clone(), client: Box::leak(Box::new(cube.client())), kernels, alarm }
     }
 }
 
 impl Driver for CubeDriver {
-    fn kernels(&self) -> &'static dyn Kernels {
-        &Shaders
+    fn kernels(&self) -> [&'static dyn Kernels; 2] {
+        [&self.kernels[0], &self.kernels[1]]
+    }
+
+    fn reserved_bytes(&self) -> u64 {
+        self.client.memory_report(cubecl::MemoryScope::Device).usage().bytes_reserved
     }
 
     fn largest_buffer(&self) -> usize {
@@ -142,7 +169,7 @@ impl Driver for CubeDriver {
         })
     }
 
-    fn record(&self, inputs: Vec<DispatchTensor>, body: Body<'_>) -> Result<Box<dyn Graph>, GpuError> {
+    fn record(&self, inputs: Vec<DispatchTensor>, body: Work<'_>) -> Result<Box<dyn Graph>, GpuError> {
         // The inputs are held throughout, which keeps any operation from working in them in place.
         let mut run = || Ok::<Vec<_>, GpuError>(body(inputs.clone())?.iter().map(contiguous).collect());
         self.client.graph_prepare().map_err(failure)?;
@@ -153,8 +180,11 @@ impl Driver for CubeDriver {
         check(&self.alarm.current())?;
         drop(rehearsal);
 
-        let _no_waits = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
+        let is_allowed = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
         let _ended_before_waits_resume = capture;
+        if !*is_allowed {
+            return Err(GpuError::Failed("this process has several GPUs open".to_owned()));
+        }
         self.client.start_capture().map_err(failure)?;
         let outputs = run()?;
         let graph = self.client.stop_capture().map_err(failure)?;

@@ -9,14 +9,23 @@ use lcembed_kernels::{Function, NormKind};
 
 /// The side of the square of results that one block of a product computes.
 pub const TILE: usize = 128;
-/// A thread keeps the results of two queries in registers, which hold no wider head.
+/// A thread keeps the results of its queries in registers, which hold no wider head.
 pub const WIDEST_HEAD: usize = 64;
-/// Pieces of 2π so short that their products with a count of turns are exact. GPUs promise an accurate sine only within
-/// one turn of zero.
-pub const TURN_PIECES: [f32; 3] = {
-    let (high, middle) = (201.0 / 32.0, 2029.0 / 1_048_576.0);
-    [high as f32, middle as f32, (std::f64::consts::TAU - high - middle) as f32]
-};
+
+/// How many results one thread of a product or of attention keeps in its registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ThreadTile {
+    /// 128, for a GPU with 255 registers for each thread.
+    Large,
+    /// 64, for one with 128.
+    Small,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wave {
+    Sine,
+    Cosine,
+}
 
 /// Whether the user lets the executor leave its products to Burn, which rounds them to TF32 where a GPU has it.
 pub fn allows_tf32() -> bool {
@@ -34,6 +43,8 @@ pub trait Kernels: Sync {
     fn normalise(&self, x: Tensor<3>, norm: RowNorm, gain: Tensor<3>, bias: Option<Tensor<3>>) -> Tensor<3>;
     /// Adds to `x`, `[1, rows, width]`, the sine of time by rate in the even channels and the cosine in the odd ones.
     fn add_sinusoids(&self, x: Tensor<3>, times: Tensor<3>, rates: Tensor<3>) -> Tensor<3>;
+    /// As accurate as on the processor.
+    fn wave(&self, wave: Wave, angles: Tensor<1>) -> Tensor<1>;
     /// `[sequences, width]`.
     fn pool(&self, pool: Pool) -> Tensor<2>;
 }
@@ -69,7 +80,7 @@ impl Activation {
     }
 }
 
-/// `activation(norm(left) · right + bias) + residual`, in true float32.
+/// `activation(norm(left) · right + bias) + residual`.
 pub struct Product {
     /// `[batch, rows, depth]`.
     pub left: Tensor<3>,
@@ -115,7 +126,10 @@ pub struct Attention {
 ///
 /// It is a table with a column for each row. Whole numbers are held as floats, so that a batch is one upload.
 #[derive(Clone)]
-pub struct Ragged(pub(super) Tensor<2>);
+pub struct Ragged {
+    pub(super) table: Tensor<2>,
+    pub(super) is_long: bool,
+}
 
 impl Ragged {
     /// The lines of the table.
@@ -128,12 +142,27 @@ impl Ragged {
     pub(super) const FIRST: usize = 2;
     /// Unlike those, a list: the rows of each sequence in turn.
     pub(super) const ORDER: usize = 3;
-    /// Another list: 1 more than each row at an even place, which attention pairs with the next. It ends in zeros.
-    pub(super) const PAIRS: usize = 4;
+    /// Another list: 1 more than each row that starts a [`group`](Self::group). It ends in zeros.
+    pub(super) const GROUPS: usize = 4;
 
-    /// Fills a `table` of zeros from the rows of each sequence.
-    pub fn write(table: &mut [f32], sequences: impl Iterator<Item = impl Iterator<Item = usize> + Clone>) {
-        let (rows, mut first, mut pairs) = (table.len() / Self::LINES, 0, 0);
+    /// The neighbouring queries that attention takes together. Those of long sequences share their keys.
+    pub(super) fn group(is_long: bool) -> usize {
+        if is_long { 64 } else { 2 }
+    }
+
+    /// Whether sequences of these lengths would fill at least half of the large groups.
+    pub fn are_long(lengths: impl IntoIterator<Item = usize> + Clone) -> bool {
+        let slots = lengths.clone().into_iter().map(|length| length.next_multiple_of(Self::group(true)));
+        slots.sum::<usize>() <= 2 * lengths.into_iter().sum::<usize>()
+    }
+
+    /// Fills a `table` of zeros from the rows of each sequence. `is_long` may be set only if they [are](Self::are_long).
+    pub fn write(
+        table: &mut [f32],
+        is_long: bool,
+        sequences: impl Iterator<Item = impl Iterator<Item = usize> + Clone>,
+    ) {
+        let (rows, mut first, mut groups) = (table.len() / Self::LINES, 0, 0);
         for sequence in sequences {
             let length = sequence.clone().count();
             for (place, row) in sequence.enumerate() {
@@ -141,9 +170,9 @@ impl Ragged {
                 table[Self::PLACE * rows + row] = place as f32;
                 table[Self::FIRST * rows + row] = first as f32;
                 table[Self::ORDER * rows + first + place] = row as f32;
-                if place % 2 == 0 {
-                    table[Self::PAIRS * rows + pairs] = (row + 1) as f32;
-                    pairs += 1;
+                if place % Self::group(is_long) == 0 {
+                    table[Self::GROUPS * rows + groups] = (row + 1) as f32;
+                    groups += 1;
                 }
             }
             first += length;
@@ -151,9 +180,9 @@ impl Ragged {
     }
 
     /// From what [`write`](Self::write) wrote, once it is on the GPU.
-    pub fn new(table: Tensor<1>) -> Self {
+    pub fn new(table: Tensor<1>, is_long: bool) -> Self {
         let rows = table.dims()[0] / Self::LINES;
-        Self(table.reshape([Self::LINES, rows]))
+        Self { table: table.reshape([Self::LINES, rows]), is_long }
     }
 
     /// For each row, the length of its sequence; 0 for a spare row.
@@ -167,8 +196,8 @@ impl Ragged {
     }
 
     fn line(&self, line: usize) -> Tensor<1> {
-        let rows = self.0.dims()[1];
-        self.0.clone().reshape([Self::LINES * rows]).narrow(0, line * rows, rows)
+        let rows = self.table.dims()[1];
+        self.table.clone().reshape([Self::LINES * rows]).narrow(0, line * rows, rows)
     }
 }
 

@@ -10,7 +10,7 @@ mod foreign;
 pub mod kernels;
 mod queue;
 #[cfg(feature = "gpu")]
-pub(crate) mod shaders;
+mod shaders;
 #[cfg(feature = "wgpu")]
 pub(crate) mod wgpu;
 
@@ -21,12 +21,24 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use burn::tensor::Tensor;
+#[cfg(feature = "gpu")]
+pub(crate) use cube::kernels_for;
 use kernels::Kernels;
 use lcembed_common::options::spelled;
-pub use queue::{Body, Counts, Download, IDLE_LAUNCHES, MAX_GRAPHS, Queue};
+use queue::Driver;
+pub use queue::{Body, Counts, Download, IDLE_LAUNCHES, MAX_GRAPHS, Queue, Serial};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::Adapter;
+use crate::{Adapter, AdapterKind, Arithmetic};
+
+/// The memory that recorded graphs may add. A discrete card may give them a quarter of its own, up to four times this.
+const GRAPH_BYTES: u64 = 1 << 30;
+
+/// Our float32 kernels, if `tensor` is plain float32 on a GPU.
+#[cfg(not(feature = "gpu"))]
+pub(crate) fn kernels_for(_tensor: &burn::backend::DispatchTensor) -> Option<&'static dyn Kernels> {
+    None
+}
 
 static MUTES_DRIVERS: AtomicBool = AtomicBool::new(false);
 
@@ -46,6 +58,12 @@ pub enum GpuError {
     /// Any other failure, with the backend's own words.
     #[error("the GPU failed: {0}; use {cpu}", cpu = spelled("‹device=cpu›"))]
     Failed(String),
+    /// Some of the work did not run, or ran wrongly, and the driver did not say so.
+    #[error(
+        "the GPU lost or spoilt work ({0}), as when the system stops it for holding up the display; run again, or use {cpu}",
+        cpu = spelled("‹device=cpu›")
+    )]
+    Lost(String),
     /// Drivers do not survive a fork.
     #[error("the GPU was opened before this process was forked; spawn worker processes instead of forking them")]
     Forked,
@@ -59,7 +77,8 @@ pub struct Gpu {
     worker: ThreadPool,
     /// Waits for results, so that the worker can queue more meanwhile, and a caller's pool can go on with other tasks.
     collector: ThreadPool,
-    kernels: &'static dyn Kernels,
+    /// For float32, and for float16.
+    kernels: [&'static dyn Kernels; 2],
     largest_buffer: usize,
     process: u32,
     /// Locked only on the worker.
@@ -67,7 +86,9 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    fn start(adapter: Adapter, burn: burn::tensor::Device, queue: Queue) -> Result<&'static Self, String> {
+    fn start(adapter: Adapter, burn: burn::tensor::Device, driver: Box<dyn Driver>) -> Result<&'static Self, String> {
+        let largest_buffer = driver.largest_buffer();
+        let most_graph_bytes = if adapter.kind == AdapterKind::Discrete { 4 * GRAPH_BYTES } else { GRAPH_BYTES };
         let thread = |name: &'static str| {
             let pool = ThreadPoolBuilder::new().num_threads(1).thread_name(|_| name.into()).build();
             pool.map_err(|cause| format!("its thread cannot start: {cause}; raise the limit on threads"))
@@ -77,10 +98,10 @@ impl Gpu {
             burn,
             worker: thread("lcembed-gpu")?,
             collector: thread("lcembed-gpu-wait")?,
-            kernels: queue.driver.kernels(),
-            largest_buffer: queue.driver.largest_buffer(),
+            kernels: driver.kernels(),
+            largest_buffer,
             process: std::process::id(),
-            queue: Mutex::new(queue),
+            queue: Mutex::new(Queue::new(driver, (largest_buffer as u64).clamp(GRAPH_BYTES, most_graph_bytes))),
         };
         gpu.try_kernel().map_err(|cause| format!("{} cannot run a kernel: {cause}; check its driver", gpu.adapter))?;
         Ok(Box::leak(Box::new(gpu)))
@@ -104,8 +125,8 @@ impl Gpu {
     }
 
     /// Our own kernels.
-    pub fn kernels(&self) -> &'static dyn Kernels {
-        self.kernels
+    pub fn kernels(&self, arithmetic: Arithmetic) -> &'static dyn Kernels {
+        self.kernels[usize::from(arithmetic == Arithmetic::Float16)]
     }
 
     /// The most bytes that one tensor can have.

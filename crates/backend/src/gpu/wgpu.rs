@@ -1,6 +1,6 @@
 //! Finding and opening an adapter through Vulkan, Metal or DirectX 12.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use burn::tensor::DeviceKind;
 use burn::tensor::wgpu::WgpuBackend;
@@ -8,8 +8,12 @@ use burn_cubecl::cubecl::future::block_on;
 use wgpu::{AdapterInfo, Backends, DeviceType, Instance, InstanceDescriptor};
 
 use super::cube::{self, Alarm, CubeDriver};
-use super::{Gpu, GpuError, Queue, one_line};
-use crate::{Adapter, AdapterKind, Device};
+use super::{Gpu, GpuError, one_line};
+use crate::adapters::{default_adapter, visible_cards};
+use crate::{Adapter, AdapterKind, Device, DeviceError};
+
+/// The launches in a command buffer of an integrated adapter. macOS kills a buffer that holds up the display.
+const INTEGRATED_LAUNCHES: usize = 4;
 
 /// The best comes first.
 static FOUND: LazyLock<Vec<AdapterInfo>> = LazyLock::new(|| {
@@ -32,31 +36,51 @@ fn kind(device_type: DeviceType) -> AdapterKind {
     }
 }
 
-fn describe(info: &AdapterInfo) -> Adapter {
+fn describe((index, info): (usize, &AdapterInfo)) -> Adapter {
     let driver = one_line(&format!("{:?} {} {}", info.backend, info.driver, info.driver_info));
-    Adapter { device: Device::Wgpu, name: info.name.clone(), kind: kind(info.device_type), driver }
+    Adapter {
+        device: Device::WgpuAt(index),
+        name: info.name.clone(),
+        kind: kind(info.device_type),
+        driver,
+        vendor: info.vendor,
+    }
 }
 
-/// The first is the one that [`open`] opens.
-pub(crate) fn adapters() -> Result<Vec<Adapter>, String> {
+/// There is at least one. Errors name `device`.
+pub(crate) fn adapters(device: Device) -> Result<Vec<Adapter>, DeviceError> {
     if FOUND.is_empty() {
         let needed = "one with Vulkan 1.1, Metal or DirectX 12 is needed";
-        return Err(format!("no adapter was found, and {needed}; install the GPU's driver and the Vulkan loader"));
+        let fix = "install the GPU's driver and the Vulkan loader";
+        return Err(device.absent(format!("no adapter was found, and {needed}; {fix}")));
     }
-    Ok(FOUND.iter().map(describe).collect())
+    Ok(FOUND.iter().enumerate().map(describe).collect())
 }
 
-pub(crate) fn open() -> Result<&'static Gpu, String> {
-    static OPENED: LazyLock<Result<&Gpu, String>> = LazyLock::new(|| start(adapters()?.remove(0), &FOUND[0]));
-    OPENED.clone()
+pub(crate) fn open(device: Device) -> Result<&'static Gpu, DeviceError> {
+    type Opened = OnceLock<Result<&'static Gpu, String>>;
+    static OPENED: LazyLock<Vec<Opened>> = LazyLock::new(|| vec![OnceLock::new(); FOUND.len()]);
+    let found = adapters(device)?;
+    let index = match device {
+        Device::WgpuAt(index) if index < found.len() => index,
+        Device::WgpuAt(_) => {
+            return Err(device.absent(format!("the last adapter is wgpu:{}; name one of those", found.len() - 1)));
+        }
+        _ => default_adapter(&found, visible_cards().as_deref()).map_err(|cause| device.refused(cause))?,
+    };
+    OPENED[index].get_or_init(|| start(found[index].clone(), index)).clone().map_err(|cause| device.refused(cause))
 }
 
-fn start(adapter: Adapter, info: &AdapterInfo) -> Result<&'static Gpu, String> {
+fn start(adapter: Adapter, index: usize) -> Result<&'static Gpu, String> {
     cube::configure();
+    let info = &FOUND[index];
+    // CubeCL counts the adapters of each type and API apart.
+    let is_alike = |other: &&AdapterInfo| (other.device_type, other.backend) == (info.device_type, info.backend);
+    let place = FOUND[..index].iter().filter(is_alike).count();
     let kind = match info.device_type {
-        DeviceType::DiscreteGpu => DeviceKind::DiscreteGpu(0),
-        DeviceType::IntegratedGpu => DeviceKind::IntegratedGpu(0),
-        DeviceType::VirtualGpu => DeviceKind::VirtualGpu(0),
+        DeviceType::DiscreteGpu => DeviceKind::DiscreteGpu(place),
+        DeviceType::IntegratedGpu => DeviceKind::IntegratedGpu(place),
+        DeviceType::VirtualGpu => DeviceKind::VirtualGpu(place),
         DeviceType::Cpu => DeviceKind::Cpu,
         DeviceType::Other => DeviceKind::DefaultDevice,
     };
@@ -65,7 +89,10 @@ fn start(adapter: Adapter, info: &AdapterInfo) -> Result<&'static Gpu, String> {
         wgpu::Backend::Dx12 => WgpuBackend::Dx12,
         _ => WgpuBackend::Vulkan,
     };
-    let options = burn::tensor::Device::wgpu_options().device_kind(kind).graphics_api(api);
+    let mut options = burn::tensor::Device::wgpu_options().device_kind(kind).graphics_api(api);
+    if adapter.is_integrated() {
+        options = options.tasks_max(INTEGRATED_LAUNCHES);
+    }
     let (device, setup) = quietly(|| options.init_with_setup())
         .map_err(|cause| format!("{adapter} does not start: {}; update its driver", one_line(&cause.to_string())))?;
 
@@ -76,8 +103,8 @@ fn start(adapter: Adapter, info: &AdapterInfo) -> Result<&'static Gpu, String> {
         wgpu::Error::OutOfMemory { .. } => raised.raise(GpuError::OutOfMemory),
         other => raised.raise(GpuError::Failed(one_line(&other.to_string()))),
     }));
-    let queue = Queue::new(Box::new(CubeDriver::new(&device, alarm)));
-    Gpu::start(adapter, device, queue)
+    let driver = CubeDriver::new(&device, &adapter, alarm);
+    Gpu::start(adapter, device, Box::new(driver))
 }
 
 /// Drivers write to standard error as they load, such as Mesa where there is no desktop.

@@ -147,10 +147,15 @@ impl Reader {
     /// Whole objects until there are `curves` curves, or many points. `None` at the end, if no input has changed
     /// since the reader was opened.
     pub fn next_chunk(&mut self, curves: usize) -> Result<Option<Chunk>, Error> {
+        self.next_chunk_filling(curves, &|points| points as f64 / CHUNK_POINTS as f64)
+    }
+
+    /// The same, where a curve of so many points takes `share` of a chunk.
+    pub fn next_chunk_filling(&mut self, curves: usize, share: &dyn Fn(usize) -> f64) -> Result<Option<Chunk>, Error> {
         let (columns, inputs) = (self.columns.clone(), self.inputs.clone());
         let room = curves.min(USUAL_CURVES);
         let mut chunk = Chunk { objects: Vec::with_capacity(room), curves: Vec::with_capacity(room), columns, inputs };
-        self.fill(&mut chunk, curves).map_err(|error| self.versions.explain(error))?;
+        self.fill(&mut chunk, curves, share).map_err(|error| self.versions.explain(error))?;
         if chunk.objects.is_empty() {
             self.time_units.finish()?;
             return self.versions.check().map(|()| None);
@@ -158,9 +163,9 @@ impl Reader {
         Ok(Some(chunk))
     }
 
-    fn fill(&mut self, chunk: &mut Chunk, curves: usize) -> Result<(), Error> {
-        let mut points = 0;
-        while chunk.curves.len() < curves && points < CHUNK_POINTS {
+    fn fill(&mut self, chunk: &mut Chunk, curves: usize, share: &dyn Fn(usize) -> f64) -> Result<(), Error> {
+        let mut filled = 0.0;
+        while chunk.curves.len() < curves && filled < 1.0 {
             let Some(rest) = &mut self.rest else {
                 let Some(built) = self.objects.next()? else { break };
                 self.start_on(built)?;
@@ -170,18 +175,19 @@ impl Reader {
                 self.rest.take().and_then(|rest| rest.error).map_or(Ok(()), Err)?;
                 continue;
             };
-            let points_before = points;
+            let mut points = 0;
             while let Some(mut curve) = rest.curves.next_if(|curve| curve.object == index) {
                 self.report.value_sum += curve.sums[0];
                 self.report.error_sum += curve.sums[1];
                 self.report.converted_sum += curve.sums[2];
                 points += curve.points.len();
+                filled += share(curve.points.len());
                 curve.object = chunk.objects.len();
                 chunk.curves.push((curve, rest.samples.clone()));
             }
             match rest.bad_times.next_if(|(bad, _)| *bad == index) {
                 Some((_, fault)) => self.time_units.see_bad(object.input, object.fail(&self.inputs, fault))?,
-                None if points - points_before > 1 => self.time_units.see_good(object.input),
+                None if points > 1 => self.time_units.see_good(object.input),
                 None => {}
             }
             if let Id::Text(id) = &object.id

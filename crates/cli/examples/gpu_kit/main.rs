@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use lcembed::testing::build_seeded;
-use lcembed::{Device, Embedder, Model};
+use lcembed::{Device, Embedder, Model, Precision};
 use safetensors::SafeTensors;
 use serde_json::Value;
 
@@ -26,6 +26,7 @@ type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// The model whose published weights the kit carries. The others get seeded ones.
 const BOLT: &str = "chronos-bolt-tiny";
+const BOLT_BASE: &str = "chronos-bolt-base";
 
 /// Check and time lcembed on this machine's GPUs.
 #[derive(Parser)]
@@ -56,7 +57,13 @@ enum Command {
 #[derive(clap::Subcommand)]
 enum Step {
     #[command(hide = true)]
-    Adapter { device: Device },
+    Adapter {
+        device: Device,
+        #[arg(action = clap::ArgAction::Set)]
+        is_named: bool,
+    },
+    #[command(hide = true)]
+    Kernels { device: Device, tile: String, sanitizer_tool: Option<String> },
     #[command(hide = true)]
     Goldens {
         device: Device,
@@ -65,24 +72,29 @@ enum Step {
         only_short: bool,
     },
     #[command(hide = true)]
-    LargeBatch { device: Device, model: Model, curves: usize },
+    LargeBatch { device: Device, model: Model, precision: Precision, curves: usize },
     #[command(hide = true)]
-    InMemory { device: Device, model: Model, curves: usize },
+    InMemory { device: Device, model: Model, precision: Precision, curves: usize },
     #[command(hide = true)]
     WholeCommand { device: Device, curves: usize },
     #[command(hide = true)]
-    Torch { python: PathBuf, torch_device: String, curves: usize },
+    Torch { model: Model, mode: String, python: PathBuf, torch_device: String, curves: usize },
 }
 
 impl Step {
     fn run(self) -> Outcome<Value> {
         match self {
-            Self::Adapter { device } => checks::adapter(device),
+            Self::Adapter { device, is_named } => checks::adapter(device, is_named),
+            Self::Kernels { device, tile, sanitizer_tool } => checks::kernels(device, &tile, sanitizer_tool.as_deref()),
             Self::Goldens { device, name, only_short } => checks::goldens(device, &name, only_short),
-            Self::LargeBatch { device, model, curves } => checks::large_batch(device, model, curves),
-            Self::InMemory { device, model, curves } => timings::in_memory(device, model, curves),
+            Self::LargeBatch { device, model, precision, curves } => {
+                checks::large_batch(device, model, precision, curves)
+            }
+            Self::InMemory { device, model, precision, curves } => timings::in_memory(device, model, precision, curves),
             Self::WholeCommand { device, curves } => timings::whole_command(device, curves),
-            Self::Torch { python, torch_device, curves } => timings::torch(&python, &torch_device, curves),
+            Self::Torch { model, mode, python, torch_device, curves } => {
+                timings::torch(model, &mode, &python, &torch_device, curves)
+            }
         }
     }
 }
@@ -96,8 +108,8 @@ fn bolt_weights() -> PathBuf {
     carried(&format!("{BOLT}.safetensors"))
 }
 
-fn load(model: Model, device: Device) -> Result<Embedder, lcembed::Error> {
-    let builder = Embedder::builder(model).device(device);
+fn load(model: Model, device: Device, precision: Precision) -> Result<Embedder, lcembed::Error> {
+    let builder = Embedder::builder(model).device(device).precision(precision);
     if model.name() == BOLT { builder.weights(bolt_weights()).build() } else { build_seeded(builder) }
 }
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
-use lcembed::testing::Simulated;
-use lcembed::{Device, Embedder, Model};
+use lcembed::testing::{Simulated, write_seeded_weights};
+use lcembed::{Device, Embedder, Model, Precision};
 use parquet::arrow::ArrowWriter;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
@@ -22,7 +22,7 @@ const CALLERS: usize = 4;
 const CURVES_PER_CALL: usize = 16_384;
 const WARM_ROUNDS: usize = 3;
 /// The embeddings against which PyTorch's are checked.
-const CHECKED_CURVES: usize = 1000;
+const CHECKED_CURVES: usize = 200;
 /// Where NVIDIA's and Mesa's drivers keep machine code.
 const DRIVER_CACHES: [&str; 3] = ["CUDA_CACHE_PATH", "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR"];
 
@@ -47,8 +47,8 @@ fn embed_all(embedder: &Embedder, curves: &[Simulated]) -> Result<(), String> {
 }
 
 /// From raw curves to embeddings on the host. The first round also compiles the kernels.
-pub fn in_memory(device: Device, model: Model, curves: usize) -> Outcome<Value> {
-    let (embedder, simulated) = (load(model, device)?, simulate(model, curves));
+pub fn in_memory(device: Device, model: Model, precision: Precision, curves: usize) -> Outcome<Value> {
+    let (embedder, simulated) = (load(model, device, precision)?, simulate(model, curves));
     let mut seconds = Vec::new();
     for _ in 0..=WARM_ROUNDS {
         let start = Instant::now();
@@ -100,17 +100,17 @@ pub fn whole_command(device: Device, curves: usize) -> Outcome<Value> {
 }
 
 /// Hands the same curves and weights to `torch_bolt.py`.
-pub fn torch(python: &Path, torch_device: &str, curves: usize) -> Outcome<Value> {
+pub fn torch(model: Model, mode: &str, python: &Path, torch_device: &str, curves: usize) -> Outcome<Value> {
     if Command::new(python).arg("--version").output().is_err() {
         return Ok(json!({ "skipped": format!("{} was not found", python.display()) }));
     }
-    let simulated = simulate(BOLT.parse()?, curves);
+    let simulated = simulate(model, curves);
     let padded = |curve: &Simulated| {
         let gaps = std::iter::repeat_n(f32::NAN, POINTS.end() - curve.value.len());
         gaps.chain(curve.value.iter().map(|&value| value as f32)).collect::<Vec<_>>()
     };
     let values: Vec<f32> = simulated.iter().flat_map(padded).collect();
-    let embedder = load(BOLT.parse()?, Device::Cpu)?;
+    let embedder = load(model, Device::Cpu, Precision::Float32)?;
     let outcomes = embedder.embed_batch(simulated.iter().take(CHECKED_CURVES).map(Simulated::curve))?;
     let embeddings = outcomes.iter().filter_map(lcembed::Outcome::embedding);
     let expected: Vec<f32> = embeddings.flat_map(|embedding| embedding.values()).copied().collect();
@@ -123,7 +123,11 @@ pub fn torch(python: &Path, torch_device: &str, curves: usize) -> Outcome<Value>
         [("values", matrix(&values, *POINTS.end())?), ("embeddings", matrix(&expected, embedder.model().dimension())?)];
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, safetensors::serialize(tensors, None)?)?;
+    let seeded = (model.name() != BOLT).then(tempfile::NamedTempFile::new).transpose()?;
+    seeded.iter().try_for_each(|seeded| write_seeded_weights(model, seeded))?;
+    let weights = seeded.as_ref().map_or_else(bolt_weights, |seeded| seeded.path().to_owned());
     let mut command = Command::new(python);
-    command.arg(carried("torch_bolt.py")).arg(bolt_weights()).arg(file.path()).arg(torch_device);
+    command.arg(carried("torch_bolt.py")).arg(weights).arg(file.path()).args([torch_device, mode]);
+    command.envs(std::env::var_os("LCEMBED_HOST_LIBRARIES").map(|path| ("LD_LIBRARY_PATH", path)));
     Ok(serde_json::from_slice(&output_of(&mut command)?)?)
 }

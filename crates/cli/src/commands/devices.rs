@@ -28,12 +28,7 @@ fn describe(backend: Device) -> Vec<(String, String)> {
         },
         (_, Ok(found)) if found.is_empty() => format!("the processor, with the operators of Burn's {name} backend"),
         (_, Ok(found)) => {
-            // `--device wgpu` takes the first adapter, and has no name for the others.
-            let note = |index| if backend == Device::Wgpu && index > 0 { ", not used" } else { "" };
-            let line = |(index, adapter): (usize, &lcembed_backend::Adapter)| {
-                (adapter.device.to_string(), format!("{adapter}{}", note(index)))
-            };
-            return found.iter().enumerate().map(line).collect();
+            return found.iter().map(|adapter| (adapter.device.to_string(), adapter.to_string())).collect();
         }
     };
     vec![(name, description)]

@@ -4,7 +4,8 @@ use burn::backend::ops::{ActivationOps, BoolTensorOps, FloatTensorOps, IntTensor
 use burn::backend::{
     BoolDType, Dispatch, DispatchDevice, DispatchTensor, FloatDType, Slice, TensorData, TensorMetadata,
 };
-use lcembed_backend::gpu::kernels::Kernels;
+use lcembed_backend::gpu::kernels::{Kernels, Wave};
+use lcembed_backend::wave;
 
 use super::{Binary, Primitive, Reduce, Span, Step, Unary};
 use crate::error::{Fault, Result};
@@ -115,9 +116,9 @@ fn unary(function: Unary) -> fn(Tensor) -> Tensor {
         Unary::Exp => Dispatch::float_exp,
         Unary::Log => Dispatch::float_log,
         Unary::Log1p => Dispatch::float_log1p,
-        Unary::Sin => Dispatch::float_sin,
-        Unary::Cos => Dispatch::float_cos,
-        Unary::Tan => Dispatch::float_tan,
+        Unary::Sin => |x| wave(Wave::Sine, x),
+        Unary::Cos => |x| wave(Wave::Cosine, x),
+        Unary::Tan => |x| Dispatch::float_div(wave(Wave::Sine, x.clone()), wave(Wave::Cosine, x)),
         Unary::Asin => Dispatch::float_asin,
         Unary::Acos => Dispatch::float_acos,
         Unary::Atan => Dispatch::float_atan,

@@ -9,7 +9,6 @@ mod tuned;
 use burn::backend::TensorMetadata;
 use floats::Target;
 pub use floats::index_data;
-use lcembed_backend::gpu::Gpu;
 use lcembed_backend::{Backend, Threads};
 use lcembed_kernels::Isa;
 pub use step::{Binary, Convolution, Numbers, Primitive, Reduce, Routine, Span, Step, Tuned, Unary};
@@ -43,7 +42,7 @@ impl Engine {
             isa: backend.isa(),
             limits: options.limits,
             profiled: options.profiled,
-            device: Target::new(backend.burn(), backend.gpu().map(Gpu::kernels)),
+            device: Target::new(backend.burn(), backend.gpu().map(|gpu| gpu.kernels(backend.arithmetic()))),
             host: Target::new(&burn::tensor::Device::flex(), None),
             threads: Threads::new(options.threads),
             is_single_threaded: options.threads == Some(1),

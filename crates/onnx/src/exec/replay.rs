@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Dispatch, DispatchTensor, TensorData};
-use lcembed_backend::gpu::{GpuError, Program};
+use lcembed_backend::gpu::{GpuError, Program, Serial};
 
 use crate::compute::{Machine, Primitive, Step, index_data};
 use crate::error::Result;
@@ -135,8 +135,8 @@ impl Replay<'_, '_> {
         let (gpu, mut fault) = (self.program.gpu(), None);
         loop {
             let uploads = self.uploads(stage)?;
-            let mut body = |inputs| {
-                self.compute(stage, inputs).map_err(|cause| {
+            let mut body = |inputs, serial: &mut Serial| {
+                self.compute(stage, inputs, serial).map_err(|cause| {
                     fault = Some(cause);
                     GpuError::Failed("a step was refused".into())
                 })
@@ -153,7 +153,7 @@ impl Replay<'_, '_> {
         }
     }
 
-    fn compute(&self, stage: &Stage, uploads: Vec<DispatchTensor>) -> Result<Vec<DispatchTensor>> {
+    fn compute(&self, stage: &Stage, uploads: Vec<DispatchTensor>, serial: &mut Serial) -> Result<Vec<DispatchTensor>> {
         let mut uploads = uploads.into_iter();
         let mut held: HashMap<usize, Data> =
             stage.imports.iter().copied().zip(uploads.by_ref().map(Data::Float)).collect();
@@ -184,6 +184,7 @@ impl Replay<'_, '_> {
                 _ => self.machine.target.compute(step, floats),
             });
             held.insert(index, Data::Float(result.map_err(|fault| fault.at(&self.graph.nodes[step.node].label))?));
+            serial.pass_on();
         }
         Ok(stage.exports.iter().map(|&export| read(&mut held, export).into_float()).collect())
     }

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Path: TypeAlias = str | os.PathLike[str]
-Precision: TypeAlias = Literal["float32", "int16", "int8"]
+Precision: TypeAlias = Literal["float32", "float16", "int16", "int8"]
 Names: TypeAlias = str | Iterable[str]
 """A list, or one text with commas."""
 Switch: TypeAlias = bool | np.bool_

@@ -1,9 +1,7 @@
 //! Checks each kernel's operands, and launches it. The kernels check no index against a buffer's end.
 #![allow(unsafe_code)]
 
-use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
-use burn::tensor::{DType, Shape, Tensor};
+use burn::tensor::{DType, Tensor};
 use burn_cubecl::Cube;
 use burn_cubecl::cubecl::prelude::{CubeCount, CubeDim, TensorArg};
 use burn_cubecl::kernel::into_contiguous;
@@ -12,13 +10,23 @@ use burn_cubecl::ops::permute;
 use burn_cubecl::tensor::CubeTensor;
 use lcembed_kernels::NormKind;
 
-use super::{attention, norm, pool, product, sinusoids};
-use crate::gpu::kernels::{Attention, Kernels, Pool, Product, Ragged, RowNorm, TILE, WIDEST_HEAD, allows_tf32};
+use super::attention::{Form, Keys};
+use super::{attention, norm, pool, product, waves};
+use crate::gpu::kernels::{Attention, Kernels, Pool, Product, Ragged, RowNorm, TILE, ThreadTile, WIDEST_HEAD, Wave};
 
 /// Every adapter allows this many blocks along each axis of a grid.
 const GRID_SIDE: usize = 65_535;
 
-pub struct Shaders;
+/// The layers that read a curve's own features are shallower than this. They are too small to gain from float16, and
+/// have too few terms to average its errors out.
+const LEAST_HALF_DEPTH: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Shaders {
+    pub tile: ThreadTile,
+    /// Whether large products are left to the tensor cores, in float16.
+    pub is_half: bool,
+}
 
 /// A float32 tensor whose shape has been checked.
 #[derive(Clone)]
@@ -95,7 +103,9 @@ impl Kernels for Shaders {
         let output = left.output(shape);
 
         let centres = norm.is_some_and(|norm| norm.kind == NormKind::Layer);
-        let fused = product::Fused { centres, scales: norm.is_some(), activation, gated };
+        let is_half = self.is_half && depth >= LEAST_HALF_DEPTH;
+        let tile = if is_half { ThreadTile::Small } else { self.tile };
+        let fused = product::Fused { centres, scales: norm.is_some(), activation, gated, tile, is_half };
         let blocks = batch * rows.div_ceil(TILE) * shape[2].div_ceil(fused.columns());
         // SAFETY: the kernel keeps within the shapes, which were checked above, and reads quads only where they are
         // whole. The output's quads being whole means that the gates start on one too.
@@ -103,7 +113,7 @@ impl Kernels for Shaders {
             product::product::launch_unchecked(
                 &output.0.client,
                 grid(blocks),
-                block(product::THREADS),
+                block(tile.threads()),
                 vector_size([&left]),
                 vector_size([&right, &output]),
                 vector_size(bias.iter().chain(&residual).chain([&output])),
@@ -136,9 +146,17 @@ impl Kernels for Shaders {
         });
         let factors = factors.map(|factors| factors.map(|factor| Operand::broadcast(factor, scores)));
         let (query_factors, key_factors) = factors.map(<(Operand, Operand)>::from).unzip();
-        let ragged = ragged.map(|table| Operand(into_contiguous(Operand::new(table.0, [Ragged::LINES, tokens]).0)));
-        // In a ragged batch, every sequence may have just one token.
-        let pairs = if ragged.is_some() { tokens } else { count.div_ceil(2) };
+        let is_long = ragged.as_ref().map_or(Ragged::are_long([count]), |ragged| ragged.is_long);
+        let of_thread = if self.tile == ThreadTile::Large { 2 } else { 1 };
+        let form = match (is_long, self.is_half && count <= tokens) {
+            (false, _) => Form { key_width, value_width, queries: of_thread, keys: Keys::Direct },
+            (true, false) => Form { key_width, value_width, queries: of_thread, keys: Keys::Shared },
+            (true, true) => Form { key_width, value_width, queries: 1, keys: Keys::Half },
+        };
+        // The groups of a ragged batch are at least half full.
+        let groups = if ragged.is_some() { tokens.div_ceil(form.group() / 2) } else { count.div_ceil(form.group()) };
+        let ragged =
+            ragged.map(|ragged| Operand(into_contiguous(Operand::new(ragged.table, [Ragged::LINES, tokens]).0)));
         let output = queries.output([sequences, count, heads, value_width]);
 
         // SAFETY: the kernel keeps within the shapes, which were checked above, and reads quads only where they are
@@ -146,8 +164,8 @@ impl Kernels for Shaders {
         unsafe {
             attention::attention::launch_unchecked(
                 &output.0.client,
-                grid((sequences * heads * pairs).div_ceil(attention::THREADS)),
-                block(attention::THREADS),
+                grid((sequences * heads * groups * form.group_threads()).div_ceil(form.block_threads())),
+                block(form.block_threads()),
                 vector_size([&queries, &keys, &values, &output]),
                 queries.argument(),
                 keys.argument(),
@@ -159,8 +177,8 @@ impl Kernels for Shaders {
                 optional(&ragged),
                 permute(output.0.clone(), &[0, 2, 1, 3]).into_tensor_arg(),
                 scale,
-                pairs,
-                attention::Widths { key: key_width, value: value_width },
+                groups,
+                form,
             );
         }
         output.into_tensor()
@@ -197,15 +215,34 @@ impl Kernels for Shaders {
         // SAFETY: the kernel keeps within the shapes, which were checked above, and reads quads only where they are
         // whole.
         unsafe {
-            sinusoids::sinusoids::launch_unchecked(
+            waves::sinusoids::launch_unchecked(
                 &output.0.client,
-                grid((rows * width.div_ceil(4)).div_ceil(sinusoids::THREADS)),
-                block(sinusoids::THREADS),
+                grid((rows * width.div_ceil(4)).div_ceil(waves::THREADS)),
+                block(waves::THREADS),
                 vector_size([&x, &rates, &output]),
                 x.argument(),
                 times.argument(),
                 rates.argument(),
                 output.argument(),
+            );
+        }
+        output.into_tensor()
+    }
+
+    fn wave(&self, wave: Wave, angles: Tensor<1>) -> Tensor<1> {
+        let shape @ [count] = angles.dims();
+        let angles = Operand::new(angles, shape);
+        let output = angles.output(shape);
+        // SAFETY: the kernel keeps within the shape, and reads quads only where they are whole.
+        unsafe {
+            waves::waves::launch_unchecked(
+                &output.0.client,
+                grid(count.div_ceil(4 * waves::THREADS)),
+                block(waves::THREADS),
+                vector_size([&angles, &output]),
+                angles.argument(),
+                output.argument(),
+                if wave == Wave::Sine { 0.0 } else { 0.5 },
             );
         }
         output.into_tensor()
@@ -232,31 +269,4 @@ impl Kernels for Shaders {
         }
         output.into_tensor()
     }
-}
-
-/// The product of tensors of one rank, which broadcast but for their last two axes. `None` leaves it to Burn: they are
-/// not plain float32 on a GPU, or the user allows TF32.
-pub fn matmul(left: &DispatchTensor, right: &DispatchTensor) -> Option<DispatchTensor> {
-    let is_ours = |tensor: &DispatchTensor| {
-        tensor.dtype() == DType::F32 && Tensor::<1>::from_dispatch(tensor.clone()).try_into_primitive::<Cube>().is_ok()
-    };
-    if allows_tf32() || !is_ours(left) || !is_ours(right) {
-        return None;
-    }
-    let (left_shape, right_shape, axes) = (left.shape(), right.shape(), left.rank() - 2);
-    let [rows, depth, columns] = [left_shape[axes], left_shape[axes + 1], right_shape[axes + 1]];
-    let batch: Vec<usize> = (0..axes).map(|axis| left_shape[axis].max(right_shape[axis])).collect();
-    let batched = |matrix: [usize; 2]| Shape::from([&batch[..], &matrix].concat());
-    let count: usize = batch.iter().product();
-    let reshaped = |tensor, shape: [usize; 3]| Tensor::from_dispatch(Dispatch::float_reshape(tensor, shape.into()));
-    let stacked = |tensor: &DispatchTensor, [rows, columns]: [usize; 2]| {
-        reshaped(Dispatch::float_expand(tensor.clone(), batched([rows, columns])), [count, rows, columns])
-    };
-    let product = if right_shape.num_elements() == depth * columns {
-        // One tall matrix fills its tiles better than many short ones.
-        Product::new(reshaped(left.clone(), [1, count * rows, depth]), reshaped(right.clone(), [1, depth, columns]))
-    } else {
-        Product::new(stacked(left, [rows, depth]), stacked(right, [depth, columns]))
-    };
-    Some(Dispatch::float_reshape(Shaders.multiply(product).into_dispatch(), batched([rows, columns])))
 }

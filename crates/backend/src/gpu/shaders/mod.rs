@@ -9,7 +9,7 @@ mod norm;
 mod pool;
 mod product;
 mod quads;
-mod sinusoids;
+mod tensor_cores;
+mod waves;
 
-pub(super) use launch::Shaders;
-pub(crate) use launch::matmul;
+pub(crate) use launch::Shaders;

@@ -1,4 +1,4 @@
-//! The product. A block computes 128 x 128 results, and each of its threads 8 rows of four quads.
+//! The product. A block computes 128 x 128 results, and each of its threads 8 rows of two or four quads.
 //!
 //! The depth is taken 8 at a time through shared memory, which has two stages: while threads compute from one, the
 //! next step is on its way from global memory. A norm's scale is one number for each row, so it waits until the end.
@@ -9,22 +9,32 @@ use burn_cubecl::cubecl;
 use cubecl::prelude::*;
 
 use super::quads::{Line, Quad, Rows, read, read_or, row_of, total, write};
-use crate::gpu::kernels::{Activation, TILE};
+use super::tensor_cores;
+use crate::gpu::kernels::{Activation, TILE, ThreadTile};
 
-/// As many as the tile has rows.
-pub const THREADS: usize = TILE;
 const STEP: usize = 8;
 const THREAD_ROWS: usize = 8;
-const THREAD_QUADS: usize = 4;
-const SUMS: usize = THREAD_ROWS * THREAD_QUADS;
 const TILE_QUADS: usize = TILE / 4;
-/// The threads across a tile. They take its quads in turn, so that neighbouring threads read neighbouring quads.
-const ACROSS: usize = TILE_QUADS / THREAD_QUADS;
-/// The quads of one operand in a step. Each thread fetches two.
+/// The quads of one operand in a step.
 const STAGE: usize = TILE_QUADS * STEP;
 /// Beyond this a tanh is 1 in float32, and some drivers' own overflows.
 const TANH_LIMIT: f32 = 15.0;
 const SQRT_2_OVER_PI: f32 = 0.797_884_6;
+
+impl ThreadTile {
+    fn quads(self) -> usize {
+        if self == Self::Large { 4 } else { 2 }
+    }
+
+    /// The threads across a tile. They take its quads in turn, so that neighbouring threads read neighbouring quads.
+    pub(super) fn across(self) -> usize {
+        TILE_QUADS / self.quads()
+    }
+
+    pub(super) fn threads(self) -> usize {
+        self.across() * TILE / THREAD_ROWS
+    }
+}
 
 /// What is done around the product. Each combination is compiled apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +43,9 @@ pub struct Fused {
     pub scales: bool,
     pub activation: Option<Activation>,
     pub gated: bool,
+    pub tile: ThreadTile,
+    /// On the tensor cores, which take the small tile.
+    pub is_half: bool,
 }
 
 impl Fused {
@@ -53,32 +66,61 @@ pub fn product<L: Size, R: Size, O: Size>(
     epsilon: f32,
     #[comptime] fused: Fused,
 ) {
-    let rows = output.shape(1);
     let columns = output.shape(2);
-    let depth = left.shape(2);
     let span = comptime![fused.columns()];
     let across = columns.div_ceil(span);
-    let down = rows.div_ceil(TILE);
+    let down = output.shape(1).div_ceil(TILE);
     let batch = CUBE_POS / across / down;
     let top = CUBE_POS / across % down * TILE;
-    if batch >= output.shape(0) || !is_wanted(in_use, top, rows) {
+    if batch >= output.shape(0) || !is_wanted(in_use, top, output.shape(1)) {
         terminate!();
     }
-
-    let thread = UNIT_POS as usize;
     let first_column = CUBE_POS % across * span;
-    let own_row = thread / ACROSS * THREAD_ROWS;
-    let own_column = first_column + thread % ACROSS * 4;
-    let computes = is_wanted(in_use, top + own_row, rows) && own_column < columns;
-
-    // A thread fetches from one row of the left, and from one quad of columns of the right.
-    let left_line = row_of::<L>(left, batch, min(top + thread, rows - 1), depth);
-    let tile_column = thread % TILE_QUADS * 4;
+    let tile_column = UNIT_POS as usize % TILE_QUADS * 4;
     let step = right.stride(2);
     let start = batch * right.stride(0) + tile_column / span * columns * step;
-    let right_rows = Rows { first: Line { start, step, count: columns }, stride: right.stride(1), count: depth };
-    let right_row = thread / TILE_QUADS;
-    let right_at = first_column + tile_column % span;
+    let right_rows =
+        Rows { first: Line { start, step, count: columns }, stride: right.stride(1), count: left.shape(2) };
+    let block = Block { batch, top, first_column, right_rows, right_at: first_column + tile_column % span };
+    if comptime![fused.is_half] {
+        tensor_cores::compute::<L, R, O>(left, right, bias, residual, in_use, output, epsilon, &block, fused);
+    } else {
+        compute::<L, R, O>(left, right, bias, residual, in_use, output, epsilon, &block, fused);
+    }
+}
+
+/// Where a block's results lie, and the one quad of columns of the right that this thread fetches from.
+#[derive(CubeType)]
+pub struct Block {
+    pub batch: usize,
+    pub top: usize,
+    pub first_column: usize,
+    pub right_rows: Rows,
+    pub right_at: usize,
+}
+
+#[cube]
+#[allow(clippy::too_many_arguments)]
+fn compute<L: Size, R: Size, O: Size>(
+    left: &Tensor<Vector<f32, L>>,
+    right: &Tensor<Vector<f32, R>>,
+    bias: ComptimeOption<&Tensor<Vector<f32, O>>>,
+    residual: ComptimeOption<&Tensor<Vector<f32, O>>>,
+    in_use: ComptimeOption<&Tensor<f32>>,
+    output: &mut Tensor<Vector<f32, O>>,
+    epsilon: f32,
+    block: &Block,
+    #[comptime] fused: Fused,
+) {
+    let (rows, columns, depth) = (output.shape(1), output.shape(2), left.shape(2));
+    let (batch, top, thread) = (block.batch, block.top, UNIT_POS as usize);
+    let (threads, quads) = (comptime![fused.tile.threads()], comptime![fused.tile.quads()]);
+    let own_row = thread / comptime![fused.tile.across()] * THREAD_ROWS;
+    let own_quad = thread % comptime![fused.tile.across()];
+    let own_column = block.first_column + 4 * own_quad;
+    let computes = is_wanted(in_use, top + own_row, rows) && own_column < columns;
+    // A thread fetches from one row of the left.
+    let left_line = row_of::<L>(left, batch, min(top + thread % TILE, rows - 1), depth);
 
     let mut mean = 0.0f32;
     if comptime![fused.centres] {
@@ -91,65 +133,71 @@ pub fn product<L: Size, R: Size, O: Size>(
 
     let mut left_stages = Shared::<[Quad]>::new_slice(comptime![2 * STAGE]);
     let mut right_stages = Shared::<[Quad]>::new_slice(comptime![2 * STAGE]);
-    let mut sums = Array::<Quad>::new(SUMS);
+    let mut sums = Array::<Quad>::new(comptime![THREAD_ROWS * quads]);
+    let fetches = comptime![STAGE / threads];
     let mut squares = Quad::new(0.0f32);
     let steps = depth.div_ceil(STEP);
     // Each turn fetches a step, and computes the one before it while the fetch is under way.
     for turn in 0..steps + 1 {
-        let mut lefts = Array::<Quad>::new(2usize);
-        let mut rights = Array::<Quad>::new(2usize);
+        let mut lefts = Array::<Quad>::new(fetches);
+        let mut rights = Array::<Quad>::new(fetches);
         #[unroll]
-        for half in 0..2usize {
-            let at = turn * STEP + 4 * half;
-            lefts[half] = read_or::<L>(left, &left_line, at, mean);
-            rights[half] = read::<R>(right, &right_rows.line(at + right_row), right_at);
+        for fetch in 0..fetches {
+            let slot = fetch * threads + thread;
+            lefts[fetch] = read_or::<L>(left, &left_line, turn * STEP + slot / TILE * 4, mean);
+            rights[fetch] = read::<R>(right, &block.right_rows.line(turn * STEP + slot / TILE_QUADS), block.right_at);
         }
         if computes && turn > 0 {
             let stage = (turn - 1) % 2 * STAGE;
-            accumulate(&mut sums, &left_stages, stage + own_row, &right_stages, stage + thread % ACROSS);
+            accumulate(&mut sums, &left_stages, stage + own_row, &right_stages, stage + own_quad, fused.tile);
         }
         #[unroll]
-        for half in 0..2usize {
-            let centred = lefts[half] - Quad::new(mean);
+        for fetch in 0..fetches {
+            let centred = lefts[fetch] - Quad::new(mean);
             if comptime![fused.scales] {
                 squares = fma(centred, centred, squares);
             }
-            let at = turn % 2 * STAGE + half * THREADS + thread;
+            let at = turn % 2 * STAGE + fetch * threads + thread;
             left_stages[at] = centred;
-            right_stages[at] = rights[half];
+            right_stages[at] = rights[fetch];
         }
         sync_cube();
     }
 
-    let mut scales = Shared::<[f32]>::new_slice(TILE);
+    let mut all_squares = Shared::<[f32]>::new_slice(threads);
     if comptime![fused.scales] {
-        scales[thread] = 1.0f32 / (total(squares) / f32::cast_from(depth) + epsilon).sqrt();
+        all_squares[thread] = total(squares);
         sync_cube();
     }
     if computes {
-        let biases = read_biases::<O>(bias, own_column, columns, span);
+        let biases = read_biases::<O>(bias, own_column, columns, fused);
         for row in own_row..min(own_row + THREAD_ROWS, rows - top) {
             let mut scale = 1.0f32;
             if comptime![fused.scales] {
-                scale = scales[row];
+                let mut sum = 0.0f32;
+                #[unroll]
+                for fetcher in 0..comptime![threads / TILE] {
+                    sum += all_squares[fetcher * TILE + row];
+                }
+                scale = 1.0f32 / (sum / f32::cast_from(depth) + epsilon).sqrt();
             }
-            let mut results = Array::<Quad>::new(THREAD_QUADS);
+            let mut results = Array::<Quad>::new(quads);
             #[unroll]
-            for quad in 0..THREAD_QUADS {
+            for quad in 0..quads {
                 results[quad] = sums[quad] * Quad::new(scale) + biases[quad];
             }
             finish_row::<O>(&results, residual, output, batch, top + row, own_column, fused);
             // Registers have no index that can vary, so the next row moves to the front.
             #[unroll]
-            for quad in THREAD_QUADS..SUMS {
-                sums[quad - THREAD_QUADS] = sums[quad];
+            for quad in quads..comptime![THREAD_ROWS * quads] {
+                sums[quad - quads] = sums[quad];
             }
         }
     }
 }
 
 #[cube]
-fn is_wanted(in_use: ComptimeOption<&Tensor<f32>>, row: usize, rows: usize) -> bool {
+pub fn is_wanted(in_use: ComptimeOption<&Tensor<f32>>, row: usize, rows: usize) -> bool {
     let mut wanted = row < rows;
     #[comptime]
     if let ComptimeOption::Some(in_use) = in_use {
@@ -161,7 +209,15 @@ fn is_wanted(in_use: ComptimeOption<&Tensor<f32>>, row: usize, rows: usize) -> b
 /// Adds one step. `left` has a quad for each row of the tile, and then another. `right` has the tile's columns for each
 /// place in the depth.
 #[cube]
-fn accumulate(sums: &mut Array<Quad>, left: &Shared<[Quad]>, left_at: usize, right: &Shared<[Quad]>, right_at: usize) {
+fn accumulate(
+    sums: &mut Array<Quad>,
+    left: &Shared<[Quad]>,
+    left_at: usize,
+    right: &Shared<[Quad]>,
+    right_at: usize,
+    #[comptime] tile: ThreadTile,
+) {
+    let quads = comptime![tile.quads()];
     for half in 0..2usize {
         let mut factors = Array::<Quad>::new(THREAD_ROWS);
         #[unroll]
@@ -171,11 +227,12 @@ fn accumulate(sums: &mut Array<Quad>, left: &Shared<[Quad]>, left_at: usize, rig
         #[unroll]
         for lane in 0..4usize {
             #[unroll]
-            for quad in 0..THREAD_QUADS {
-                let weights = right[right_at + half * 4 * TILE_QUADS + comptime![lane * TILE_QUADS + quad * ACROSS]];
+            for quad in 0..quads {
+                let weights =
+                    right[right_at + half * 4 * TILE_QUADS + comptime![lane * TILE_QUADS + quad * tile.across()]];
                 #[unroll]
                 for row in 0..THREAD_ROWS {
-                    let sum = comptime![row * THREAD_QUADS + quad];
+                    let sum = comptime![row * quads + quad];
                     sums[sum] = fma(Quad::new(factors[row].extract(lane)), weights, sums[sum]);
                 }
             }
@@ -183,21 +240,22 @@ fn accumulate(sums: &mut Array<Quad>, left: &Shared<[Quad]>, left_at: usize, rig
     }
 }
 
-/// One for each of a thread's quads. Those past the tile's `span` are gates.
+/// One for each of a thread's quads. Those past the tile's columns are gates.
 #[cube]
-fn read_biases<O: Size>(
+pub fn read_biases<O: Size>(
     bias: ComptimeOption<&Tensor<Vector<f32, O>>>,
     column: usize,
     columns: usize,
-    #[comptime] span: usize,
+    #[comptime] fused: Fused,
 ) -> Array<Quad> {
-    let mut biases = Array::<Quad>::new(THREAD_QUADS);
+    let (span, quads) = (comptime![fused.columns()], comptime![fused.tile.quads()]);
+    let mut biases = Array::<Quad>::new(quads);
     #[comptime]
     if let ComptimeOption::Some(bias) = bias {
         let step = bias.stride(2);
         #[unroll]
-        for quad in 0..THREAD_QUADS {
-            let offset = comptime![4 * ACROSS * quad];
+        for quad in 0..quads {
+            let offset = comptime![4 * fused.tile.across() * quad];
             let line = Line { start: columns * step * comptime![offset / span], step, count: columns };
             biases[quad] = read::<O>(bias, &line, column + comptime![offset % span]);
         }
@@ -206,7 +264,7 @@ fn read_biases<O: Size>(
 }
 
 #[cube]
-fn finish_row<O: Size>(
+pub fn finish_row<O: Size>(
     results: &Array<Quad>,
     residual: ComptimeOption<&Tensor<Vector<f32, O>>>,
     output: &mut Tensor<Vector<f32, O>>,
@@ -216,10 +274,10 @@ fn finish_row<O: Size>(
     #[comptime] fused: Fused,
 ) {
     let line = row_of::<O>(&*output, batch, row, output.shape(2));
-    let quads = comptime![fused.columns() / (4 * ACROSS)];
+    let quads = comptime![fused.columns() / (4 * fused.tile.across())];
     #[unroll]
     for quad in 0..quads {
-        let at = column + comptime![4 * ACROSS * quad];
+        let at = column + comptime![4 * fused.tile.across() * quad];
         let mut result = activate(results[quad], fused.activation);
         if comptime![fused.gated] {
             result *= results[quad + quads];
