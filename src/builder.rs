@@ -4,12 +4,14 @@ use std::sync::Arc;
 use lcembed_backend::{Backend, Job, Threads};
 use lcembed_curves::Cleaning;
 
-use crate::engine::{Engine, Proof, RunOptions, flops_per_curve};
+use crate::engine::{Engine, Proof, RunOptions, flops_for};
 use crate::error::listed;
 use crate::weights::{Format, SafetensorsFile};
 use crate::{Device, Embedder, Error, Model, Parallelism, Pooling, Precision, Reduction, weights};
 
 pub(crate) const MAX_WEIGHTS_BYTES: u64 = 16 << 30;
+/// The observations in a curve of a usual survey, for estimating the size of a job.
+const USUAL_POINTS: usize = 200;
 
 /// The options of an [`Embedder`], from [`Embedder::builder`]. All have defaults.
 #[derive(Clone, Debug)]
@@ -156,7 +158,7 @@ impl EmbedderBuilder {
 
     /// Call it from inside the thread pool.
     fn job(&self) -> Option<Job> {
-        let flops = self.expected_curves? as f64 * flops_per_curve(self.model)?;
+        let flops = self.expected_curves? as f64 * flops_for(self.model, USUAL_POINTS)?;
         Some(Job { flops, threads: rayon::current_num_threads() })
     }
 

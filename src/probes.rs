@@ -25,20 +25,29 @@ pub(crate) fn short_probes(model: Model) -> Vec<Inputs> {
 
 /// Simulated windows, each with a length that follows from the limit.
 fn windows_of(model: Model, lengths: &[fn(usize) -> usize]) -> Vec<Inputs> {
-    lengths.iter().zip(1..).map(|(length, seed)| window(model, length, seed)).collect()
+    let counts = |length: &fn(usize) -> usize| Vec::from_iter(model.window().iter().copied().map(length));
+    lengths.iter().zip(1..).map(|(length, seed)| window(model, &counts(length), seed)).collect()
 }
 
-/// Simulated windows with about so many observations each, which are shared among the bands as the slots are.
+/// Simulated windows with about so many observations each.
 pub(crate) fn windows_with(model: Model, points: impl Iterator<Item = usize>) -> Vec<Inputs> {
-    let slots: usize = model.window().iter().sum();
-    let of = |(points, seed): (usize, u64)| window(model, |limit| (limit * points).div_ceil(slots).min(limit), seed);
-    points.zip(1..).map(of).collect()
+    points.zip(1..).map(|(points, seed)| window(model, &counts_with(model, points), seed)).collect()
 }
 
-fn window(model: Model, length: impl Fn(usize) -> usize, seed: u64) -> Inputs {
-    let counts: Vec<usize> = model.window().iter().map(|&limit| length(limit)).collect();
-    let Simulated { time, value, error, band, .. } = Simulated::new(model, &counts, seed);
-    Windows::new(model.facts(), &[Reduction::End], CurveBuf { time, value, error, band }, 0).inputs(model, 0)
+/// About so many observations, shared among the bands as the window's slots are.
+pub(crate) fn counts_with(model: Model, points: usize) -> Vec<usize> {
+    let slots: usize = model.window().iter().sum();
+    model.window().iter().map(|&limit| (limit * points).div_ceil(slots).min(limit)).collect()
+}
+
+fn window(model: Model, counts: &[usize], seed: u64) -> Inputs {
+    let Simulated { time, value, error, band, .. } = Simulated::new(model, counts, seed);
+    inputs_of(model, CurveBuf { time, value, error, band })
+}
+
+/// For a clean curve that fits one window.
+pub(crate) fn inputs_of(model: Model, curve: CurveBuf) -> Inputs {
+    Windows::new(model.facts(), &[Reduction::End], curve, 0).inputs(model, 0)
 }
 
 /// The embeddings of the probes under each of `poolings`.

@@ -1,6 +1,7 @@
 //! Running windows through a network: the module generated from our graph, or else a published file on the executor.
 
 mod batching;
+mod calibration;
 mod executor;
 mod gpu;
 mod graphs;
@@ -15,7 +16,7 @@ pub use batching::Parallelism;
 pub(crate) use batching::RunOptions;
 use executor::Executor;
 pub use gpu::BatchSize;
-pub(crate) use gpu::flops_per_curve;
+pub(crate) use gpu::flops_for;
 pub(crate) use graphs::Graph;
 use module::LoadedModule;
 pub(crate) use proof::Proof;

@@ -1,15 +1,18 @@
 //! A generated module with its weights, on its device.
 
+use std::sync::Arc;
+
 use burn::tensor::{DType, Tensor, TensorData};
-use lcembed_backend::{Backend, profile};
+use lcembed_backend::{Backend, profile, with_split};
+use lcembed_kernels::Split;
 use rayon::prelude::*;
 
-use super::Proof;
 use super::batching::{RunOptions, equal_lengths, run_batches};
 use super::gpu::{BatchSize, Pipeline};
 use super::graphs::{Generated, Graph};
+use super::{Proof, calibration};
 use crate::families::{Inputs, Tokens};
-use crate::layers::fill_all;
+use crate::layers::{Calibrated, fill_all};
 use crate::weights::{Fault, WeightSource};
 use crate::{Error, Model, Pooling};
 
@@ -36,7 +39,24 @@ impl LoadedModule {
             None => fill()?,
         }
         let pipeline = backend.gpu().map(|gpu| Box::new(Pipeline::new(model, gpu, backend.arithmetic())));
-        Ok(Self { model, module, backend: Box::new(backend.clone()), pipeline })
+        let maps = Vec::from_iter(module.slots().iter().flat_map(|slot| slot.calibrated()).cloned());
+        let loaded = Self { model, module, backend: Box::new(backend.clone()), pipeline };
+        if !maps.is_empty() {
+            loaded.calibrate(&maps).map_err(|error| Fault::Io(std::io::Error::other(error)))?;
+        }
+        Ok(loaded)
+    }
+
+    /// The batches run in turn, so that each map sees its inputs in one order whatever the threads.
+    fn calibrate(&self, maps: &[Arc<Calibrated>]) -> Result<(), Error> {
+        let poolings = self.model.poolings();
+        let pooling = if poolings.contains(&Pooling::Mean) { Pooling::Mean } else { poolings[0] };
+        let batches = Vec::from_iter(calibration::batches(self.model).iter().map(|batch| self.tokens(batch, pooling)));
+        let run =
+            |batch: &Vec<Tokens>| with_split(Split::AcrossPool, || self.run_batch(&Vec::from_iter(batch), pooling));
+        calibration::calibrate(maps, &|count| {
+            Ok(batches[..count].iter().map(run).collect::<Result<Vec<_>, _>>()?.concat())
+        })
     }
 
     pub(super) fn take_witnesses(&mut self, proof: Proof) {

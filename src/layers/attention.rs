@@ -2,7 +2,7 @@ use burn::tensor::Tensor;
 use burn::tensor::activation::softmax;
 use lcembed_backend::gpu::kernels::{self, Kernels};
 use lcembed_backend::slices::Strided;
-use lcembed_backend::{Arithmetic, Bodies, current_split, matmul};
+use lcembed_backend::{Bodies, current_split, matmul};
 use lcembed_kernels::{Epilogue, Int16Isa, Isa, Matrix, MatrixMut, ScoreBias, Scratch};
 
 use super::dense::{Affine, Dense};
@@ -44,18 +44,12 @@ impl Layer for Attention {
         let (mut residual, mut query) = (Residual::load(loader)?, load_with_pre_norm(loader, "query")?);
         let mut key_value = load_with_pre_norm(loader, "key")?.beside(load_with_pre_norm(loader, "value")?);
         let mut entry = loader.has("entry_weight").then(|| Affine::load(loader, "entry")).transpose()?;
-        let (narrows, int16) = match loader.backend.arithmetic() {
-            Arithmetic::Float32 | Arithmetic::Float16 => (true, None),
-            Arithmetic::Int16(isa) => (true, Some(isa)),
-            // Coordinates differ in size, so they would share an 8-bit scale badly.
-            Arithmetic::Int8(_) => (false, None),
-        };
-        if narrows && let Some(entry) = &mut entry {
+        if let Some(entry) = &mut entry {
             let Narrowing { coordinates, basis, concentration } = Narrowing::new(entry);
             (*entry, query, key_value) = (coordinates, query.after(&basis), key_value.after(&basis));
             residual.narrow(concentration);
         }
-        let folds_origin = narrows && loader.has("origin_weight") && loader.backend.isa().is_some();
+        let folds_origin = loader.has("origin_weight") && loader.backend.isa().is_some();
         let (origin, basis) = folds_origin.then(|| Origin::load(loader)).transpose()?.unzip();
         if let Some(basis) = basis {
             (query, key_value) = (query.after(&basis), key_value.after(&basis));
@@ -72,7 +66,7 @@ impl Layer for Attention {
             scale: loader.number("scale"),
             rotary: Rotary::load(loader, output.inputs / heads),
             output: output.place(loader),
-            int16,
+            int16: loader.backend.arithmetic().int16(),
             bodies: loader.backend.bodies(),
         })
     }

@@ -1,14 +1,16 @@
 //! Linear maps: on the host while they are folded, then as tensors or packed, never both.
 
+use std::sync::Arc;
+
 use burn::tensor::Tensor;
 use lcembed_backend::gpu::kernels::{Kernels, Product};
 use lcembed_backend::slices::{Floats, from_vec};
 use lcembed_backend::{Arithmetic, Bodies, current_split, matmul};
 use lcembed_kernels::{
-    Epilogue, Int8Matrix, Int16Matrix, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, SecondLayer,
-    SparseInt16Matrix, Split,
+    Epilogue, Int16Matrix, Isa, Matrix, MatrixMut, Order, PackedMatrix, Scratch, SecondLayer, SparseInt16Matrix, Split,
 };
 
+use super::Calibrated;
 use super::layout::Layout;
 use super::slot::{Layer, Loader};
 use crate::weights::{Fault, transposed};
@@ -67,30 +69,37 @@ impl Affine {
 
     /// At the precision that was asked for.
     pub fn place(self, loader: &Loader<'_>) -> Dense {
-        // The layers that read a curve's own features are too small to gain, and too few values deep to average out.
-        let (weights, bias) = (Matrix::new(&self.weight, self.inputs), self.bias.as_deref());
-        match (loader.backend.arithmetic(), self.inputs) {
-            (Arithmetic::Int16(isa), 64..) => Dense::Int16(Int16Matrix::new(isa, weights, bias)),
-            (Arithmetic::Int8(vnni), 128..) => Dense::Int8(Int8Matrix::new(vnni, weights, bias)),
-            (Arithmetic::Float32 | Arithmetic::Float16 | Arithmetic::Int16(_) | Arithmetic::Int8(_), _) => {
-                self.place_in_float32(loader)
-            }
-        }
+        self.place_after(false, loader)
     }
 
     /// For a map whose inputs come from a ReLU, so that a tuned body can skip their zeros.
     pub fn place_after_relu(self, loader: &Loader<'_>) -> Dense {
+        self.place_after(true, loader)
+    }
+
+    fn place_after(self, is_relu: bool, loader: &Loader<'_>) -> Dense {
+        // The layers that read a curve's own features are too small to gain, and too few values deep to average out.
+        if self.inputs < 64 && !is_relu {
+            return self.place_in_float32(loader);
+        }
+        let (weights, bias) = (Matrix::new(&self.weight, self.inputs), self.bias.as_deref());
+        let in_int16 = |isa| match is_relu {
+            true => Dense::SparseInt16(SparseInt16Matrix::new(isa, weights, bias)),
+            false => Dense::Int16(Int16Matrix::new(isa, weights, bias)),
+        };
         match loader.backend.arithmetic() {
-            Arithmetic::Int16(isa) => {
-                let weights = Matrix::new(&self.weight, self.inputs);
-                Dense::SparseInt16(SparseInt16Matrix::new(isa, weights, self.bias.as_deref()))
+            Arithmetic::Float32 | Arithmetic::Float16 => self.place_in_float32(loader),
+            Arithmetic::Int16(isa) => in_int16(isa),
+            arithmetic @ Arithmetic::Int8(isa) => {
+                let wider = arithmetic.int16().map_or_else(|| self.place_in_float32(loader), in_int16);
+                let map = Arc::new(Calibrated::new(isa, self, wider, is_relu));
+                loader.calibrated.borrow_mut().push(map.clone());
+                Dense::Calibrated(map)
             }
-            // Skipping the zeros in float32 is exact, and about as fast as int8.
-            Arithmetic::Float32 | Arithmetic::Float16 | Arithmetic::Int8(_) => self.place_in_float32(loader),
         }
     }
 
-    fn place_in_float32(self, loader: &Loader<'_>) -> Dense {
+    fn place_in_float32(&self, loader: &Loader<'_>) -> Dense {
         let (inputs, outputs) = (self.inputs, self.outputs());
         let tensors = || {
             Box::new(Tensors {
@@ -128,7 +137,7 @@ pub(super) enum Dense {
     Packed(PackedMatrix),
     Int16(Int16Matrix),
     SparseInt16(SparseInt16Matrix),
-    Int8(Int8Matrix),
+    Calibrated(Arc<Calibrated>),
 }
 
 impl Dense {
@@ -167,16 +176,16 @@ impl Dense {
             Self::Packed(packed) => [packed.inputs(), packed.outputs()],
             Self::Int16(int16) => [int16.inputs(), int16.outputs()],
             Self::SparseInt16(int16) => [int16.inputs(), int16.outputs()],
-            Self::Int8(int8) => [int8.inputs(), int8.outputs()],
+            Self::Calibrated(map) => map.sizes,
         }
     }
 
-    /// For a map placed after a ReLU on the tuned device.
-    pub fn after_relu(&self) -> SecondLayer<'_> {
+    /// For a map placed after a ReLU, if it skips the zeros.
+    pub fn after_relu(&self) -> Option<SecondLayer<'_>> {
         match self {
-            Self::Packed(packed) => SecondLayer::Float32(packed),
-            Self::SparseInt16(int16) => SecondLayer::Int16(int16),
-            _ => unreachable!("a tuned body runs only where the weights were packed for it"),
+            Self::Packed(packed) => Some(SecondLayer::Float32(packed)),
+            Self::SparseInt16(int16) => Some(SecondLayer::Int16(int16)),
+            _ => None,
         }
     }
 
@@ -185,10 +194,13 @@ impl Dense {
     }
 
     pub fn multiply_rows(&self, input: Matrix<'_>, output: &mut [f32], epilogue: Epilogue) {
+        if let Self::Calibrated(map) = self {
+            return map.multiply_rows(input, output, epilogue);
+        }
         let output = MatrixMut::new(output, self.sizes()[1]);
         match self {
-            Self::Int8(int8) => int8.multiply(input, output, epilogue, current_split()),
             Self::Int16(int16) => int16.multiply(input, output, epilogue, current_split()),
+            Self::SparseInt16(int16) if epilogue == Epilogue::Add => int16.add_product(input, output, current_split()),
             Self::Packed(packed) => packed.multiply(input, output, epilogue, current_split()),
             _ => unreachable!("a tuned body runs only where the weights were packed for it"),
         }

@@ -1,6 +1,6 @@
 use burn::tensor::{Tensor, activation};
 use lcembed_backend::gpu::kernels::{Activation, Kernels, Product};
-use lcembed_backend::slices::from_vec;
+use lcembed_backend::slices::{Floats, from_vec};
 use lcembed_backend::{Arithmetic, Bodies, current_split};
 use lcembed_kernels::{Epilogue, Function, Isa, Matrix, MatrixMut, ScreenedMatrix, gate};
 
@@ -51,14 +51,11 @@ impl Layer for FeedForward {
         if gated {
             up = up.beside(load_with_pre_norm(loader, "gate")?);
         }
-        let (can_screen, int16) = match loader.backend.arithmetic() {
-            Arithmetic::Float32 | Arithmetic::Float16 => (true, None),
-            Arithmetic::Int16(isa) => (true, Some(isa)),
-            Arithmetic::Int8(_) => (false, None),
-        };
+        let arithmetic = loader.backend.arithmetic();
+        let can_screen = !matches!(arithmetic, Arithmetic::Int8(_));
         let screens = can_screen && loader.optional_number("screen").is_some();
         assert!(!screens || (activation == Function::Relu && up.bias.is_none()), "only a bare ReLU can be screened");
-        let screened = |isa| ScreenedMatrix::new(isa, int16, Matrix::new(&up.weight, up.inputs));
+        let screened = |isa| ScreenedMatrix::new(isa, arithmetic.int16(), Matrix::new(&up.weight, up.inputs));
         let up = match loader.backend.isa().filter(|_| screens).and_then(screened) {
             Some(screened) => Up::Screened(Box::new(screened)),
             None => Up::Dense(up.place(loader)),
@@ -102,6 +99,14 @@ impl FeedForward {
 
     fn tuned(&self, isa: Isa, up: &Dense, x: Tensor<3>) -> Tensor<3> {
         let [units, width] = self.down.sizes();
+        if let (Dense::Calibrated(up), Dense::Calibrated(down), false) = (up, &self.down, self.gated)
+            && let Some(norm) = self.residual.norm_with_identity(width)
+            && let (Some(up), Some(down)) = (up.forms().int8(), down.forms().int8())
+        {
+            let mut x = Floats::new(x);
+            up.add_block(norm, self.activation, down, x.as_mut_slice(), current_split());
+            return x.into_tensor();
+        }
         let input = self.residual.pre_norm(isa, x);
         let epilogue = if self.gated { Epilogue::Store } else { Epilogue::Activate(self.activation) };
         let mut hidden = up.to_scratch(input.normalised(), epilogue);
@@ -111,10 +116,9 @@ impl FeedForward {
         let hidden = Matrix::new(&hidden, up.sizes()[1]).columns(0..units);
 
         let mut result = self.residual.skipped(input, width);
-        if self.activation == Function::Relu {
-            self.down.after_relu().add_product(hidden, MatrixMut::new(result.as_mut_slice(), width), current_split());
-        } else {
-            self.down.multiply_rows(hidden, result.as_mut_slice(), Epilogue::Add);
+        match self.down.after_relu().filter(|_| self.activation == Function::Relu) {
+            Some(down) => down.add_product(hidden, MatrixMut::new(result.as_mut_slice(), width), current_split()),
+            None => self.down.multiply_rows(hidden, result.as_mut_slice(), Epilogue::Add),
         }
         result.into_tensor()
     }
@@ -123,7 +127,7 @@ impl FeedForward {
         let width = x.dims()[2];
         self.residual.pre_norm(isa, x).add_to_input(|normalised, output| {
             up.add_block(
-                self.down.after_relu(),
+                self.down.after_relu().expect("a screened block's second layer skips zeros"),
                 Matrix::new(normalised, width),
                 MatrixMut::new(output, width),
                 current_split(),

@@ -5,6 +5,7 @@
 //! Activations are `[batch, tokens, width]`. On a GPU they are one ragged batch: see [`Layout`].
 
 mod attention;
+mod calibrated;
 mod dense;
 mod feed_forward;
 mod layout;
@@ -20,6 +21,7 @@ mod time;
 mod tokens;
 
 pub(crate) use attention::{Attention, GroupAttention};
+pub(crate) use calibrated::Calibrated;
 pub(crate) use dense::Linear;
 pub(crate) use feed_forward::{FeedForward, HiddenUnits};
 pub(crate) use layout::Layout;

@@ -90,6 +90,11 @@ impl Residual {
         PreNormed { shape, x, normalised }
     }
 
+    /// The block's norm, or none, if its result is added to its input.
+    pub fn norm_with_identity(&self, width: usize) -> Option<Option<lcembed_kernels::Norm<'static>>> {
+        matches!(self.skip, Skip::Identity).then(|| self.norm.map(|norm| norm.kernel(width)))
+    }
+
     /// The skip path's share of the output, to which a tuned body adds its own.
     pub fn skipped(&self, input: PreNormed, width: usize) -> Floats {
         if matches!(self.skip, Skip::Identity) {

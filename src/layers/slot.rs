@@ -1,5 +1,6 @@
 //! A generated module's field: what the graph declares about a layer, and the layer once its weights are loaded.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use burn::tensor::{DType, Tensor, TensorData};
 use lcembed_backend::Backend;
 use rayon::prelude::*;
 
+use super::Calibrated;
 use crate::weights::{Fault, Weight, WeightSource};
 
 /// The value of a node's attribute.
@@ -34,6 +36,8 @@ pub(crate) struct Loader<'a> {
     weights: &'a [Weight],
     source: &'a dyn WeightSource,
     pub backend: &'a Backend,
+    /// The layer's maps that await calibration.
+    pub(super) calibrated: RefCell<Vec<Arc<Calibrated>>>,
 }
 
 impl Loader<'_> {
@@ -92,11 +96,12 @@ impl Loader<'_> {
 pub(crate) struct Slot<L> {
     declaration: Declaration,
     layer: Option<Arc<L>>,
+    calibrated: Vec<Arc<Calibrated>>,
 }
 
 impl<L> Slot<L> {
     pub fn new(declaration: Declaration) -> Self {
-        Self { declaration, layer: None }
+        Self { declaration, layer: None, calibrated: Vec::new() }
     }
 
     pub fn layer(&self) -> &L {
@@ -107,6 +112,7 @@ impl<L> Slot<L> {
 /// A [`Slot`] of any layer.
 pub(crate) trait Fill: Send {
     fn declaration(&self) -> Declaration;
+    fn calibrated(&self) -> &[Arc<Calibrated>];
     fn fill(&mut self, weights: &[Weight], source: &dyn WeightSource, backend: &Backend) -> Result<(), Fault>;
 }
 
@@ -128,15 +134,21 @@ impl<L: Layer> Fill for Slot<L> {
         self.declaration
     }
 
+    fn calibrated(&self) -> &[Arc<Calibrated>] {
+        &self.calibrated
+    }
+
     fn fill(&mut self, weights: &[Weight], source: &dyn WeightSource, backend: &Backend) -> Result<(), Fault> {
-        self.layer = Some(Arc::new(L::load(&Loader { declaration: self.declaration, weights, source, backend })?));
+        let loader = Loader { declaration: self.declaration, weights, source, backend, calibrated: RefCell::default() };
+        self.layer = Some(Arc::new(L::load(&loader)?));
+        self.calibrated = loader.calibrated.into_inner();
         Ok(())
     }
 }
 
 impl<L> Clone for Slot<L> {
     fn clone(&self) -> Self {
-        Self { declaration: self.declaration, layer: self.layer.clone() }
+        Self { declaration: self.declaration, layer: self.layer.clone(), calibrated: self.calibrated.clone() }
     }
 }
 

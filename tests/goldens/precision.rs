@@ -2,7 +2,6 @@
 
 use lcembed::testing::{build_seeded, generated_families};
 use lcembed::{Device, DeviceError, Embedder, Error, Model, Precision};
-use lcembed_kernels::Isa;
 
 use crate::golden::{model, read};
 
@@ -33,21 +32,25 @@ fn another_device_refuses_int16() {
 }
 
 #[test]
-#[ignore = "needs AVX-512 VNNI"]
-fn vnni_int8_is_within_a_few_percent() {
+#[ignore = "real-data suite; without VNNI it needs LCEMBED_EMULATE_INT8=1"]
+fn int8_is_within_two_percent_whatever_the_threads() {
     for name in generated_families().into_iter().map(Model::name) {
-        let embedder = in_int8(name, Device::Auto).unwrap();
+        let in_int8 =
+            |threads| build_seeded(Embedder::builder(model(name)).precision(Precision::Int8).threads(threads));
+        let embedder = in_int8(2).unwrap();
         assert_eq!((embedder.precision(), embedder.device()), (Precision::Int8, Device::Cpu));
-        let short = read(&format!("{name}.seeded")).into_iter().filter(|golden| golden.observations() < 110);
-        let errors: Vec<f64> = short.map(|golden| golden.error(&embedder)).collect();
-        assert!(!errors.is_empty() && errors.iter().all(|error| (1e-4..0.08).contains(error)), "{name}: {errors:?}");
+        let short =
+            Vec::from_iter(read(&format!("{name}.seeded")).into_iter().filter(|golden| golden.observations() < 110));
+        let errors = |embedder: &Embedder| Vec::from_iter(short.iter().map(|golden| golden.error(embedder)));
+        let found = errors(&embedder);
+        assert!(
+            found.iter().all(|&error| error < 0.02) && found.iter().any(|&error| error > 1e-5),
+            "{name}: {found:?}"
+        );
+        if model(name).parameters() < Some(10_000_000) {
+            assert_eq!(errors(&in_int8(1).unwrap()), found, "{name}");
+        }
     }
-}
-
-#[test]
-fn the_cpu_refuses_int8_exactly_where_it_lacks_the_instructions() {
-    let refused = matches!(in_int8("astromer1", Device::Cpu), Err(Error::Device(DeviceError::NoInt8(_))));
-    assert_eq!(refused, Isa::best().vnni().is_none());
 }
 
 #[test]

@@ -58,17 +58,26 @@ pub enum DeviceError {
     #[error("unknown precision `{0}`; use float32, float16, int16 or int8")]
     UnknownPrecision(String),
     /// The device cannot compute in 8 bits.
-    #[error("int8 needs the device cpu and a processor with AVX-512 VNNI, which {0} here is not; use float32")]
+    #[error("int8 needs the device cpu, with VNNI or Arm's dot products, which {0} here is not; use {p}", p = fastest(*.0))]
     NoInt8(Device),
     /// `LCEMBED_ISA` names instructions that this processor lacks.
     #[error("LCEMBED_ISA is `{wanted}`, but this processor can run only {available}; change or unset it")]
     InstructionSet { wanted: String, available: String },
     /// The device cannot compute in 16 bits.
-    #[error("int16 needs the device cpu and an x86-64 processor with AVX2, which {0} here is not; use float32")]
+    #[error("int16 needs the device cpu and an x86-64 processor with AVX2, which {0} here is not; use {p}", p = fastest(*.0))]
     NoInt16(Device),
     /// The device has no tensor cores that can be used.
-    #[error("float16 needs an NVIDIA GPU and the device cuda, which {0} is not; use float32")]
+    #[error("float16 needs an NVIDIA GPU and the device cuda, which {0} is not; use {p}", p = fastest(*.0))]
     NoFloat16(Device),
+}
+
+/// The precision to name in place of one that `device` lacks.
+fn fastest(device: Device) -> Precision {
+    match Some(Isa::best()).filter(|_| device == Device::Cpu) {
+        Some(isa) if isa.int8().is_some() => Precision::Int8,
+        Some(isa) if isa.int16().next().is_some() => Precision::Int16,
+        _ => Precision::Float32,
+    }
 }
 
 impl FromStr for Device {
@@ -229,7 +238,13 @@ impl Backend {
                 log::debug!("int16 runs on {}", fastest.name());
                 Arithmetic::Int16(fastest)
             }
-            Precision::Int8 => Arithmetic::Int8(self.isa.and_then(Isa::vnni).ok_or(DeviceError::NoInt8(self.device))?),
+            Precision::Int8 => {
+                let emulates = std::env::var_os("LCEMBED_EMULATE_INT8").is_some_and(|flag| flag == "1");
+                let found = self.isa.and_then(|isa| isa.int8().or_else(|| isa.emulated_int8().filter(|_| emulates)));
+                let isa = found.ok_or(DeviceError::NoInt8(self.device))?;
+                log::debug!("int8 runs on {}", isa.name());
+                Arithmetic::Int8(isa)
+            }
         };
         Ok(Self { arithmetic, ..self })
     }

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use lcembed_kernels::{Int16Isa, Vnni};
+use lcembed_kernels::{Int8Isa, Int16Isa};
 
 use crate::DeviceError;
 
@@ -12,7 +12,8 @@ pub enum Precision {
     /// As published.
     #[default]
     Float32,
-    /// Weights and activations rounded to 8 bits, row by row. It needs the `cpu` device and AVX-512 VNNI.
+    /// Weights and activations rounded to 8 bits, in the layers that calibration finds can bear it. It needs the `cpu`
+    /// device, and VNNI or Arm's dot products.
     Int8,
     /// Weights and activations rounded to 16 bits, which typically moves an embedding by under 5e-4 of its length. It
     /// needs the `cpu` device and AVX2.
@@ -27,11 +28,22 @@ pub enum Arithmetic {
     /// As published.
     Float32,
     /// Large products in 8 bits.
-    Int8(Vnni),
+    Int8(Int8Isa),
     /// Large products in 16 bits.
     Int16(Int16Isa),
     /// Large products on tensor cores. The GPU's kernels do the rounding.
     Float16,
+}
+
+impl Arithmetic {
+    /// The instructions for the products that are done in 16 bits, if any are.
+    pub fn int16(self) -> Option<Int16Isa> {
+        match self {
+            Self::Float32 | Self::Float16 => None,
+            Self::Int16(isa) => Some(isa),
+            Self::Int8(isa) => isa.floats().int16().next(),
+        }
+    }
 }
 
 impl FromStr for Precision {

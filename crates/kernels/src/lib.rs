@@ -38,6 +38,9 @@ mod screen;
 mod simd;
 mod softmax;
 mod sparse;
+#[cfg(test)]
+#[path = "../tests/twins/support.rs"]
+mod support;
 mod tile;
 mod work;
 
@@ -50,7 +53,7 @@ pub use encodings::{add_sinusoids, rotate_pairs};
 pub use forest::{Branch, Forest, Tally, TreeNode};
 pub use formula::{Instruction, Operation, evaluate};
 pub use harmonics::{HARMONICS, HarmonicSums, harmonic_sums};
-pub use int8::{Int8Matrix, Vnni};
+pub use int8::{InputStatistics, Int8Isa, Int8Matrix};
 pub use int16::{Int16Isa, Int16Matrix, SparseInt16Matrix};
 pub use math::{PI_PIECES, SINE_SERIES};
 pub use matrix::{Matrix, MatrixMut};

@@ -54,7 +54,7 @@ impl<'a> Matrix<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn row(self, row: usize) -> &'a [f32] {
+    pub fn row(self, row: usize) -> &'a [f32] {
         &self.data[row * self.stride..][..self.columns]
     }
 

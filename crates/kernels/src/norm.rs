@@ -30,6 +30,13 @@ impl Norm<'_> {
     pub fn apply_in_place(self, isa: Isa, rows: &mut [f32]) {
         isa.run(Rows { norm: self, input: None, output: rows });
     }
+
+    #[inline(always)]
+    pub(crate) fn mean_and_scale<S: Simd>(self, simd: S, row: &[f32]) -> (f32, f32) {
+        let width = self.width as f32;
+        let mean = if self.kind == NormKind::Layer { sum::<S, false>(simd, row, 0.0) / width } else { 0.0 };
+        (mean, 1.0 / (sum::<S, true>(simd, row, mean) / width + self.epsilon).sqrt())
+    }
 }
 
 struct Rows<'a> {
@@ -43,14 +50,12 @@ impl Kernel for Rows<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let Norm { kind, width, epsilon, gain, bias } = self.norm;
+        let Norm { width, gain, bias, .. } = self.norm;
         assert!(self.output.len().is_multiple_of(width));
         assert!([gain, bias].iter().flatten().all(|vector| vector.len() == width));
         for (index, output) in self.output.chunks_exact_mut(width).enumerate() {
             let input = self.input.map(|input| &input[index * width..][..width]);
-            let row = input.unwrap_or(output);
-            let mean = if kind == NormKind::Layer { sum::<S, false>(simd, row, 0.0) / width as f32 } else { 0.0 };
-            let scale = 1.0 / (sum::<S, true>(simd, row, mean) / width as f32 + epsilon).sqrt();
+            let (mean, scale) = self.norm.mean_and_scale(simd, input.unwrap_or(output));
             match input {
                 Some(input) => output.iter_mut().zip(input).for_each(|(to, from)| *to = (from - mean) * scale),
                 None => output.iter_mut().for_each(|value| *value = (*value - mean) * scale),

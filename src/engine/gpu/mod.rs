@@ -22,9 +22,6 @@ use super::{Proof, RunOptions};
 use crate::families::Tokens;
 use crate::{Error, Model, Pooling};
 
-/// The observations in a window of a usual survey, for estimating the size of a job.
-const USUAL_POINTS: usize = 200;
-
 /// The tokens of a full window, without the graph's own.
 fn most_tokens(model: Model) -> usize {
     let full = |&points: &usize| {
@@ -35,10 +32,10 @@ fn most_tokens(model: Model) -> usize {
     model.family().real_rows(&model.family().prepare(&parts)).len()
 }
 
-/// Roughly the floating-point operations that one curve takes.
-pub(crate) fn flops_per_curve(model: Model) -> Option<f64> {
-    let (parameters, points) = (model.parameters()?, model.window().iter().sum::<usize>());
-    let tokens = (most_tokens(model) * USUAL_POINTS.min(points)).div_ceil(points);
+/// Roughly the floating-point operations that so many observations take.
+pub(crate) fn flops_for(model: Model, points: usize) -> Option<f64> {
+    let (parameters, slots) = (model.parameters()?, model.window().iter().sum::<usize>());
+    let tokens = (most_tokens(model) * points).div_ceil(slots);
     Some(2.0 * parameters as f64 * tokens as f64)
 }
 

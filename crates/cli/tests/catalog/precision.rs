@@ -1,4 +1,4 @@
-//! `--precision int16`: the library's numbers, never mixed with those of float32, and refused where it cannot run.
+//! The integer precisions: the library's numbers, never mixed with those of float32, and refused where they cannot run.
 
 use crate::support::*;
 
@@ -21,8 +21,14 @@ fn int16_matches_the_library_and_is_not_mixed_with_float32() {
 #[test]
 fn a_processor_without_the_instructions_is_told_what_to_use() {
     let folder = Folder::with(table(0..1, 20));
-    let mut command = folder.command("embed in.csv -o out.parquet --precision int16");
-    let output = command.env("LCEMBED_ISA", "portable").output().unwrap();
-    assert!(!output.status.success());
-    assert_says(&String::from_utf8_lossy(&output.stderr), &["int16", "AVX2", "float32"]);
+    for isa in lcembed_kernels::Isa::available() {
+        let present = [("int8", isa.int8().is_some()), ("int16", isa.int16().next().is_some()), ("float32", true)];
+        let (fastest, _) = present.into_iter().find(|(_, is_present)| *is_present).unwrap();
+        for (lacking, _) in present.into_iter().filter(|(_, is_present)| !is_present) {
+            let mut command = folder.command(&format!("embed in.csv -o out.parquet --precision {lacking}"));
+            let output = command.env("LCEMBED_ISA", isa.name()).env_remove("LCEMBED_EMULATE_INT8").output().unwrap();
+            assert!(!output.status.success());
+            assert_says(&String::from_utf8_lossy(&output.stderr), &[lacking, &format!("use {fastest}")]);
+        }
+    }
 }

@@ -9,7 +9,7 @@
 
 mod dense;
 #[cfg(test)]
-mod model;
+pub(crate) mod model;
 mod rounding;
 mod sparse;
 #[cfg(test)]
@@ -20,6 +20,8 @@ mod x86;
 pub use dense::Int16Matrix;
 pub(crate) use rounding::RoundedRows;
 pub use sparse::SparseInt16Matrix;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86::opaque_256;
 
 use crate::matrix::Matrix;
 use crate::simd::{Isa, MultiplyAdd, Simd, VectorOf};

@@ -68,7 +68,7 @@ impl<const LANES: usize> Pairs for Model<LANES> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Floats<const LANES: usize>;
+pub(crate) struct Floats<const LANES: usize>;
 
 macro_rules! lanewise {
     ($($name:ident($($argument:ident),*) = $body:expr;)*) => {$(

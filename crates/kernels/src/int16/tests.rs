@@ -1,13 +1,8 @@
 //! The 16-bit kernels against float64, on this processor's instructions and on the model of all of them.
 
-#[allow(dead_code)]
-#[path = "../../tests/twins/support.rs"]
-mod support;
-
-use support::{bits, dot, noise, on_three_threads};
-
 use super::model::Model;
 use super::*;
+use crate::support::{assert_near, bits, dot, noise, on_three_threads};
 use crate::{Attention, Epilogue, Function, MatrixMut, ScoreBias, ScreenedMatrix, SecondLayer, Split};
 
 fn models() -> [Int16Isa; 2] {
@@ -16,15 +11,6 @@ fn models() -> [Int16Isa; 2] {
 
 fn all() -> impl Iterator<Item = Int16Isa> {
     Isa::available().flat_map(Isa::int16).chain(models())
-}
-
-/// The relative L2 error must be within `tolerance`.
-#[track_caller]
-fn assert_near(found: &[f32], expected: &[f64], tolerance: f64, case: impl std::fmt::Debug) {
-    assert_eq!(found.len(), expected.len());
-    let errors: Vec<f64> = found.iter().zip(expected).map(|(&found, expected)| f64::from(found) - expected).collect();
-    let (error, size) = (dot(&errors, &errors).sqrt(), dot(expected, expected).sqrt());
-    assert!(error <= tolerance * size, "{case:?}: off by {error:e} in {size:e}");
 }
 
 fn product(input: &[f32], weights: &[f32], width: usize) -> Vec<f64> {
@@ -74,8 +60,10 @@ fn instructions_are_offered_exactly_where_the_processor_has_them() {
 }
 
 /// The results of each instruction on fixed operands.
+#[cfg(target_arch = "x86_64")]
 struct EachInstruction;
 
+#[cfg(target_arch = "x86_64")]
 impl Int16Kernel for EachInstruction {
     type Output = Vec<u32>;
 
@@ -172,11 +160,12 @@ fn a_row_that_is_not_finite_gives_results_that_are_not() {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
 #[test]
 fn a_screened_block_is_near_float64() {
     const UNITS: usize = 1024;
-    let screening = Isa::available().find(|isa| isa.name() == "avx2").expect("this processor lacks AVX2");
+    let screening = Isa::available()
+        .find(|isa| isa.name() == "avx2" || isa.int8().is_some())
+        .expect("this processor has no screen");
     for [rows, width] in [[1, 5], [29, 257]] {
         let (input, up, down) =
             (noise(1, rows * width, 1.0), noise(2, UNITS * width, 0.1), noise(3, width * UNITS, 0.1));

@@ -26,7 +26,7 @@ macro_rules! opaque {
     ($name:ident, $feature:literal, $vector:ty, $register:ident) => {
         #[target_feature(enable = $feature)]
         #[inline]
-        fn $name(mut sums: $vector) -> $vector {
+        pub(crate) fn $name(mut sums: $vector) -> $vector {
             // SAFETY: it holds no instruction.
             unsafe { asm!("/* {0} */", inout($register) sums, options(nomem, nostack, preserves_flags)) };
             sums

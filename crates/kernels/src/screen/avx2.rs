@@ -8,10 +8,10 @@ pub(super) mod distances;
 
 use std::arch::x86_64::*;
 
-use super::{Margins, Passed};
+use super::{Margins, Passed, SCREENED_TOGETHER};
 use crate::avx2_tile::{ROWS as TILE_ROWS, VECTORS, add_quads};
 use crate::buffer::Aligned;
-use crate::int8::{Int8Rows, PANEL, QUAD, Quantisation};
+use crate::int8::{Int8Rows, QUAD, Quantisation};
 use crate::matrix::Matrix;
 use crate::simd::Simd;
 use crate::simd::avx2::Avx2;
@@ -40,8 +40,12 @@ const WEIGHTS: Grid = Grid { largest: 127.0, lane_norm: 234.0, zero: 0 };
 
 impl Grid {
     fn quantise(&self, simd: Avx2, rows: Matrix<'_>) -> Int8Rows {
-        // SAFETY: `simd` exists only where these instructions do.
-        Int8Rows::quantised_by(rows, |row, bytes| unsafe { quantise_row(simd, self, row, bytes) })
+        let mut rounded = Int8Rows::for_matrix(rows);
+        for (row, bytes) in rounded.bytes.chunks_exact_mut(rounded.stride).take(rows.rows).enumerate() {
+            // SAFETY: `simd` exists only where these instructions do.
+            rounded.quantisations.push(unsafe { quantise_row(simd, self, rows.row(row), bytes) });
+        }
+        rounded
     }
 }
 
@@ -131,7 +135,12 @@ fn quantise_row(simd: Avx2, grid: &Grid, row: &[f32], bytes: &mut [f32]) -> Quan
         // SAFETY: two floats are eight bytes.
         unsafe { _mm_storel_epi64(bytes.as_mut_ptr().cast(), narrow) };
     }
-    Quantisation { scale, size: simd.sum_lanes(all_squares).sqrt(), change: simd.sum_lanes(changes).sqrt() }
+    Quantisation {
+        scale,
+        zero: -scale * f32::from(grid.zero),
+        size: simd.sum_lanes(all_squares).sqrt(),
+        change: simd.sum_lanes(changes).sqrt(),
+    }
 }
 
 /// The integer products of a strip with a tile's rows.
@@ -169,8 +178,9 @@ fn screen_panel(
     passed: &mut [Passed],
 ) {
     let (simd, bytes, length) = (matrix.simd, Matrix::new(&rows.bytes, rows.stride), strip_len(rows.stride));
-    let mut prefetch = Prefetch::over(upcoming, rows.bytes.len() * (PANEL / STRIP) / (TILE_ROWS * Avx2::UNROLL));
-    for index in 0..PANEL / STRIP {
+    let mut prefetch =
+        Prefetch::over(upcoming, rows.bytes.len() * (SCREENED_TOGETHER / STRIP) / (TILE_ROWS * Avx2::UNROLL));
+    for index in 0..SCREENED_TOGETHER / STRIP {
         let unit = first_unit + index * STRIP;
         let strip = &matrix.bytes[unit / STRIP * length..][..length];
         let scales = simd.load_vectors::<VECTORS>(&matrix.scales[unit..]);

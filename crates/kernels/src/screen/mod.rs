@@ -17,7 +17,7 @@ pub use distances::{ByteRows, DistanceScreen};
 use candidates::{Candidates, Compute, Operands};
 
 use crate::buffer::Scratch;
-use crate::int8::{Int8Matrix, Int8Rows, PANEL, Quantisation, with_vnni};
+use crate::int8::{Int8Matrix, Int8Rows, Quantisation};
 use crate::int16::{Int16Isa, SparseInt16Matrix};
 use crate::matrix::{Matrix, MatrixMut};
 use crate::non_zeros::NonZeros;
@@ -27,8 +27,11 @@ use crate::resident::Resident;
 use crate::simd::Isa;
 use crate::work::{Split, count_multiply_adds};
 
+/// The units of one panel of the screen.
+pub(crate) const SCREENED_TOGETHER: usize = 64;
+
 /// One bit for each unit of a panel.
-pub(crate) type Passed = [u8; PANEL / 8];
+pub(crate) type Passed = [u8; SCREENED_TOGETHER / 8];
 
 /// For each unit, the bound's factors of a row's rounding change and of its size.
 pub(crate) struct Margins {
@@ -36,9 +39,20 @@ pub(crate) struct Margins {
     pub(crate) by_size: Vec<f32>,
 }
 
+impl Margins {
+    pub(crate) fn new(units: &[Quantisation], inputs: usize) -> Self {
+        // Covers the float32 rounding of the norms, of the bound, and of the product that the bound is about.
+        let slack = (2 * inputs + 32) as f32 * f32::EPSILON;
+        Self {
+            by_change: units.iter().map(|unit| (unit.size + unit.change) * (1.0 + slack)).collect(),
+            by_size: units.iter().map(|unit| unit.change * (1.0 + slack) + unit.size * slack).collect(),
+        }
+    }
+}
+
 /// The weights in 8 bits, for the instructions at hand.
 enum Quantised {
-    Vnni(Int8Matrix),
+    Int8(Box<Int8Matrix>),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::ShortSums),
 }
@@ -46,17 +60,17 @@ enum Quantised {
 impl Quantised {
     fn new(isa: Isa, weights: Matrix<'_>) -> Option<(Self, Vec<Quantisation>)> {
         #[cfg(target_arch = "x86_64")]
-        if let Some(simd) = isa.avx2() {
+        if let (None, Some(simd)) = (isa.int8(), isa.avx2()) {
             let (matrix, quantisations) = avx2::ShortSums::new(simd, weights);
             return Some((Self::Avx2(matrix), quantisations));
         }
-        let (matrix, quantisations) = Int8Matrix::with_quantisations(isa.vnni()?, weights, None);
-        Some((Self::Vnni(matrix), quantisations))
+        let (matrix, quantisations) = Int8Matrix::with_quantisations(isa.int8()?, weights);
+        Some((Self::Int8(Box::new(matrix)), quantisations))
     }
 
     fn quantise(&self, rows: Matrix<'_>) -> Int8Rows {
         match self {
-            Self::Vnni(matrix) => Int8Rows::new(matrix.vnni, rows),
+            Self::Int8(matrix) => Int8Rows::new(matrix.isa, rows),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(matrix) => matrix.quantise(rows),
         }
@@ -65,9 +79,7 @@ impl Quantised {
     /// Marks in `passed`, for each row, the units of a panel that are not certainly negative.
     fn screen(&self, margins: &Margins, rows: &Int8Rows, first_unit: usize, upcoming: &[f32], passed: &mut [Passed]) {
         match self {
-            Self::Vnni(matrix) => {
-                with_vnni!(matrix.vnni, screen_panel(matrix, margins, rows, first_unit, upcoming, passed))
-            }
+            Self::Int8(matrix) => matrix.screen(margins, rows, first_unit, upcoming, passed),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(matrix) => matrix.screen_panel(margins, rows, first_unit, upcoming, passed),
         }
@@ -127,12 +139,7 @@ impl ScreenedMatrix {
     pub fn new(isa: Isa, int16: Option<Int16Isa>, weights: Matrix<'_>) -> Option<Self> {
         assert!(weights.rows.is_multiple_of(BLOCK_DEPTH), "the units must come in the next layer's blocks");
         let (quantised, quantisations) = Quantised::new(isa, weights)?;
-        // Covers the float32 rounding of the norms, of the bound, and of the product that the bound is about.
-        let slack = (weights.columns + 16) as f32 * f32::EPSILON;
-        let margins = Margins {
-            by_change: quantisations.iter().map(|unit| (unit.size + unit.change) * (1.0 + slack)).collect(),
-            by_size: quantisations.iter().map(|unit| unit.change * (1.0 + slack) + unit.size * slack).collect(),
-        };
+        let margins = Margins::new(&quantisations, weights.columns);
         let units = Operands::new(weights, int16, Resident::zeros);
         Some(Self { isa, int16, sizes: [weights.columns, weights.rows], quantised, margins, units })
     }
@@ -173,13 +180,14 @@ impl ScreenedMatrix {
         let passed = &mut [Passed::default(); PANELS * BLOCK_ROWS][..PANELS * rows];
         candidates.clear(rows);
         hidden.clear(BLOCK_DEPTH);
-        for first_index in (0..BLOCK_DEPTH).step_by(PANELS * PANEL) {
+        for first_index in (0..BLOCK_DEPTH).step_by(PANELS * SCREENED_TOGETHER) {
             for (panel, passed) in passed.chunks_exact_mut(rows).enumerate() {
-                let first = first_of_block + first_index + panel * PANEL;
-                let upcoming = self.units.rows(first..first + if rows >= WORTH_PREFETCHING { PANEL } else { 0 });
+                let first = first_of_block + first_index + panel * SCREENED_TOGETHER;
+                let upcoming =
+                    self.units.rows(first..first + if rows >= WORTH_PREFETCHING { SCREENED_TOGETHER } else { 0 });
                 self.quantised.screen(&self.margins, bytes, first, upcoming, passed);
             }
-            let hidden = (first_index + PANELS * PANEL == BLOCK_DEPTH).then_some(&mut *hidden);
+            let hidden = (first_index + PANELS * SCREENED_TOGETHER == BLOCK_DEPTH).then_some(&mut *hidden);
             let compute =
                 Compute { input, units: &self.units, first_of_block, first_index, passed, candidates, hidden };
             match self.int16 {

@@ -4,6 +4,8 @@
 pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod neon;
 mod portable;
 
 /// An instruction set that this processor has.
@@ -16,6 +18,8 @@ enum Choice {
     Avx512(avx512::Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
     Portable(portable::Portable),
 }
 
@@ -26,7 +30,9 @@ impl Isa {
     pub fn available() -> impl Iterator<Item = Self> {
         #[cfg(target_arch = "x86_64")]
         let tuned = [avx512::Avx512::detect().map(Choice::Avx512), avx2::Avx2::detect().map(Choice::Avx2)];
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        let tuned = [Some(Choice::Neon(neon::Neon))];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let tuned: [Option<Choice>; 0] = [];
         tuned.into_iter().flatten().map(Self).chain([Self::PORTABLE])
     }
@@ -40,7 +46,7 @@ impl Isa {
         *BEST
     }
 
-    /// `avx512`, `avx2` or `portable`.
+    /// `avx512`, `avx2`, `neon` or `portable`.
     pub fn name(self) -> &'static str {
         self.run(Describe).0
     }
@@ -55,6 +61,11 @@ impl Isa {
         if let Choice::Avx512(simd) = self.0 { Some(simd) } else { None }
     }
 
+    #[cfg(target_arch = "aarch64")]
+    pub(crate) fn neon(self) -> Option<neon::Neon> {
+        if let Choice::Neon(simd) = self.0 { Some(simd) } else { None }
+    }
+
     /// The columns of one packed panel.
     pub(crate) fn panel_width(self) -> usize {
         self.run(Describe).1
@@ -66,6 +77,8 @@ impl Isa {
             Choice::Avx512(simd) => simd.run(kernel),
             #[cfg(target_arch = "x86_64")]
             Choice::Avx2(simd) => simd.run(kernel),
+            #[cfg(target_arch = "aarch64")]
+            Choice::Neon(simd) => simd.run(kernel),
             Choice::Portable(simd) => simd.run(kernel),
         }
     }
@@ -100,7 +113,7 @@ pub(crate) static SET_BITS: [u64; 256] = {
     table
 };
 
-/// The step of a product: on floats, or on pairs of 16-bit integers in their place, whose sums have 32 bits.
+/// The step of a product: on floats, or on 16-bit or 8-bit integers in their place, whose sums have 32 bits.
 pub(crate) trait MultiplyAdd: Copy {
     type Simd: Simd;
     /// The rows of a full tile, and the vectors across it.
@@ -245,7 +258,7 @@ pub(crate) trait Simd: Copy + Send + Sync {
 }
 
 /// Implements methods that take vectors of one type, and are one expression of intrinsics.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
     ($vector:ty; $($name:ident($($argument:ident),*) -> $output:ty = $body:expr;)*) => {$(
         #[inline(always)]
@@ -255,5 +268,5 @@ macro_rules! intrinsics {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) use intrinsics;

@@ -1,4 +1,4 @@
-//! Plain loops over eight lanes, which the compiler turns into two NEON or SSE registers.
+//! Plain loops over eight lanes, which the compiler turns into two SSE registers.
 
 use super::{Kernel, Simd};
 
@@ -26,7 +26,7 @@ impl Simd for Portable {
     type Vector = Lanes;
     const NAME: &'static str = "portable";
     const LANES: usize = LANES;
-    const PANEL_VECTORS: usize = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
+    const PANEL_VECTORS: usize = 1;
 
     #[inline(never)]
     fn run<K: Kernel>(self, kernel: K) -> K::Output {
@@ -60,25 +60,8 @@ impl Simd for Portable {
         abs(a) = a.abs();
         if_less(a, b, then, otherwise) = if a < b { then } else { otherwise };
         shift_into_exponent(a) = f32::from_bits(a.to_bits() << 23);
-    }
-
-    // `f32::mul_add` would be a slow library call wherever the instruction is not certain to exist.
-    #[cfg(not(target_arch = "aarch64"))]
-    lanewise! {
+        // `f32::mul_add` would be a slow library call wherever the instruction is not certain to exist.
         mul_add(a, b, c) = a * b + c;
-    }
-
-    /// Left to itself, the compiler keeps the sums of a product's tile in scalar registers.
-    #[cfg(target_arch = "aarch64")]
-    #[inline(always)]
-    fn mul_add(self, a: Lanes, b: Lanes, c: Lanes) -> Lanes {
-        use std::arch::aarch64::{float32x4_t, vfmaq_f32};
-        use std::mem::transmute;
-        // SAFETY: every AArch64 processor has NEON, and both types are eight floats.
-        unsafe {
-            let [a, b, c] = transmute::<[Lanes; 3], [[float32x4_t; 2]; 3]>([a, b, c]);
-            transmute::<[float32x4_t; 2], Lanes>([vfmaq_f32(c[0], a[0], b[0]), vfmaq_f32(c[1], a[1], b[1])])
-        }
     }
 
     #[inline(always)]

@@ -5,11 +5,9 @@ mod convolution;
 #[cfg(target_arch = "x86_64")]
 mod distances;
 mod forest;
-mod int8;
 mod products;
 mod recurrent;
 mod rows;
-#[cfg(target_arch = "x86_64")]
 mod screen;
 mod support;
 

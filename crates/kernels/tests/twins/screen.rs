@@ -5,8 +5,8 @@ use lcembed_kernels::{Isa, Matrix, MatrixMut, Order, PackedMatrix, ScreenedMatri
 use crate::{assert_close, bits, dot, noise, on_three_threads};
 
 fn screening() -> Vec<Isa> {
-    let all: Vec<Isa> = Isa::available().filter(|isa| isa.name() == "avx2" || isa.vnni().is_some()).collect();
-    assert!(!all.is_empty(), "this processor lacks AVX2; pass --skip screen::");
+    let all: Vec<Isa> = Isa::available().filter(|isa| isa.name() == "avx2" || isa.int8().is_some()).collect();
+    assert!(!all.is_empty(), "this processor has no screen; pass --skip screen::");
     all
 }
 

@@ -31,3 +31,13 @@ pub fn on_three_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 pub fn dot<T: Copy + Into<f64>>(a: &[T], b: &[T]) -> f64 {
     a.iter().zip(b).map(|(&a, &b)| a.into() * b.into()).sum()
 }
+
+/// The relative L2 error must be within `tolerance`.
+#[track_caller]
+#[allow(dead_code)]
+pub fn assert_near(found: &[f32], expected: &[f64], tolerance: f64, case: impl std::fmt::Debug) {
+    assert_eq!(found.len(), expected.len());
+    let errors: Vec<f64> = found.iter().zip(expected).map(|(&found, expected)| f64::from(found) - expected).collect();
+    let (error, size) = (dot(&errors, &errors).sqrt(), dot(expected, expected).sqrt());
+    assert!(error <= tolerance * size, "{case:?}: off by {error:e} in {size:e}");
+}

@@ -54,7 +54,10 @@ pub(super) const ALGORITHMS: [Algorithm; 5] = [
         name: "int8",
         is_used_by: |recipe| recipe.options.precision == "int8",
         affects: |compared| compared.embeddings,
-        changes: &[],
+        changes: &[Change {
+            what: "inputs are calibrated, and a layer that 8 bits would spoil stays in 16",
+            stays_comparable: false,
+        }],
     },
     Algorithm {
         name: "flux_scale",

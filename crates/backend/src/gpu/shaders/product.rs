@@ -137,8 +137,16 @@ fn compute<L: Size, R: Size, O: Size>(
     let fetches = comptime![STAGE / threads];
     let mut squares = Quad::new(0.0f32);
     let steps = depth.div_ceil(STEP);
-    // Each turn fetches a step, and computes the one before it while the fetch is under way.
+    // Each turn fetches a step, and computes the one before it. The large tile does so while the fetch is under way. The
+    // small one has no registers to hold a fetch in, and twice the threads to wait for it with.
+    let overlaps = comptime![fused.tile == ThreadTile::Large];
     for turn in 0..steps + 1 {
+        let stage = (turn + 1) % 2 * STAGE;
+        if comptime![!overlaps] {
+            if computes && turn > 0 {
+                accumulate(&mut sums, &left_stages, stage + own_row, &right_stages, stage + own_quad, fused.tile);
+            }
+        }
         let mut lefts = Array::<Quad>::new(fetches);
         let mut rights = Array::<Quad>::new(fetches);
         #[unroll]
@@ -147,9 +155,10 @@ fn compute<L: Size, R: Size, O: Size>(
             lefts[fetch] = read_or::<L>(left, &left_line, turn * STEP + slot / TILE * 4, mean);
             rights[fetch] = read::<R>(right, &block.right_rows.line(turn * STEP + slot / TILE_QUADS), block.right_at);
         }
-        if computes && turn > 0 {
-            let stage = (turn - 1) % 2 * STAGE;
-            accumulate(&mut sums, &left_stages, stage + own_row, &right_stages, stage + own_quad, fused.tile);
+        if overlaps {
+            if computes && turn > 0 {
+                accumulate(&mut sums, &left_stages, stage + own_row, &right_stages, stage + own_quad, fused.tile);
+            }
         }
         #[unroll]
         for fetch in 0..fetches {

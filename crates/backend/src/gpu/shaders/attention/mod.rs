@@ -54,8 +54,8 @@ impl Form {
     /// The keys that are scored together, for one reading of the queries.
     fn chunk(self) -> usize {
         match self.keys {
-            Keys::Direct => 8,
-            Keys::Shared => 16,
+            Keys::Direct => 4 * self.queries,
+            Keys::Shared => 8 * self.queries,
             Keys::Half => 32,
         }
     }

@@ -1,0 +1,143 @@
+//! The 8-bit kernels against float64, on this processor's instructions and on the model of the widest.
+
+use super::*;
+use crate::screen::{Margins, Passed, SCREENED_TOGETHER};
+use crate::support::{assert_close, assert_near, bits, dot, noise, on_three_threads};
+use crate::{Epilogue, Function, Matrix, MatrixMut, Norm, NormKind, Split};
+
+fn all() -> impl Iterator<Item = Int8Isa> {
+    let model = Int8Isa { floats: Isa::best(), choice: Choice::Model(model::Model) };
+    Isa::available().filter_map(Isa::int8).chain(Isa::best().emulated_int8()).chain([model])
+}
+
+fn product(input: &[f32], weights: &[f32], width: usize) -> Vec<f64> {
+    input.chunks(width).flat_map(|row| weights.chunks(width).map(|output| dot(row, output))).collect()
+}
+
+fn multiply(matrix: &Int8Matrix, input: &[f32], epilogue: Epilogue, split: Split) -> Vec<f32> {
+    let mut output = vec![1.0; input.len() / matrix.inputs() * matrix.outputs()];
+    matrix.multiply(
+        Matrix::new(input, matrix.inputs()),
+        MatrixMut::new(&mut output, matrix.outputs()),
+        epilogue,
+        split,
+    );
+    output
+}
+
+fn uncalibrated(isa: Int8Isa, weights: &[f32], inputs: usize) -> Int8Matrix {
+    Int8Matrix::with_quantisations(isa, Matrix::new(weights, inputs)).0
+}
+
+#[test]
+fn instructions_are_offered_exactly_where_the_processor_has_them() {
+    #[cfg(target_arch = "x86_64")]
+    let present = [
+        ("avx512-vnni", is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512vl")),
+        ("avx-vnni", is_x86_feature_detected!("avxvnni")),
+    ];
+    #[cfg(target_arch = "aarch64")]
+    let present = [("neon-dot", std::arch::is_aarch64_feature_detected!("dotprod"))];
+    let offered: Vec<_> = Isa::available().filter_map(Isa::int8).map(Int8Isa::name).collect();
+    assert_eq!(offered, present.iter().filter(|(_, present)| *present).map(|(name, _)| *name).collect::<Vec<_>>());
+}
+
+#[test]
+fn products_of_integers_are_exact_in_every_shape() {
+    for shape @ [rows, inputs, outputs] in [[1, 1, 1], [5, 7, 17], [8, 64, 64], [13, 331, 130], [391, 19, 65]] {
+        // Both reach their ends, where `vpmaddubsw` would saturate.
+        let whole = |seed, count, least: f32| {
+            Vec::from_iter(noise(seed, count, 200.0).iter().map(|value| value.round().clamp(least, least + 255.0)))
+        };
+        let (input, weights) = (whole(1, rows * inputs, -90.0), whole(2, outputs * inputs, -128.0));
+        let expected = product(&input, &weights, inputs);
+        for isa in all() {
+            let matrix = Int8Matrix::of_integers(isa, Matrix::new(&weights, inputs));
+            let check = |epilogue, finish: fn(f64) -> f64, tolerance| {
+                let found = multiply(&matrix, &input, epilogue, Split::No);
+                assert_close(&found, &Vec::from_iter(expected.iter().copied().map(finish)), tolerance, (isa, shape));
+                assert_eq!(
+                    bits(&on_three_threads(|| multiply(&matrix, &input, epilogue, Split::AcrossPool))),
+                    bits(&found)
+                );
+            };
+            check(Epilogue::Store, |sum| sum, 0.0);
+            check(Epilogue::Add, |sum| sum + 1.0, 0.0);
+            check(Epilogue::Activate(Function::Relu), |sum| sum.max(0.0), 0.0);
+            check(Epilogue::Activate(Function::Tanh), f64::tanh, 1e-6);
+        }
+    }
+}
+
+#[test]
+fn calibration_saves_small_inputs_beside_large_ones() {
+    const INPUTS: usize = 128;
+    let spreads = Vec::from_iter((0..INPUTS).map(|input| if input == 5 { 30.0 } else { 1.0 }));
+    let centres = noise(1, INPUTS, 50.0);
+    let input = noise(2, 20 * INPUTS, 1.7).into_iter().enumerate();
+    let input = Vec::from_iter(input.map(|(at, value)| centres[at % INPUTS] + value * spreads[at % INPUTS]));
+    let weights = noise(3, 40 * INPUTS, 1.0).into_iter().enumerate();
+    let weights = Vec::from_iter(weights.map(|(at, weight)| weight / spreads[at % INPUTS]));
+    let bias = Vec::from_iter(product(&centres, &weights, INPUTS).iter().map(|&sum| -sum as f32));
+    let sums = product(&input, &weights, INPUTS).into_iter().zip(bias.iter().cycle());
+    let expected = Vec::from_iter(sums.map(|(sum, &bias)| sum + f64::from(bias)));
+    for isa in all() {
+        let usual = InputStatistics { centres: Some(&centres), spreads: &spreads };
+        let matrix = Int8Matrix::calibrated(isa, Matrix::new(&weights, INPUTS), Some(&bias), usual);
+        let found = multiply(&matrix, &input, Epilogue::Store, Split::No);
+        assert_near(&found, &expected, 0.01, isa);
+        assert_eq!(
+            bits(&multiply(&matrix, &input[19 * INPUTS..], Epilogue::Store, Split::No)),
+            bits(&found[19 * 40..])
+        );
+    }
+}
+
+#[test]
+fn a_block_is_near_float64_for_any_batch_and_threads() {
+    let [rows, width, units] = [131, 40, 100];
+    let (input, up, down) = (noise(1, rows * width, 30.0), noise(2, units * width, 1.0), noise(3, width * units, 1.0));
+    let norm = Norm { kind: NormKind::Rms, width, epsilon: 1e-6, gain: None, bias: None };
+    let mut normalised = input.clone();
+    norm.apply_in_place(Isa::best(), &mut normalised);
+    let hidden = Vec::from_iter(product(&normalised, &up, width).iter().map(|sum| sum.max(0.0) as f32));
+    let added = product(&hidden, &down, units).into_iter().zip(&input);
+    let expected = Vec::from_iter(added.map(|(sum, &before)| sum + f64::from(before)));
+    for isa in all() {
+        let (up, down) = (uncalibrated(isa, &up, width), uncalibrated(isa, &down, units));
+        let run = |input: &[f32], split| {
+            let mut rows = input.to_vec();
+            up.add_block(Some(norm), Function::Relu, &down, &mut rows, split);
+            rows
+        };
+        let found = run(&input, Split::No);
+        assert_near(&found, &expected, 0.01, isa);
+        assert_eq!(bits(&on_three_threads(|| run(&input, Split::AcrossPool))), bits(&found));
+        assert_eq!(bits(&run(&input[70 * width..71 * width], Split::No)), bits(&found[70 * width..71 * width]));
+    }
+}
+
+#[test]
+fn a_row_that_is_not_finite_spoils_only_its_own_results() {
+    for (isa, bad) in all().flat_map(|isa| [(isa, f32::NAN), (isa, f32::INFINITY), (isa, f32::NEG_INFINITY)]) {
+        let found =
+            multiply(&uncalibrated(isa, &[1.0; 6], 3), &[1.0, bad, 2.0, 0.0, 0.0, 0.0], Epilogue::Store, Split::No);
+        assert!(found[..2].iter().all(|value| !value.is_finite()) && found[2..] == [0.0; 2], "{isa:?} {found:?}");
+    }
+}
+
+#[test]
+fn the_screen_passes_every_positive_unit_and_few_others() {
+    let [count, width] = [9, 50];
+    let (input, weights) = (noise(1, count * width, 1.0), noise(2, 2 * SCREENED_TOGETHER * width, 1.0));
+    let sums = product(&input, &weights[SCREENED_TOGETHER * width..], width);
+    for isa in all() {
+        let (matrix, units) = Int8Matrix::with_quantisations(isa, Matrix::new(&weights, width));
+        let (rows, mut passed) = (Int8Rows::new(isa, Matrix::new(&input, width)), vec![Passed::default(); count]);
+        matrix.screen(&Margins::new(&units, width), &rows, SCREENED_TOGETHER, &weights, &mut passed);
+        for (at, &sum) in sums.iter().enumerate() {
+            let has_passed = passed.as_flattened()[at / 8] >> (at % 8) & 1 == 1;
+            assert!(if has_passed { sum > -0.3 } else { sum < 0.0 }, "{isa:?}: {sum}");
+        }
+    }
+}
