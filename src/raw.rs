@@ -1,5 +1,8 @@
 //! Embedding without the cleaning, for the catalogue job and the Python package. No promise of stability covers it.
 
+use std::sync::Arc;
+
+use lcembed_backend::Threads;
 use lcembed_curves::Conversion;
 pub use lcembed_curves::CurveBuf;
 
@@ -73,6 +76,11 @@ pub fn run(
 /// As [`Embedder::embed_batch`], for curves from which a reader has already dropped the bad observations.
 pub fn embed_cleaned(embedder: &Embedder, curves: &[Curve<'_>]) -> Result<Vec<Outcome>, Error> {
     embedder.embed_all(curves, Observations::Cleaned)
+}
+
+/// The threads that `embedder` computes on.
+pub fn threads(embedder: &Embedder) -> Arc<Threads> {
+    embedder.threads.clone()
 }
 
 /// How much `embedder` takes at once, if it is on a GPU and its batches are ragged.

@@ -15,11 +15,14 @@ use crate::{Error, Model, Pooling, Precision};
 const WITNESS_POINTS: [usize; 3] = [40, 56, 72];
 /// Enough for the attention kernel of long windows, in a model of patches too.
 const LONG_PROBE_POINTS: usize = 600;
+/// Nearly empty windows, on which a network magnifies rounding the most. Only float16 is tried on them: two correct
+/// float32 runs may differ by more than their limit there.
+const SHORT_PROBE_POINTS: [usize; 4] = [6, 8, 12, 20];
 
 pub(crate) struct Proof {
     pooling: Pooling,
     precision: Precision,
-    /// The witnesses, and then one long window.
+    /// The witnesses, and then the other probes.
     windows: Vec<Inputs>,
     answers: Vec<Vec<f32>>,
 }
@@ -28,7 +31,8 @@ impl Proof {
     /// `reference` runs on the processor, in float32. `precision` is the GPU's.
     pub fn new(model: Model, reference: &Engine, pooling: Pooling, precision: Precision) -> Result<Self, Error> {
         let long = LONG_PROBE_POINTS.min(model.window().iter().sum::<usize>() / 2 + 1);
-        let windows = windows_with(model, WITNESS_POINTS.into_iter().chain([long]));
+        let short = SHORT_PROBE_POINTS.into_iter().filter(|_| precision == Precision::Float16);
+        let windows = windows_with(model, WITNESS_POINTS.into_iter().chain([long]).chain(short));
         let answers = reference.run(&windows, pooling, &RunOptions::default())?;
         Ok(Self { pooling, precision, windows, answers })
     }

@@ -4,7 +4,7 @@
 
 Standard input has NVRTC's options, a blank line and the source. The kernel must pass NVIDIA's NVRTC and ptxas for each
 of ARCHITECTURES; what ptxas says of registers and spills is kept beside the library. With
-LCEMBED_TILE=small, a thread is held to 128 registers.
+LCEMBED_TILE=small, a thread is held to 128 registers, except on the tensor cores, whose GPUs all have more.
 """
 
 import ctypes
@@ -18,7 +18,10 @@ from pathlib import Path
 
 ARCHITECTURES = ("sm_80", "sm_90a")
 BUILD, TOOLKIT = Path(os.environ["SIMULATED_BUILD"]), Path(os.environ["CUDA_PATH"])
-IS_SMALL = os.environ.get("LCEMBED_TILE") == "small"
+
+
+def is_held(source):
+    return os.environ.get("LCEMBED_TILE") == "small" and "<mma.h>" not in source
 
 
 def ptx_of(source, options):
@@ -61,7 +64,7 @@ def build(source, options, library):
         report = ""
         for architecture in ARCHITECTURES:
             ptx.write_text(ptx_of(source, [*options, f"--gpu-architecture={architecture}"]))
-            limit = ["--maxrregcount=128", "--override-directive-values"] if IS_SMALL else []
+            limit = ["--maxrregcount=128", "--override-directive-values"] if is_held(source) else []
             report += run(TOOLKIT / "bin/ptxas", "--verbose", f"--gpu-name={architecture}", *limit, ptx, "-o", made)
         library.with_suffix(".txt").write_text(report)
         code.write_text(for_the_host(source))
@@ -73,7 +76,8 @@ def build(source, options, library):
 def main():
     options, source = sys.stdin.read().split("\n\n", 1)
     options = [option for option in options.splitlines() if not option.startswith("--gpu-architecture")]
-    library = BUILD / "kernels" / f"{'small-' if IS_SMALL else ''}{hashlib.sha256(source.encode()).hexdigest()}.so"
+    prefix = "small-" if is_held(source) else ""
+    library = BUILD / "kernels" / f"{prefix}{hashlib.sha256(source.encode()).hexdigest()}.so"
     if not library.exists():
         build(source, options, library)
     print(library, end="")

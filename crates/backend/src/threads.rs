@@ -61,6 +61,16 @@ impl Threads {
         if rayon::current_thread_index().is_some() { Ok(work()) } else { Ok(self.pool()?.install(work)) }
     }
 
+    /// Starts `work` on these threads, and does not wait. It must not panic.
+    pub fn spawn(&self, work: impl FnOnce() + Send + 'static) -> Result<(), ThreadsError> {
+        self.pool().map(|pool| pool.spawn(work))
+    }
+
+    /// The number that was asked for, if one was.
+    pub fn asked(&self) -> Option<usize> {
+        self.count.map(NonZero::get)
+    }
+
     fn pool(&self) -> Result<Arc<ThreadPool>, ThreadsError> {
         let mut slot = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
         forget_inherited(&mut slot);

@@ -33,8 +33,8 @@ fn query_of(asked: Option<Asked<'_>>) -> PyResult<Query> {
         None => Query::All,
         Some(Asked::Ids(ids)) => Query::Ids(ids),
         Some(Asked::Embeddings(others)) => Query::Table(others.as_embeddings("the query")),
-        Some(Asked::Curves(curves, job)) => Query::Curves(curves.0.clone(), Box::new(job.0.clone())),
-        Some(Asked::File(path, job)) => Query::at(path, job.0.clone()).map_err(errors::job)?,
+        Some(Asked::Curves(source, job)) => Query::Curves(source.curves.clone(), Box::new(job.job.clone())),
+        Some(Asked::File(path, job)) => Query::at(path, job.job.clone()).map_err(errors::job)?,
     })
 }
 
@@ -139,7 +139,7 @@ impl Explorer {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<((String, Table), Texts)> {
         let options = MapOptions { colour, sample, weights: self.weights.clone() };
-        let (curves, changes) = (curves.map(|curves| curves.0.clone()), spec::parse(keywords)?);
+        let (curves, changes) = (curves.map(|source| source.curves.clone()), spec::parse(keywords)?);
         self.run(py, progress, move |table| {
             let map = table.map(curves.as_ref().map(|curves| (curves, &changes)), &options, None)?;
             Ok(((map.html, Table(vec![map.places])), map.notes))

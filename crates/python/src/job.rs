@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use lcembed::raw;
+use lcembed_backend::Threads;
 use lcembed_pipeline::{Output, Summary};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -14,7 +17,11 @@ use crate::table::Table;
 use crate::{errors, logging, spec, waiting};
 
 #[pyclass(frozen, module = "lcembed._lcembed")]
-pub struct Job(pub lcembed_pipeline::Job);
+pub struct Job {
+    pub job: lcembed_pipeline::Job,
+    /// Those of its loaded model, if the job asks for as many. A small job runs on them.
+    threads: Option<Arc<Threads>>,
+}
 
 #[pymethods]
 impl Job {
@@ -28,16 +35,18 @@ impl Job {
         if let Some(table) = join {
             job = job.joining(table.as_catalog("the table to join"));
         }
-        Ok(Self(job))
+        let asked = keywords.get_item("threads")?.and_then(|count| count.to_string().parse().ok());
+        let threads = engine.map(|engine| raw::threads(&engine.0)).filter(|threads| threads.asked() == asked);
+        Ok(Self { job, threads })
     }
 
     fn classifying(&self, classifier: &Classifier) -> Self {
-        Self(self.0.clone().classifying(classifier.0.clone()))
+        Self { job: self.job.clone().classifying(classifier.0.clone()), threads: self.threads.clone() }
     }
 
     /// The positions of the columns that the job would read from such a table.
     fn needed_columns(&self, py: Python<'_>, table: &Table) -> PyResult<Vec<usize>> {
-        py.detach(|| self.0.needed_columns(table.schema())).map_err(errors::job)
+        py.detach(|| self.job.needed_columns(table.schema())).map_err(errors::job)
     }
 
     /// Returns the rows, unless they go to `output`, and the summary.
@@ -49,8 +58,9 @@ impl Job {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Option<Table>, Bound<'py, PyDict>)> {
         let output = output.map_or(Ok(Output::Memory), Output::from_path).map_err(errors::job)?;
-        let (job, curves) = (self.0.clone(), source.0.clone());
-        delivered(py, waiting::wait(py, progress, move |control| job.controlled_by(control).run(&curves, &output))?)
+        let (job, curves) = (self.job.clone(), source.curves.clone());
+        let work = move |control| job.controlled_by(control).run(&curves, &output);
+        delivered(py, waiting::wait_on(py, self.threads.as_deref().filter(|_| source.is_small), progress, work)?)
     }
 }
 

@@ -1,7 +1,9 @@
 //! Hands the library's log to Python's logger `lcembed`.
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 struct Bridge;
 
@@ -28,8 +30,9 @@ impl Log for Bridge {
 }
 
 fn log(py: Python<'_>, level: u8, text: &str) -> PyResult<()> {
-    let logger = py.import("logging")?.call_method1("getLogger", ("lcembed",))?;
-    logger.call_method1("log", (level, "%s", text)).map(drop)
+    static LOGGER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let find = || py.import("logging")?.call_method1("getLogger", ("lcembed",)).map(Bound::unbind);
+    LOGGER.get_or_try_init(py, find)?.call_method1(py, intern!(py, "log"), (level, "%s", text)).map(drop)
 }
 
 /// Not done on import, because the `lcembed` command installs a logger of its own.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -83,7 +83,7 @@ impl Search {
             }
         };
         if !is_folder {
-            return self.add_file(input);
+            return self.add_file(input, None);
         }
         let before = self.partitions.len();
         self.add_folder(&input)?;
@@ -98,14 +98,19 @@ impl Search {
     }
 
     /// The canonical path of an input, or `None` if it was seen before. A file that is named twice is read once.
-    fn if_new(&mut self, input: &Input) -> Option<PathBuf> {
-        let path = input.path().and_then(|path| path.canonicalize().ok()).unwrap_or_else(|| input.name().into());
+    /// `folder` is the canonical path of the folder that it was listed in.
+    fn if_new(&mut self, input: &Input, folder: Option<&Path>) -> Option<PathBuf> {
+        let canonical = |path: &Path| match (folder, path.file_name()) {
+            (Some(folder), Some(name)) if input.is_plain_file => Some(folder.join(name)),
+            _ => path.canonicalize().ok(),
+        };
+        let path = input.path().and_then(canonical).unwrap_or_else(|| input.name().into());
         self.seen.insert((path.clone(), input.query())).then_some(path)
     }
 
-    fn add_file(&mut self, input: Input) -> Result<(), Error> {
+    fn add_file(&mut self, input: Input, folder: Option<&Path>) -> Result<(), Error> {
         let input = input.other_half("phot", "head").unwrap_or(input);
-        let Some(mut path) = self.if_new(&input) else { return Ok(()) };
+        let Some(mut path) = self.if_new(&input, folder) else { return Ok(()) };
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gz")) {
             path.set_extension("");
         }
@@ -119,9 +124,7 @@ impl Search {
     }
 
     fn add_folder(&mut self, folder: &Input) -> Result<(), Error> {
-        if self.if_new(folder).is_none() {
-            return Ok(());
-        }
+        let Some(canonical) = self.if_new(folder, None) else { return Ok(()) };
         if let Some((hats, partitions)) = Hats::open(folder)? {
             self.catalogues.push(hats);
             self.partitions.extend(partitions);
@@ -137,7 +140,7 @@ impl Search {
         let (archives, tables): (Vec<_>, Vec<_>) = tables.into_iter().partition(Input::has_archive_ending);
         let is_alone = tables.is_empty() && folders.is_empty();
         self.archives.extend(archives.iter().filter(|_| !is_alone).map(|file| file.name().to_owned()));
-        (if is_alone { archives } else { tables }).into_iter().try_for_each(|file| self.add_file(file))?;
+        (if is_alone { archives } else { tables }).into_iter().try_for_each(|file| self.add_file(file, Some(&canonical)))?;
         folders.iter().try_for_each(|folder| self.add_folder(folder))
     }
 }

@@ -102,9 +102,9 @@ fn period(value: Value, column: &Column, per_day: f64) -> Parsed<Option<f64>> {
 /// `before` is the number of rows that come before the batch in its file.
 pub(super) fn extract(file: &File, batch: &Batch, before: usize, options: &ReadOptions) -> Parsed<(Block, Findings)> {
     let mapping = &file.mapping;
-    let ids = Flat::new(&batch.columns, &mapping.id)?;
+    let ids = Flat::new(&batch.columns, &file.id)?;
     let allows_decimal_comma = file.allows_decimal_comma;
-    let rows = Rows { batch, before, id_column: &mapping.id, ids: &ids, allows_decimal_comma };
+    let rows = Rows { batch, before, id_column: &file.id, ids: &ids, allows_decimal_comma };
     let mut findings = Findings {
         rows: batch.columns.num_rows(),
         first_line: batch.lines.as_ref().and_then(|lines| lines.first().copied()),

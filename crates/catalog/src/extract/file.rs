@@ -1,12 +1,13 @@
 //! One table of an input, opened, with its columns chosen.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
 
 use crate::error::Parsed;
 use crate::formats::{Batch, InputTable, RowRange, RowRanges, Selection};
-use crate::mapping::{Column, Mapping, Part, Source};
+use crate::mapping::{Column, LastPlan, Mapping, Part, Source};
 use crate::{Error, Input, ReadOptions};
 
 /// What a reading of the inputs is for.
@@ -20,7 +21,8 @@ pub(crate) enum Pass {
 }
 
 pub(crate) struct File {
-    pub mapping: Mapping,
+    pub mapping: Arc<Mapping>,
+    pub(super) id: Column,
     pub(super) input: usize,
     pub(super) pass: Pass,
     pub(super) allows_decimal_comma: bool,
@@ -37,28 +39,25 @@ impl File {
         index: usize,
         options: &ReadOptions,
         pass: Pass,
+        plan: &LastPlan,
     ) -> Parsed<impl Iterator<Item = Parsed<(Self, RowRanges)>> + use<>> {
         let tables = InputTable::open_all(input, options)?;
-        let mut mappings =
-            tables.iter().map(|table| Mapping::new(table, input, options)).collect::<Parsed<Vec<_>>>()?;
-        for mapping in mappings.iter_mut().filter(|mapping| mapping.is_named_after_file()) {
-            let band = mapping.parts.iter().find_map(|part| part.band.as_ref());
-            let prefix = input.id_prefix(band.map(|band| (band.name.as_str(), constant(band))));
-            mapping.id.source = Source::Constant(prefix + constant(&mapping.id).unwrap_or_default());
-        }
+        let mappings = tables.iter().map(|table| plan.mapping(table, input, options)).collect::<Parsed<Vec<_>>>()?;
+        let mut ids = Vec::from_iter(mappings.iter().map(|mapping| mapping.id_in(input)));
         let has_named_id = options.id.is_some();
         if !has_named_id && tables.len() > 1 {
-            tell_tables_apart(&tables, &mut mappings);
+            tell_tables_apart(&tables, &mappings, &mut ids);
         }
         Ok(tables
             .into_iter()
-            .zip(mappings)
-            .map(move |(table, mapping)| Self::new(table, mapping, index, has_named_id, pass)))
+            .zip(mappings.into_iter().zip(ids))
+            .map(move |(table, (mapping, id))| Self::new(table, mapping, id, index, has_named_id, pass)))
     }
 
     fn new(
         table: InputTable,
-        mut mapping: Mapping,
+        mapping: Arc<Mapping>,
+        id: Column,
         input: usize,
         has_named_id: bool,
         pass: Pass,
@@ -67,39 +66,33 @@ impl File {
         let holds_one_row = is_nested && mapping.is_named_after_file() && !has_named_id;
         let has_point_per_id = mapping.parts.iter().any(|part| part.time.depth == mapping.id.depth);
         let first_value = mapping.parts.iter().filter_map(|part| root(&part.value)).min().unwrap_or(0);
-        if pass == Pass::Ids {
-            mapping.parts.clear();
-        }
+        let mapping = if pass == Pass::Ids { Arc::new(mapping.without_parts()) } else { mapping };
         let allows_decimal_comma = table.allows_decimal_comma;
         let selection = Selection { first_value, ..selection(&mapping, pass) };
         let row_ranges = if selection.roots.is_empty() { one_blank_row(table.rows) } else { table.read(&selection)? };
-        Ok((Self { mapping, input, pass, allows_decimal_comma, holds_one_row, has_point_per_id }, row_ranges))
+        Ok((Self { mapping, id, input, pass, allows_decimal_comma, holds_one_row, has_point_per_id }, row_ranges))
     }
 }
 
 /// Tables that would all be named after their file are one object only if each has a band of its own. Otherwise each
 /// id gets its table's name or number, as in `file/star1`.
-fn tell_tables_apart(tables: &[InputTable], mappings: &mut [Mapping]) {
+fn tell_tables_apart(tables: &[InputTable], mappings: &[Arc<Mapping>], ids: &mut [Column]) {
     let is_of_file = |mapping: &Mapping| mapping.is_named_after_file() || mapping.id.is_keyword();
     let mut seen = HashSet::new();
-    let are_distinct = mappings.iter().filter(|mapping| is_of_file(mapping)).all(|mapping| {
-        seen.insert((constant(&mapping.id), mapping.parts.first().and_then(|part| constant(part.band.as_ref()?))))
+    let are_distinct = mappings.iter().zip(&*ids).filter(|(mapping, _)| is_of_file(mapping)).all(|(mapping, id)| {
+        seen.insert((id.constant_value(), mapping.parts.first().and_then(|part| part.band.as_ref()?.constant_value())))
     });
     let names: HashSet<_> = tables.iter().filter_map(|table| table.name.as_ref()).collect();
-    for (number, (table, mapping)) in (1..).zip(tables.iter().zip(mappings)) {
+    for ((number, id), (table, mapping)) in (1..).zip(ids).zip(tables.iter().zip(mappings)) {
         if !are_distinct && is_of_file(mapping) {
             let name = table.name.clone().filter(|_| names.len() == tables.len()).unwrap_or(format!("{number}"));
-            mapping.id.source = Source::Constant(format!("{}/{name}", constant(&mapping.id).unwrap_or_default()));
+            id.source = Source::Constant(format!("{}/{name}", id.constant_value().unwrap_or_default()));
         }
     }
 }
 
 fn root(column: &Column) -> Option<usize> {
     if let Source::Stored { root, .. } = column.source { Some(root) } else { None }
-}
-
-fn constant(column: &Column) -> Option<&str> {
-    if let Source::Constant(value) = &column.source { Some(value) } else { None }
 }
 
 fn selection(mapping: &Mapping, pass: Pass) -> Selection {

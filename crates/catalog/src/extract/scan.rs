@@ -7,6 +7,7 @@ use super::{Block, ColumnTypes, File, Pass};
 use crate::cells::DecimalMarks;
 use crate::error::{Fault, Parsed};
 use crate::formats::RowRange;
+use crate::mapping::LastPlan;
 use crate::read_ahead::{ReadAhead, Source, Step};
 use crate::{Error, Input, ReadOptions, Report};
 
@@ -22,6 +23,7 @@ struct Work<T> {
     inputs: Arc<[Input]>,
     options: Arc<ReadOptions>,
     pass: Pass,
+    plan: LastPlan,
     /// Processes each block while it is still in the cache. Returns the result and its size in bytes.
     finish: Box<dyn Fn(Block) -> (T, usize) + Send + Sync>,
 }
@@ -42,7 +44,7 @@ fn until_fault<A, T: Send + 'static>(
 
 impl<T: Send + 'static> Work<T> {
     fn open(self: Arc<Self>, input: usize) -> Step<Event<T>> {
-        let files = match File::open_all(&self.inputs[input], input, &self.options, self.pass) {
+        let files = match File::open_all(&self.inputs[input], input, &self.options, self.pass, &self.plan) {
             Ok(files) => files,
             Err(fault) => return Step::small(Event::Failed(input, fault)),
         };
@@ -124,7 +126,8 @@ impl<T: Send + 'static> Scan<T> {
         pass: Pass,
         finish: impl Fn(Block) -> (T, usize) + Send + Sync + 'static,
     ) -> Self {
-        let work = Arc::new(Work { inputs: inputs.clone(), options: options.clone(), pass, finish: Box::new(finish) });
+        let (plan, finish) = (LastPlan::default(), Box::new(finish));
+        let work = Arc::new(Work { inputs: inputs.clone(), options: options.clone(), pass, plan, finish });
         let shared = work.clone();
         let open = move |input| {
             let work = shared.clone();

@@ -1,7 +1,12 @@
 //! Numbers and text as FITS and binary VOTable store them.
 
+#[inline]
 pub(super) fn unsigned(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+    match (bytes.try_into(), bytes.try_into()) {
+        (Ok(eight), _) => u64::from_be_bytes(eight),
+        (_, Ok(four)) => u32::from_be_bytes(four).into(),
+        _ => bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)),
+    }
 }
 
 /// Only one-byte integers have no sign.

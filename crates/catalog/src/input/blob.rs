@@ -27,8 +27,11 @@ enum Store {
 }
 
 impl Blob {
+    /// A small file is read whole at once, as finding its format would take several readings of it.
     pub fn file(file: File) -> io::Result<Self> {
-        Ok(Self { start: 0, len: file.metadata()?.len(), store: Store::File(Arc::new(file)) })
+        const SMALL_BYTES: u64 = 32 << 10;
+        let blob = Self { start: 0, len: file.metadata()?.len(), store: Store::File(Arc::new(file)) };
+        Ok(if blob.len <= SMALL_BYTES { Self::memory(blob.bytes(0, blob.len as usize)?.into()) } else { blob })
     }
 
     pub fn memory(bytes: Bytes) -> Self {

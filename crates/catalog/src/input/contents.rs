@@ -43,7 +43,15 @@ impl Contents {
 
     /// The bytes as UTF-8, by their byte-order mark.
     pub fn text(&self) -> Box<dyn Read + Send> {
-        Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(self.stream()))
+        let buffer = vec![0; self.buffer_bytes(1 << 10)];
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let text = decoder.utf8_passthru(true).strip_bom(true).build_with_buffer(self.stream(), buffer);
+        Box::new(text.expect("the buffer holds a character"))
+    }
+
+    /// The size for a buffer: `most`, or less if the file is known to be smaller.
+    pub fn buffer_bytes(&self, most: usize) -> usize {
+        if self.is_gzip { most } else { most.min(self.blob.len() as usize + 4) }
     }
 
     /// The same, readable at any offset.

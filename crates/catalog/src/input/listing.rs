@@ -11,7 +11,7 @@ use crate::{Error, ReadOptions};
 
 /// Opening a pipe would wait for a writer for ever.
 pub(crate) fn is_special(file: &Input) -> bool {
-    file.path().and_then(|path| path.metadata().ok()).is_some_and(|metadata| !metadata.is_file())
+    !file.is_plain_file && file.path().and_then(|path| path.metadata().ok()).is_some_and(|metadata| !metadata.is_file())
 }
 
 fn pixel_files(folder: &Input) -> Result<Vec<Input>, Error> {
@@ -96,9 +96,11 @@ pub(crate) fn list(folder: &Input) -> Result<(Vec<Input>, Vec<Input>), Error> {
             let inputs = |remotes: Vec<Remote>| remotes.into_iter().map(Input::remote).collect();
             return Ok((inputs(files), inputs(folders)));
         }
-        let paths = fs::read_dir(folder.path().unwrap_or(Path::new("")))?.map(|entry| Ok(Input::local(entry?.path())));
+        let listed =
+            |entry: fs::DirEntry| Ok(Input { is_plain_file: entry.file_type()?.is_file(), ..Input::local(entry.path()) });
+        let paths = fs::read_dir(folder.path().unwrap_or(Path::new("")))?.map(|entry| listed(entry?));
         let paths = paths.collect::<io::Result<Vec<_>>>()?;
-        Ok(paths.into_iter().partition(|input| !input.path().is_some_and(Path::is_dir)))
+        Ok(paths.into_iter().partition(|input| input.is_plain_file || !input.path().is_some_and(Path::is_dir)))
     };
     let (mut files, mut folders) = entries().map_err(|error| folder.fail(error))?;
     for inputs in [&mut files, &mut folders] {

@@ -42,6 +42,8 @@ pub struct Input {
     shared_folders: Option<usize>,
     /// The column of ids, if its catalogue declares one.
     pub(crate) id_column: Option<Arc<str>>,
+    /// Its folder's listing says that it is no folder, link, pipe or device, which spares asking again.
+    pub(crate) is_plain_file: bool,
 }
 
 #[derive(Clone)]
@@ -69,7 +71,7 @@ const EXTENSIONS: [&str; 31] = [
 
 impl Input {
     fn new(name: &str, place: Place) -> Self {
-        Self { name: name.into(), place, tagged_name: None, shared_folders: None, id_column: None }
+        Self { name: name.into(), place, tagged_name: None, shared_folders: None, id_column: None, is_plain_file: false }
     }
 
     /// A stream of Arrow record batches, which can be read once. Messages call it `name`.
@@ -145,6 +147,12 @@ impl Input {
                 folders.chain([self.file_name()]).filter(|segment| !segment.is_empty()).map(str::to_owned).collect()
             }
         }
+    }
+
+    /// The name of the folder that it is in.
+    pub(crate) fn folder_name(&self) -> Option<String> {
+        let written = self.path().and_then(|path| path.parent()?.file_name());
+        written.map(|name| name.to_string_lossy().into_owned()).or_else(|| self.segments().into_iter().nth_back(1))
     }
 
     pub(crate) fn file_name(&self) -> &str {

@@ -91,6 +91,10 @@ impl Column {
         Self { is_untyped, ..Self::new(vec![name.to_owned()], 0, DataType::Utf8, Source::Constant(value.to_owned())) }
     }
 
+    pub fn constant_value(&self) -> Option<&str> {
+        if let Source::Constant(value) = &self.source { Some(value) } else { None }
+    }
+
     pub fn is_keyword(&self) -> bool {
         matches!(self.source, Source::Constant(_)) && self.scope == [HEADER]
     }

@@ -3,12 +3,14 @@
 mod clock;
 mod columns;
 mod ignored;
+mod last_plan;
 mod part;
 mod recognise;
 mod wide;
 
 use columns::Columns;
 pub(crate) use columns::{Column, Source};
+pub(crate) use last_plan::LastPlan;
 use lcembed_curves::Brightness;
 pub(crate) use part::{Filter, Part};
 use recognise::Recognised;
@@ -88,7 +90,7 @@ impl Mapping {
         columns.add_elements(options);
         let found = recognise::recognise(&columns, input, options)?;
         let mut warnings = table.warnings.clone();
-        let (stem, file_band) = split_band(input, &found);
+        let (stem, file_band) = split_band(input, found.survey, found.is_by_position);
         let part = |part| Part::new(part, &columns, found.survey, file_band, options, &mut warnings);
         let mut parts = found.parts.iter().map(part).collect::<Parsed<Vec<_>>>()?;
 
@@ -138,6 +140,30 @@ impl Mapping {
         self.id.name == FILE_NAME
     }
 
+    /// For reading the objects alone.
+    pub fn without_parts(&self) -> Self {
+        Self {
+            survey: self.survey.clone(),
+            id: self.id.clone(),
+            keep: self.keep.clone(),
+            period: self.period.clone(),
+            parts: Vec::new(),
+            layout: self.layout.clone(),
+            warnings: self.warnings.clone(),
+        }
+    }
+
+    /// The id column, which in a file that has none is the file's own name.
+    pub fn id_in(&self, input: &Input) -> Column {
+        if !self.is_named_after_file() {
+            return self.id.clone();
+        }
+        let band = self.parts.iter().find_map(|part| part.band.as_ref());
+        let prefix = input.id_prefix(band.map(|band| (band.name.as_str(), band.constant_value())));
+        let (stem, _) = split_band(input, &self.survey, self.layout.is_by_position);
+        Column::constant(FILE_NAME, &(prefix + stem), false)
+    }
+
     pub fn selection(&self) -> Selection {
         let columns = self.parts.iter().flat_map(Part::columns).chain([&self.id]).chain(&self.keep).chain(&self.period);
         let mut selection = Selection::default();
@@ -158,18 +184,17 @@ impl Mapping {
 }
 
 /// The object and the band in a path such as `star.I.dat` or `I/star.dat`.
-fn split_band<'a>(input: &'a Input, found: &Recognised<'a>) -> (&'a str, Option<&'a str>) {
+fn split_band<'a>(input: &'a Input, survey: &'a Survey, is_by_position: bool) -> (&'a str, Option<&'a str>) {
     let stem = input.stem();
-    let (bands, joints): (Vec<&str>, &[char]) = if found.is_by_position {
+    let (bands, joints): (Vec<&str>, &[char]) = if is_by_position {
         // Such files are often laid out as OGLE's are. `V_I` could be a name, so only a dot counts.
         (vec!["I", "V"], &['.'])
     } else {
-        (found.survey.file_bands.iter().map(String::as_str).collect(), &['.', '_', '-'])
+        (survey.file_bands.iter().map(String::as_str).collect(), &['.', '_', '-'])
     };
     let in_name = |band: &&'a str| Some((stem.strip_suffix(band)?.strip_suffix(joints)?, Some(*band)));
     bands.iter().find_map(in_name).unwrap_or_else(|| {
-        let is_folder = |band: &&str| input.segments().iter().rev().nth(1).is_some_and(|folder| folder == band);
-        (stem, bands.iter().copied().find(is_folder))
+        (stem, input.folder_name().and_then(|folder| bands.iter().copied().find(|band| *band == folder)))
     })
 }
 

@@ -60,9 +60,16 @@ impl Signature {
             columns.keyword(name).is_some_and(|found| found.eq_ignore_ascii_case(value))
         };
         self.keywords.iter().all(is_keyword)
-            && self.file_prefix.as_ref().is_none_or(|prefix| key(input.file_name()).starts_with(&key(prefix)))
-            && self.folder.as_ref().is_none_or(|folder| input.segments().iter().rev().nth(1) == Some(folder))
+            && self.file_prefix.as_deref().is_none_or(|prefix| file_prefixes(input).contains(&prefix))
+            && self.folder.as_ref().is_none_or(|folder| input.folder_name().as_ref() == Some(folder))
     }
+}
+
+/// Those of the presets' prefixes that the file's name has.
+pub(super) fn file_prefixes(input: &Input) -> Vec<&'static str> {
+    let name = key(input.file_name());
+    let all = BUILT_IN.iter().flat_map(|survey| &survey.detect).filter_map(|sign| sign.file_prefix.as_deref());
+    all.filter(|prefix| name.starts_with(&key(prefix))).collect()
 }
 
 /// The columns called `value` that have one of `times` in the same nest.

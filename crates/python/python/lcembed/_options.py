@@ -84,8 +84,9 @@ class JobOptions(TypedDict, total=False):
     max_line_bytes: Size | None
     """The longest line of text."""
     max_columns: int | None
-    max_unpacked_bytes: int | str | None
     """The most columns."""
+    max_unpacked_bytes: Size | None
+    """The most that an archive may unpack to."""
 
 
 class BatchOptions(JobOptions, total=False):
@@ -113,7 +114,7 @@ class LoadOptions(TypedDict, total=False):
     pooling: Literal["mean", "max", "token", "last", "sequence"] | None
     precision: Precision | None
     device: str | None
-    """`auto`, `cpu`, `flex`, `ndarray`, `wgpu` or `cuda[:N]`."""
+    """`auto`, `cpu`, `flex`, `ndarray`, `wgpu[:N]` or `cuda[:N]`."""
     parallelism: Literal["auto", "curves", "operations"] | None
     max_weights_bytes: Size | None
     """The largest weights file."""
@@ -167,6 +168,8 @@ def encode(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _text(value: Any) -> str:
+    if type(value) is str:
+        return value
     if isinstance(value, Mapping):
         return ",".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, str | bytes | os.PathLike):

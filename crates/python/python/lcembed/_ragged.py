@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,9 @@ def table(model: BatchModel, options: dict[str, Any]) -> Table:
 
     if offsets is None:
         curves = {name: _each(name, arrays, convert(name)) for name, arrays in given.items()}
-        offsets = np.cumsum([0, *map(len, curves[value])], dtype=np.int64)
-        for name, arrays in curves.items():
-            _check_lengths(name, arrays, value, offsets, ids)
+        offsets = np.array([0, *accumulate(map(len, curves[value]))], np.int64)
+        for name in [name for name in curves if name != value]:
+            _check_lengths(name, curves[name], value, offsets, ids)
         flat = {name: np.concatenate(arrays or [np.empty(0)]) for name, arrays in curves.items()}
         is_list = True
     else:
@@ -171,6 +172,8 @@ def _ids(given: Any, count: int) -> Column:
 
 def _check_distinct(ids: Column, bands: Column | None) -> None:
     """The job merges the rows of one object, so curves may share an id only if they are its different bands."""
+    if len(ids.values) < 2:
+        return
     _, objects, counts = np.unique(ids.values, return_inverse=True, return_counts=True, equal_nan=False)
     is_repeated = counts[objects] > 1
     if ids.missing is not None:

@@ -17,6 +17,8 @@ const THREAD_ROWS: usize = 8;
 const TILE_QUADS: usize = TILE / 4;
 /// The quads of one operand in a step.
 const STAGE: usize = TILE_QUADS * STEP;
+/// The left is staged in pairs, so that a thread holds only two numbers of each of its rows at a time.
+type Pair = Vector<f32, Const<2>>;
 /// Beyond this a tanh is 1 in float32, and some drivers' own overflows.
 const TANH_LIMIT: f32 = 15.0;
 const SQRT_2_OVER_PI: f32 = 0.797_884_6;
@@ -131,7 +133,7 @@ fn compute<L: Size, R: Size, O: Size>(
         mean = total(sum) / f32::cast_from(depth);
     }
 
-    let mut left_stages = Shared::<[Quad]>::new_slice(comptime![2 * STAGE]);
+    let mut left_stages = Shared::<[Pair]>::new_slice(comptime![4 * STAGE]);
     let mut right_stages = Shared::<[Quad]>::new_slice(comptime![2 * STAGE]);
     let mut sums = Array::<Quad>::new(comptime![THREAD_ROWS * quads]);
     let fetches = comptime![STAGE / threads];
@@ -142,9 +144,10 @@ fn compute<L: Size, R: Size, O: Size>(
     let overlaps = comptime![fused.tile == ThreadTile::Large];
     for turn in 0..steps + 1 {
         let stage = (turn + 1) % 2 * STAGE;
+        let (left_at, right_at) = (2 * stage + own_row, stage + own_quad);
         if comptime![!overlaps] {
             if computes && turn > 0 {
-                accumulate(&mut sums, &left_stages, stage + own_row, &right_stages, stage + own_quad, fused.tile);
+                accumulate(&mut sums, &left_stages, left_at, &right_stages, right_at, fused.tile);
             }
         }
         let mut lefts = Array::<Quad>::new(fetches);
@@ -157,7 +160,7 @@ fn compute<L: Size, R: Size, O: Size>(
         }
         if overlaps {
             if computes && turn > 0 {
-                accumulate(&mut sums, &left_stages, stage + own_row, &right_stages, stage + own_quad, fused.tile);
+                accumulate(&mut sums, &left_stages, left_at, &right_stages, right_at, fused.tile);
             }
         }
         #[unroll]
@@ -167,7 +170,12 @@ fn compute<L: Size, R: Size, O: Size>(
                 squares = fma(centred, centred, squares);
             }
             let at = turn % 2 * STAGE + fetch * threads + thread;
-            left_stages[at] = centred;
+            #[unroll]
+            for half in 0..2usize {
+                let mut pair = Pair::new(centred.extract(comptime![2 * half]));
+                pair.insert(1usize, centred.extract(comptime![2 * half + 1]));
+                left_stages[2 * at - thread % TILE + half * TILE] = pair;
+            }
             right_stages[at] = rights[fetch];
         }
         sync_cube();
@@ -215,30 +223,30 @@ pub fn is_wanted(in_use: ComptimeOption<&Tensor<f32>>, row: usize, rows: usize) 
     wanted
 }
 
-/// Adds one step. `left` has a quad for each row of the tile, and then another. `right` has the tile's columns for each
+/// Adds one step. `left` has a pair for each row of the tile, and then three more. `right` has the tile's columns for each
 /// place in the depth.
 #[cube]
 fn accumulate(
     sums: &mut Array<Quad>,
-    left: &Shared<[Quad]>,
+    left: &Shared<[Pair]>,
     left_at: usize,
     right: &Shared<[Quad]>,
     right_at: usize,
     #[comptime] tile: ThreadTile,
 ) {
     let quads = comptime![tile.quads()];
-    for half in 0..2usize {
-        let mut factors = Array::<Quad>::new(THREAD_ROWS);
+    for pair in 0..comptime![STEP / 2] {
+        let mut factors = Array::<Pair>::new(THREAD_ROWS);
         #[unroll]
         for row in 0..THREAD_ROWS {
-            factors[row] = left[left_at + half * TILE + row];
+            factors[row] = left[left_at + pair * TILE + row];
         }
         #[unroll]
-        for lane in 0..4usize {
+        for lane in 0..2usize {
             #[unroll]
             for quad in 0..quads {
                 let weights =
-                    right[right_at + half * 4 * TILE_QUADS + comptime![lane * TILE_QUADS + quad * tile.across()]];
+                    right[right_at + pair * 2 * TILE_QUADS + comptime![lane * TILE_QUADS + quad * tile.across()]];
                 #[unroll]
                 for row in 0..THREAD_ROWS {
                     let sum = comptime![row * quads + quad];

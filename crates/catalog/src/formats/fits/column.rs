@@ -144,7 +144,7 @@ impl Column {
             }
             let null = card("TNULL").map(str::to_owned);
             let element = Element { kind, width, scale, zero, null };
-            let mut data_type = element.decode(&[])?.data_type().clone();
+            let mut data_type = element.decode(std::iter::empty())?.data_type().clone();
             if cell == Cell::Array || cell == Cell::Descriptor && kind != Kind::Text {
                 data_type = DataType::LargeList(Arc::new(Field::new_list_field(data_type, true)));
             }
@@ -169,6 +169,9 @@ impl Column {
     }
 
     pub fn decode<'a>(&self, rows: impl Iterator<Item = &'a [u8]>, table: &FitsTable) -> Parsed<ArrayRef> {
+        if self.cell == Cell::Scalar {
+            return self.element.decode(rows.map(|row| &row[self.bytes.clone()]));
+        }
         let (mut bytes, mut lengths) = (Vec::new(), Vec::new());
         for row in rows {
             let (cell, before) = (&row[self.bytes.clone()], bytes.len());
@@ -186,7 +189,7 @@ impl Column {
             lengths.push((bytes.len() - before) / self.element.width);
         }
         if let DataType::LargeList(item) = self.field.data_type() {
-            let values = self.element.decode(&bytes)?;
+            let values = self.element.decode(bytes.chunks_exact(self.element.width))?;
             return Ok(Arc::new(LargeListArray::try_new(
                 item.clone(),
                 OffsetBuffer::from_lengths(lengths),
@@ -194,18 +197,14 @@ impl Column {
                 None,
             )?));
         }
-        if self.cell == Cell::Descriptor {
-            let mut rest = bytes.as_slice();
-            let texts = lengths.iter().map(|&length| rest.split_off(..length).map(text));
-            return Ok(Arc::new(texts.collect::<StringArray>()));
-        }
-        self.element.decode(&bytes)
+        let mut rest = bytes.as_slice();
+        let texts = lengths.iter().map(|&length| rest.split_off(..length).map(text));
+        Ok(Arc::new(texts.collect::<StringArray>()))
     }
 }
 
 impl Element {
-    fn decode(&self, bytes: &[u8]) -> Parsed<ArrayRef> {
-        let cells = bytes.chunks_exact(self.width);
+    fn decode<'a>(&self, cells: impl Iterator<Item = &'a [u8]>) -> Parsed<ArrayRef> {
         let scaled = |value: f64| value * self.scale + self.zero;
         let is_plain = self.scale == 1.0 && self.zero == 0.0;
         Ok(match self.kind {
@@ -224,6 +223,9 @@ impl Element {
                 Arc::new(Float32Array::from_iter_values(cells.map(|cell| float(cell) as f32)))
             }
             Kind::Float => Arc::new(Float64Array::from_iter_values(cells.map(float).map(scaled))),
+            Kind::Integer if self.width == 8 && is_plain && self.null.is_none() => {
+                Arc::new(Int64Array::from_iter_values(cells.map(integer)))
+            }
             Kind::Integer => {
                 let null = self.null.as_ref().and_then(|null| null.parse().ok());
                 self.integers(cells.map(integer).map(|value| Some(value).filter(|_| Some(value) != null)))?

@@ -22,25 +22,26 @@ pub(super) struct Blocks {
     delimiter: u8,
     columns: usize,
     line_limit: usize,
+    block_bytes: usize,
     lines_before: u64,
     /// The start of a row that the last block left over. `None` at the end.
     rest: Option<Vec<u8>>,
 }
 
 impl Blocks {
-    pub fn new(mut lines: Lines, header: &Header, line_limit: usize) -> Parsed<Self> {
+    pub fn new(mut lines: Lines, header: &Header, line_limit: usize, block_bytes: usize) -> Parsed<Self> {
         let mut skipped = Vec::new();
         while lines.number < header.lines && lines.append(&mut skipped)? {
             skipped.clear();
         }
         let (delimiter, columns) = (header.delimiter, header.names.len());
-        Ok(Self { lines_before: lines.number, lines, delimiter, columns, line_limit, rest: Some(Vec::new()) })
+        Ok(Self { lines_before: lines.number, lines, delimiter, columns, line_limit, block_bytes, rest: Some(Vec::new()) })
     }
 
     pub fn next(&mut self) -> Parsed<Option<Block>> {
         let Some(rest) = self.rest.take() else { return Ok(None) };
         // A new buffer, because growing `rest` would use the allocator arena of another thread.
-        let (mut bytes, mut wanted) = (Vec::new(), BLOCK_BYTES);
+        let (mut bytes, mut wanted) = (Vec::new(), self.block_bytes);
         memory::reserve(&mut bytes, rest.len() + wanted + 1)?;
         bytes.extend(rest);
         loop {

@@ -1,5 +1,7 @@
 //! Finds the header and the delimiter of a text table in its first lines.
 
+use std::borrow::Cow;
+
 use super::cells::array_body;
 use super::ecsv::Declarations;
 use super::lines::{Fields, Lines, Split, WHITESPACE};
@@ -93,11 +95,11 @@ struct Sniffer<'a> {
     limit: usize,
 }
 
-fn numeric_cells(cells: &[String]) -> usize {
+fn numeric_cells(cells: &[Cow<str>]) -> usize {
     cells.iter().filter(|cell| looks_numeric(array_body(cell).unwrap_or(cell))).count()
 }
 
-fn is_data(cells: &[String]) -> bool {
+fn is_data(cells: &[Cow<str>]) -> bool {
     numeric_cells(cells) >= 2
 }
 
@@ -105,17 +107,19 @@ fn is_rule(line: &str) -> bool {
     line.bytes().all(|byte| b"-=+:|,; \t".contains(&byte))
 }
 
-impl Sniffer<'_> {
-    fn cells(&self, index: usize, delimiter: u8) -> Parsed<Vec<String>> {
+impl<'a> Sniffer<'a> {
+    fn cells(&self, index: usize, delimiter: u8) -> Parsed<Vec<Cow<'a, str>>> {
         let (mut fields, line) = (Fields::default(), &self.sample[index]);
         if fields.split(line.text.as_bytes(), delimiter, self.limit) == Split::TooManyFields && !line.is_comment {
             let found = line.text.bytes().filter(|&byte| byte == delimiter).count() + 1;
             let fault = Fault::over_limit(found, "columns", self.limit, "‹max_columns›");
             return Err(fault.placed(format!("line {}", line.number)));
         }
-        Ok((0..fields.len())
-            .map(|at| String::from_utf8_lossy(&fields.get(line.text.as_bytes(), at)).trim().to_owned())
-            .collect())
+        let cell = |at| match fields.get(line.text.as_bytes(), at) {
+            Cow::Borrowed(cell) => str::from_utf8(cell).unwrap_or_default().trim().into(),
+            Cow::Owned(cell) => String::from_utf8_lossy(&cell).trim().to_owned().into(),
+        };
+        Ok((0..fields.len()).map(cell).collect())
     }
 
     fn rows_from(&self, index: usize) -> impl Iterator<Item = usize> + Clone {
@@ -185,22 +189,22 @@ impl Sniffer<'_> {
     }
 
     /// `,d,mag,mag` under a row of names is not the header, although `mag` is a usual name.
-    fn is_units_row(&self, index: usize, cells: &[String], delimiter: u8) -> Parsed<bool> {
+    fn is_units_row(&self, index: usize, cells: &[Cow<str>], delimiter: u8) -> Parsed<bool> {
         let has_above = index > 0 && !self.sample[index - 1].is_comment;
         if !(has_above && cells.iter().any(|cell| is_rule(cell)) && self.is_under_names(index, delimiter)?) {
             return Ok(false);
         }
         let above = self.cells(index - 1, delimiter)?;
-        Ok(above.len() == cells.len() && !above.iter().any(String::is_empty))
+        Ok(above.len() == cells.len() && !above.iter().any(|name| name.is_empty()))
     }
 
     fn is_under_names(&self, index: usize, delimiter: u8) -> Parsed<bool> {
-        let is_unit_or_blank = |cell: &String| is_unit(cell) || is_rule(cell);
+        let is_unit_or_blank = |cell: &Cow<str>| is_unit(cell) || is_rule(cell);
         Ok(self.cells(index, delimiter)?.iter().all(is_unit_or_blank))
     }
 
     /// The last comment above a table without a header, if it has a name for each column, and one is known.
-    fn names_in_comment(&self, first: usize, count: usize, delimiter: u8) -> Parsed<Option<Vec<String>>> {
+    fn names_in_comment(&self, first: usize, count: usize, delimiter: u8) -> Parsed<Option<Vec<Cow<'a, str>>>> {
         let Some(above) = first.checked_sub(1) else { return Ok(None) };
         let names = self.cells(above, delimiter)?;
         let is_known = names.iter().any(|name| self.known.contains(name));
@@ -290,7 +294,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
         }
         if sniffer.data_delimiter(next, names.len(), delimiter)?.is_none() {
             // Separators at the ends of the header that the rows lack.
-            let start = usize::from(delimiter == b'|' && names.first().is_some_and(String::is_empty));
+            let start = usize::from(delimiter == b'|' && names.first().is_some_and(|name| name.is_empty()));
             let end = names.iter().rposition(|name| !name.is_empty()).map_or(start, |last| last + 1);
             if sniffer.data_delimiter(next, end - start, delimiter)?.is_some() {
                 (names, units) = (names[start..end].to_vec(), units.get(start..end).unwrap_or_default().to_vec());
@@ -299,7 +303,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
         delimiter = sniffer.data_delimiter(next, names.len(), delimiter)?.unwrap_or(delimiter);
     }
     for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty() || header.is_none()) {
-        *name = format!("col{}", index + 1);
+        *name = format!("col{}", index + 1).into();
     }
 
     if header.is_none() {
@@ -309,7 +313,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
         let is_by_position = names.len() == 3 || guesses.contains(&(1, ColumnGuess::Magnitude));
         match sniffer.names_in_comment(first.unwrap_or(0), names.len(), delimiter)? {
             Some(found) if !is_by_position => names = found,
-            _ => declared.guesses = guesses.into_iter().map(|(at, guess)| (names[at].clone(), guess)).collect(),
+            _ => declared.guesses = guesses.into_iter().map(|(at, guess)| (names[at].to_string(), guess)).collect(),
         }
     }
 
@@ -335,5 +339,6 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
             is_words[column] = !has_number[column] && (is_words[column] || !is_missing_number(cell));
         }
     }
+    let [names, units] = [names, units].map(|cells| cells.into_iter().map(Cow::into_owned).collect());
     Ok(Header { names, units, is_array, is_words, delimiter, lines, declared, is_ecsv, is_qdp })
 }

@@ -21,7 +21,7 @@ pub(in crate::formats) struct Lines {
 impl Lines {
     pub fn new(contents: &Contents, limit: usize) -> Self {
         Self {
-            reader: BufReader::with_capacity(32 << 10, contents.text()),
+            reader: BufReader::with_capacity(contents.buffer_bytes(32 << 10), contents.text()),
             number: 0,
             was_ended: true,
             limit,

@@ -14,7 +14,7 @@ mod unnamed;
 use std::sync::Arc;
 
 use arrow_schema::Schema;
-use blocks::Blocks;
+use blocks::{BLOCK_BYTES, Blocks};
 use columns::{Use, Wanted};
 pub(super) use ecsv::Declarations;
 use lines::{Lines, WHITESPACE};
@@ -46,7 +46,7 @@ pub(super) fn open(contents: Contents, options: &ReadOptions) -> Parsed<InputTab
     let allows_decimal_comma = header.delimiter != b',';
     let mut table = InputTable::in_ranges(format, schema.clone(), move |selection| {
         let lines = Lines::new(&contents, limits.line_bytes);
-        let mut blocks = Blocks::new(lines, &header, limits.line_bytes)?;
+        let mut blocks = Blocks::new(lines, &header, limits.line_bytes, contents.buffer_bytes(BLOCK_BYTES))?;
         let wanted = |&index: &usize| {
             let used_as = match index {
                 _ if header.is_array[index] => Use::Arrays,

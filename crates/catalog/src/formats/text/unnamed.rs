@@ -1,5 +1,7 @@
 //! What the columns of a table without a header look like, by its first rows.
 
+use std::borrow::Cow;
+
 use crate::cells::is_missing_number;
 use crate::formats::ColumnGuess;
 
@@ -8,10 +10,10 @@ const MAGNITUDES: std::ops::Range<f64> = -27.0..35.0;
 const MAGNITUDE_ERRORS: std::ops::Range<f64> = 0.0..2.0;
 
 /// By column index.
-pub(super) fn guesses(rows: &[Vec<String>]) -> Vec<(usize, ColumnGuess)> {
+pub(super) fn guesses(rows: &[Vec<Cow<str>>]) -> Vec<(usize, ColumnGuess)> {
     let count = rows.first().map_or(0, Vec::len);
     let cells = |column: usize| rows.iter().filter_map(move |row| row.get(column));
-    let number = |cell: &String| cell.replace(',', ".").parse::<f64>().ok();
+    let number = |cell: &Cow<str>| cell.parse::<f64>().or_else(|_| cell.replace(',', ".").parse()).ok();
     // Some rows may hold sentinels.
     let most = |found: usize| 2 * found > rows.len();
     // Neither an id nor a row's number has a fraction, and a position does not change.
@@ -19,8 +21,8 @@ pub(super) fn guesses(rows: &[Vec<String>]) -> Vec<(usize, ColumnGuess)> {
     let are_times = changes && cells(0).any(|cell| cell.contains(['.', ',']) && number(cell).is_some());
     // Estimates by eye have no error.
     let is_error =
-        |cell: &&String| is_missing_number(cell) || number(cell).is_some_and(|error| MAGNITUDE_ERRORS.contains(&error));
-    let is_magnitude = |cell: &&String| number(cell).is_some_and(|magnitude| MAGNITUDES.contains(&magnitude));
+        |cell: &&Cow<str>| is_missing_number(cell) || number(cell).is_some_and(|error| MAGNITUDE_ERRORS.contains(&error));
+    let is_magnitude = |cell: &&Cow<str>| number(cell).is_some_and(|magnitude| MAGNITUDES.contains(&magnitude));
     let are_errors = count == 2 || most(cells(2).filter(is_error).count());
     let mut found = Vec::new();
     if are_times && most(cells(1).filter(is_magnitude).count()) && are_errors {
@@ -28,7 +30,7 @@ pub(super) fn guesses(rows: &[Vec<String>]) -> Vec<(usize, ColumnGuess)> {
     }
     let are_labels = |&column: &usize| {
         let is_label =
-            |cell: &String| cell.len() <= 12 && cell.starts_with(char::is_alphabetic) && number(cell).is_none();
+            |cell: &Cow<str>| cell.len() <= 12 && cell.starts_with(char::is_alphabetic) && number(cell).is_none();
         cells(column).all(is_label) && cells(column).any(|cell| *cell != rows[0][column])
     };
     found.extend((2..count).find(are_labels).map(|column| (column, ColumnGuess::Band)));

@@ -55,7 +55,7 @@ impl Form {
     fn chunk(self) -> usize {
         match self.keys {
             Keys::Direct => 4 * self.queries,
-            Keys::Shared => 8 * self.queries,
+            Keys::Shared => 4 * self.queries * self.queries,
             Keys::Half => 32,
         }
     }
@@ -168,7 +168,7 @@ pub fn attention<N: Size>(
         for own in 0..form.queries {
             before[own] = highest[own];
         }
-        for index in 0..count {
+        for index in range_stepped(0usize.runtime(), count, step_of_one(&work, form)) {
             let place = first_place + index;
             let key = key_at(ragged, work.first, work.length, place, tokens);
             let key_factor = element(key_factors, &key_factor_rows, 0, key);
@@ -238,6 +238,13 @@ pub fn attention<N: Size>(
     }
 }
 
+/// On a GPU that takes one query, the compiler cannot see that this is 1. So it does not unroll the loop into more
+/// registers than there are.
+#[cube]
+fn step_of_one(work: &Work, #[comptime] form: Form) -> usize {
+    if comptime![form.queries == 1] { min(work.tokens, 1) } else { 1usize.runtime() }
+}
+
 /// A quad of the key or the value at `place` in the sequence. Past its end there are zeros.
 #[cube]
 fn quad_at<N: Size>(
@@ -265,7 +272,8 @@ fn stage<N: Size>(
     #[comptime] form: Form,
 ) {
     let quads = comptime![width.div_ceil(4)];
-    for slot in range_stepped(UNIT_POS as usize, comptime![form.chunk() * quads], comptime![form.block_threads()]) {
+    let step = comptime![form.block_threads()] * step_of_one(work, form);
+    for slot in range_stepped(UNIT_POS as usize, comptime![form.chunk() * quads], step) {
         staged[slot] = quad_at::<N>(tensor, rows, ragged, work, first_place + slot / quads, slot % quads);
     }
 }
@@ -293,7 +301,7 @@ fn dot_products<N: Size>(
         }
     }
     let mut dots = Array::<f32>::new(comptime![form.queries * chunk]);
-    for quad in 0..key_rows.first.count.div_ceil(4) {
+    for quad in range_stepped(0usize.runtime(), key_rows.first.count.div_ceil(4), step_of_one(work, form)) {
         let mut own_quads = Array::<Quad>::new(form.queries);
         #[unroll]
         for own in 0..form.queries {
