@@ -140,7 +140,9 @@ impl Search {
         let (archives, tables): (Vec<_>, Vec<_>) = tables.into_iter().partition(Input::has_archive_ending);
         let is_alone = tables.is_empty() && folders.is_empty();
         self.archives.extend(archives.iter().filter(|_| !is_alone).map(|file| file.name().to_owned()));
-        (if is_alone { archives } else { tables }).into_iter().try_for_each(|file| self.add_file(file, Some(&canonical)))?;
+        (if is_alone { archives } else { tables })
+            .into_iter()
+            .try_for_each(|file| self.add_file(file, Some(&canonical)))?;
         folders.iter().try_for_each(|folder| self.add_folder(folder))
     }
 }

@@ -96,8 +96,9 @@ pub(crate) fn list(folder: &Input) -> Result<(Vec<Input>, Vec<Input>), Error> {
             let inputs = |remotes: Vec<Remote>| remotes.into_iter().map(Input::remote).collect();
             return Ok((inputs(files), inputs(folders)));
         }
-        let listed =
-            |entry: fs::DirEntry| Ok(Input { is_plain_file: entry.file_type()?.is_file(), ..Input::local(entry.path()) });
+        let listed = |entry: fs::DirEntry| {
+            Ok(Input { is_plain_file: entry.file_type()?.is_file(), ..Input::local(entry.path()) })
+        };
         let paths = fs::read_dir(folder.path().unwrap_or(Path::new("")))?.map(|entry| listed(entry?));
         let paths = paths.collect::<io::Result<Vec<_>>>()?;
         Ok(paths.into_iter().partition(|input| input.is_plain_file || !input.path().is_some_and(Path::is_dir)))

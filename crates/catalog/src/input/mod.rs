@@ -71,7 +71,14 @@ const EXTENSIONS: [&str; 31] = [
 
 impl Input {
     fn new(name: &str, place: Place) -> Self {
-        Self { name: name.into(), place, tagged_name: None, shared_folders: None, id_column: None, is_plain_file: false }
+        Self {
+            name: name.into(),
+            place,
+            tagged_name: None,
+            shared_folders: None,
+            id_column: None,
+            is_plain_file: false,
+        }
     }
 
     /// A stream of Arrow record batches, which can be read once. Messages call it `name`.

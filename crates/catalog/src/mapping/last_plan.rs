@@ -48,9 +48,8 @@ impl LastPlan {
             prefixes: file_prefixes(input),
             id_column: input.id_column.clone(),
         };
-        let band = |mapping: &Mapping| {
-            split_band(input, &mapping.survey, mapping.layout.is_by_position).1.map(str::to_owned)
-        };
+        let band =
+            |mapping: &Mapping| split_band(input, &mapping.survey, mapping.layout.is_by_position).1.map(str::to_owned);
         let slot = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let last = slot().clone();
         if let Some(last) = last.filter(|last| last.key == key && last.file_band == band(&last.mapping)) {

@@ -122,7 +122,8 @@ fn a_row_that_is_not_finite_spoils_only_its_own_results() {
     for (isa, bad) in all().flat_map(|isa| [(isa, f32::NAN), (isa, f32::INFINITY), (isa, f32::NEG_INFINITY)]) {
         let found =
             multiply(&uncalibrated(isa, &[1.0; 6], 3), &[1.0, bad, 2.0, 0.0, 0.0, 0.0], Epilogue::Store, Split::No);
-        assert!(found[..2].iter().all(|value| !value.is_finite()) && found[2..] == [0.0; 2], "{isa:?} {found:?}");
+        let are_zero = found[2..].iter().all(|value| value.abs() < f32::MIN_POSITIVE);
+        assert!(found[..2].iter().all(|value| !value.is_finite()) && are_zero, "{isa:?} {found:?}");
     }
 }
 

@@ -35,7 +35,15 @@ impl Blocks {
             skipped.clear();
         }
         let (delimiter, columns) = (header.delimiter, header.names.len());
-        Ok(Self { lines_before: lines.number, lines, delimiter, columns, line_limit, block_bytes, rest: Some(Vec::new()) })
+        Ok(Self {
+            lines_before: lines.number,
+            lines,
+            delimiter,
+            columns,
+            line_limit,
+            block_bytes,
+            rest: Some(Vec::new()),
+        })
     }
 
     pub fn next(&mut self) -> Parsed<Option<Block>> {

@@ -20,8 +20,9 @@ pub(super) fn guesses(rows: &[Vec<Cow<str>>]) -> Vec<(usize, ColumnGuess)> {
     let changes = rows.len() == 1 || cells(0).any(|cell| *cell != rows[0][0]);
     let are_times = changes && cells(0).any(|cell| cell.contains(['.', ',']) && number(cell).is_some());
     // Estimates by eye have no error.
-    let is_error =
-        |cell: &&Cow<str>| is_missing_number(cell) || number(cell).is_some_and(|error| MAGNITUDE_ERRORS.contains(&error));
+    let is_error = |cell: &&Cow<str>| {
+        is_missing_number(cell) || number(cell).is_some_and(|error| MAGNITUDE_ERRORS.contains(&error))
+    };
     let is_magnitude = |cell: &&Cow<str>| number(cell).is_some_and(|magnitude| MAGNITUDES.contains(&magnitude));
     let are_errors = count == 2 || most(cells(2).filter(is_error).count());
     let mut found = Vec::new();

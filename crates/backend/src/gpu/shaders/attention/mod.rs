@@ -100,16 +100,16 @@ pub fn attention<N: Size>(
     }
     let head = group / groups % queries.shape(1);
     let sequence = group / groups / queries.shape(1);
-    let tokens = keys.shape(2);
+    let (tokens, wanted) = (keys.shape(2), queries.shape(2));
     let member = thread % comptime![form.group_threads()];
-    let work = find_work(ragged, group % groups, member, tokens, queries.shape(2), form);
+    let work = find_work(ragged, group % groups, member, tokens, wanted, form);
     // Where a block shares its keys, a thread without a query still fetches some.
     if sequence >= queries.shape(0) || work.length == 0 || (is_direct && !work.has_wanted_query) {
         terminate!();
     }
-    let query_rows = head_of::<N>(queries, sequence, head, form.key_width);
-    let key_rows = head_of::<N>(keys, sequence, head, form.key_width);
-    let value_rows = head_of::<N>(values, sequence, head, form.value_width);
+    let query_rows = head_of::<N>(queries, sequence, head, wanted, form.key_width);
+    let key_rows = head_of::<N>(keys, sequence, head, tokens, form.key_width);
+    let value_rows = head_of::<N>(values, sequence, head, tokens, form.value_width);
     let mask_rows = bias_of(mask, sequence, head);
     let place_rows = bias_of(by_place, sequence, head);
     let query_factor_rows = bias_of(query_factors, sequence, head);
@@ -226,7 +226,7 @@ pub fn attention<N: Size>(
         }
     }
 
-    let output_rows = head_of::<N>(&*output, sequence, head, form.value_width);
+    let output_rows = head_of::<N>(&*output, sequence, head, wanted, form.value_width);
     #[unroll]
     for own in 0..form.queries {
         let line = output_rows.line(work.queries[own]);
@@ -328,10 +328,16 @@ fn dot_products<N: Size>(
 }
 
 #[cube]
-fn head_of<N: Size>(tensor: &Tensor<Vector<f32, N>>, sequence: usize, head: usize, #[comptime] width: usize) -> Rows {
+fn head_of<N: Size>(
+    tensor: &Tensor<Vector<f32, N>>,
+    sequence: usize,
+    head: usize,
+    count: usize,
+    #[comptime] width: usize,
+) -> Rows {
     let start = sequence * tensor.stride(0) + head * tensor.stride(1);
     let first = Line { start, step: tensor.stride(3), count: width.runtime() };
-    Rows { first, stride: tensor.stride(2), count: tensor.shape(2) }
+    Rows { first, stride: tensor.stride(2), count }
 }
 
 /// A row for each query.
