@@ -11,10 +11,20 @@ permissions:
 jobs:
   goldens:
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 120
+    timeout-minutes: 180
     strategy:
       matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+        include:
+          - { runner: ubuntu-24.04, features: default }
+          - { runner: ubuntu-24.04-arm, features: default }
+          - { runner: windows-2025, features: default }
+          - { runner: macos-15, features: wgpu, gpus: wgpu }
+          - { runner: ubuntu-24.04, features: "cuda,wgpu", gpus: wgpu }
+    env:
+      FEATURES: ${{ matrix.features }}
+    defaults:
+      run:
+        shell: bash
     steps:
       - uses: actions/checkout@v6
         with:
@@ -23,7 +33,28 @@ jobs:
         run: |
           rustup toolchain install 1.95 --profile minimal
           rustup default 1.95
-      - run: cargo test --release --locked --test goldens --test released --test twins
+      - name: Test on the processor
+        run: cargo test --release --locked --features "$FEATURES" --test goldens --test released --test twins
+      - name: Install a software adapter
+        if: matrix.gpus && runner.os == 'Linux'
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes --no-install-recommends libvulkan1 mesa-vulkan-drivers
+      - name: Test on the GPU backend
+        if: matrix.gpus
+        env:
+          LCEMBED_TEST_DEVICES: ${{ matrix.gpus }}
+        run: cargo test --release --locked --features "$FEATURES" --test goldens --test gpu_kernels
+      - name: Test CUDA on the simulated driver
+        if: contains(matrix.features, 'cuda')
+        env:
+          LCEMBED_TEST_DEVICES: cuda
+          CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER: ${{ github.workspace }}/tests/simulated_cuda/run
+        run: |
+          python3 -m venv "$RUNNER_TEMP/cuda"
+          export PATH="$RUNNER_TEMP/cuda/bin:$PATH"
+          pip install --requirement tests/requirements/ci-cuda.txt
+          cargo test --release --locked --features "$FEATURES" --test goldens --test gpu_kernels
 
   binaries:
     name: ${{ matrix.name }}

@@ -58,7 +58,8 @@ pub(super) type Embed<'a> = &'a dyn Fn(usize) -> Result<Vec<Vec<f32>>, Error>;
 /// Leaves each of `maps` in the form that it keeps.
 pub(super) fn calibrate(maps: &[Arc<Calibrated>], embed: Embed<'_>) -> Result<(), Error> {
     let mut reference = embed(POINTS.len())?;
-    let gap = squared_gap(&reference);
+    // Fewer curves lie further apart. Their distances fall about as the fourth root of their number.
+    let gap = squared_gap(&reference) * (reference.len() as f64 / (POINTS.len() * CURVES[1]) as f64).sqrt();
     reference.truncate(reference.len() / POINTS.len() * MEASURED_BATCHES);
     maps.par_iter().for_each(|map| map.round());
     let squared_error = |chosen: &[usize]| {

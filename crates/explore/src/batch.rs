@@ -62,6 +62,7 @@ pub enum Id<'a> {
 }
 
 impl Ids {
+    #[inline]
     pub fn get(&self, index: usize) -> Id<'_> {
         match self {
             Self::Integers(ids) => Id::Integer(ids.value(index)),
@@ -147,6 +148,7 @@ pub struct Row<'a> {
 }
 
 impl Batch {
+    #[inline]
     fn points(&self, index: usize) -> u64 {
         self.points
             .as_ref()
@@ -155,13 +157,14 @@ impl Batch {
     }
 
     /// The embedding in the row with this number, unchecked, and its number of points.
+    #[inline]
     pub fn stored_vector(&self, number: u64) -> Option<(&[f32], u64)> {
         let index = (number - self.rows.start) as usize;
         Some((self.vectors.as_ref()?.row(index)?, self.points(index)))
     }
 
     /// The row with this number in the table. `None` if it has neither an embedding nor any of the pass's numbers.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, number: u64) -> Option<Row<'_>> {
         let index = (number - self.rows.start) as usize;
         let is_ok = self.has_embeddings && self.statuses.as_ref().is_none_or(|statuses| statuses.value(index) == "ok");

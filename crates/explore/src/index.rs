@@ -7,7 +7,7 @@ use crate::inventory::{Wanted, report_unused};
 use crate::objects::Objects;
 use crate::ranking::{self, Sink};
 use crate::reader::Reader;
-use crate::search::{self, Candidates};
+use crate::search::Candidates;
 use crate::similar::Answer;
 use crate::source::POINTS;
 use crate::space::{Purpose, Space};
@@ -33,9 +33,9 @@ impl Index {
         let (objects, mut report) = (reader.rest()?, Report::default());
         report_unused(&table, reader.used_rows, &mut report);
         drop(reader);
-        let (sample, mut sampled) = (inventory.sample(wanted.sample), Objects::new(objects.shape));
-        sampled.extend_from(&objects, (0..objects.len()).filter(|&object| sample.rows().hold(objects.rows[object])));
-        leak::check(&table, &space, &sampled, &search::nearest(&sampled, &sampled, leak::NEIGHBOURS), &mut report);
+        let mut sampled = leak::Sampled::new(&inventory, wanted.sample, &space);
+        sampled.take_from(&objects);
+        sampled.check(&table, &space, &mut report);
         report.lines.push(format!("holding {} objects, weighing {}", objects.len(), space.describe()));
 
         let labels = table.loaded(&ranking::looked_up(&table))?;

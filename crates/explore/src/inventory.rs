@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use lcembed_curves::SplitMix64;
 use lcembed_table::first_repeat;
 use twox_hash::XxHash64;
 
@@ -13,8 +14,22 @@ use crate::{Control, Error, Report, Source};
 const MAX_BANDS: u32 = u64::BITS;
 const SAMPLE_SEED: u64 = 0x6c63_656d_6265_6421;
 
-fn hash(id: &str) -> u64 {
-    XxHash64::oneshot(SAMPLE_SEED, id.as_bytes())
+/// A number has one hash, whether it is stored as an integer or as text.
+#[inline]
+fn hash(id: Id<'_>) -> u64 {
+    match id {
+        Id::Integer(id) => SplitMix64::new(SAMPLE_SEED ^ id as u64).next_u64(),
+        Id::Text(id) => hash_of_text(id),
+    }
+}
+
+fn hash_of_text(id: &str) -> u64 {
+    as_integer(id).map_or_else(|| XxHash64::oneshot(SAMPLE_SEED, id.as_bytes()), |id| hash(Id::Integer(id)))
+}
+
+/// The integer that is written so.
+fn as_integer(id: &str) -> Option<i64> {
+    id.parse().ok().filter(|&integer| itoa::Buffer::new().format(integer) == id)
 }
 
 /// The objects whose ids have the least hashes. So it depends on neither their order nor their files.
@@ -25,7 +40,7 @@ pub struct Sample {
 
 impl Sample {
     pub fn holds(&self, id: &str) -> bool {
-        hash(id) <= self.last_hash
+        hash_of_text(id) <= self.last_hash
     }
 
     pub fn rows(&self) -> Rows<'_> {
@@ -72,8 +87,7 @@ impl Inventory {
         let name = || table.name().to_owned();
         let pass = Pass { with_vectors: false, numbers: wanted.numbers, rows: Rows::All };
         let wanted_texts = BTreeSet::from_iter(wanted.ids.iter().map(String::as_str));
-        let as_integer = |id: &String| id.parse().ok().filter(|integer: &i64| integer.to_string() == *id);
-        let wanted_integers = BTreeSet::from_iter(wanted.ids.iter().filter_map(as_integer));
+        let wanted_integers = BTreeSet::from_iter(wanted.ids.iter().filter_map(|id| as_integer(id)));
         let (mut inventory, mut bands, mut least) = (Self::default(), Vec::<String>::new(), Vec::new());
         let (mut last_id, mut current) = (LastId::default(), Current::default());
         let (mut found, mut is_ascending, mut greatest_hash) = (Vec::new(), true, u64::MAX);
@@ -109,7 +123,7 @@ impl Inventory {
                 Id::Integer(id) => wanted_integers.contains(&id),
                 Id::Text(id) => wanted_texts.contains(id),
             };
-            let hash = if wanted.sample > 0 { hash(row.id.text(&mut itoa::Buffer::new())) } else { 0 };
+            let hash = if wanted.sample > 0 { hash(row.id) } else { 0 };
             close(std::mem::replace(&mut current, Current { rows: row.number..row.number + 1, hash, is_wanted }));
             Ok(())
         })?;

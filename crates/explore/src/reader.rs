@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use lcembed_kernels::prefetch;
+use lcembed_kernels::{Isa, prefetch};
 
 use crate::batch::{Batch, LastId, Pass, Rows};
 use crate::objects::Objects;
@@ -74,16 +74,23 @@ impl<'a> Reader<'a> {
         let limit = f32::from_bits(reach.limit.load(Ordering::Relaxed));
         let end = reach.always.within(self.span.clone()).next().map_or(self.span.end, |span| span.start);
         let first_numbers = self.space.first_numbers();
-        let is_far = |&row: &u64| {
-            // The processor does not foresee reads that skip most of each row.
-            if let Some((later, _)) = batch.stored_vector((row + ROWS_AHEAD).min(batch.rows.end - 1)) {
-                prefetch(&later[first_numbers.clone()]);
-            }
-            batch
-                .stored_vector(row)
-                .is_some_and(|(vector, points)| self.space.is_beyond(vector, points, reach.coordinates, limit))
-        };
-        let far = (self.span.start..end).take_while(is_far).count() as u64;
+        let first_near = Isa::best().vectorised(
+            #[inline(always)]
+            || {
+                for row in self.span.start..end {
+                    // The processor does not foresee reads that skip most of each row.
+                    if let Some((later, _)) = batch.stored_vector((row + ROWS_AHEAD).min(batch.rows.end - 1)) {
+                        prefetch(&later[first_numbers.clone()]);
+                    }
+                    match batch.stored_vector(row) {
+                        Some((vector, points)) if self.space.is_beyond(vector, points, reach.coordinates, limit) => {}
+                        _ => return row,
+                    }
+                }
+                end
+            },
+        );
+        let far = first_near - self.span.start;
         self.span.start += far;
         self.used_rows += far;
         self.far_rows += far;

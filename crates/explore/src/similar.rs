@@ -11,7 +11,7 @@ use crate::inventory::{Inventory, Wanted, report_unused};
 use crate::objects::Objects;
 use crate::ranking::{self, Entry, Ranking, Sink};
 use crate::reader::{Reach, Reader};
-use crate::search::{self, Neighbour, SameRow, Search};
+use crate::search::{Neighbour, SameRow, Search};
 use crate::source::POINTS;
 use crate::space::{Purpose, Space};
 use crate::{Control, Error, Report, Source, Weights, leak};
@@ -90,7 +90,7 @@ pub fn similar(
 
     // One pass over the table. The first also gathers the sample that the leak is measured on.
     let mut search = |answer: &mut Answer<'_, '_>, asking: &Objects, expected: u64| {
-        let (searched, mut sampled) = (answer.searched, Objects::new(asking.shape));
+        let (searched, mut sampled) = (answer.searched, leak::Sampled::new(&inventory, leak_sample, &space));
         let mut search = Search::new(asking, k, queries.same_row());
         let is_simple = asking.len() == 1 && asking.shape.bands == 1 && inventory.rows == inventory.objects;
         let limit = f32::INFINITY.to_bits().into();
@@ -101,7 +101,7 @@ pub fn similar(
             reach.iter().for_each(|reach| reach.limit.store(search.first_limit().to_bits(), Ordering::Relaxed));
             if searched == 0 {
                 objects += block.len();
-                sampled.extend_from(block, (0..block.len()).filter(|&object| sample.rows().hold(block.rows[object])));
+                sampled.take_from(block);
             }
             let done = searched * table.rows() + asking.len() as u64 * rows;
             control.step("searching", done, expected * table.rows())
@@ -109,8 +109,7 @@ pub fn similar(
         if searched == 0 {
             objects += reader.far_rows as usize;
             report_unused(table, reader.used_rows, &mut answer.report);
-            let neighbours = search::nearest(&sampled, &sampled, leak::NEIGHBOURS);
-            leak::check(table, &space, &sampled, &neighbours, &mut answer.report);
+            sampled.check(table, &space, &mut answer.report);
         }
         answer.add(asking, search.finish())
     };

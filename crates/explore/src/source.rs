@@ -10,6 +10,7 @@ use arrow_schema::{DataType, SchemaRef};
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 use lcembed_features::{PERIOD, PERIOD_POWER, VARIABILITY};
+use lcembed_kernels::prefetch;
 use lcembed_table::{Compared, Recipe, Table, Vectors, keep};
 
 use crate::batch::{Batch, Ids, Number, Pass, Row, Rows};
@@ -325,10 +326,16 @@ impl Source {
         control: Control<'_>,
         mut visit: impl FnMut(Row<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        const SPANS_AHEAD: usize = 2;
         let rows = self.rows();
         for batch in self.batches(pass)? {
             let batch = batch?;
+            let mut later = pass.rows.within(batch.rows.clone()).skip(SPANS_AHEAD);
             for span in pass.rows.within(batch.rows.clone()) {
+                // The processor does not foresee where a sample's next rows are.
+                if let Some((vector, _)) = later.next().and_then(|span| batch.stored_vector(span.start)) {
+                    prefetch(vector);
+                }
                 span.filter_map(|row| batch.row(row)).try_for_each(&mut visit)?;
             }
             control.step(stage, batch.rows.end, rows)?;

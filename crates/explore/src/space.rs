@@ -33,7 +33,7 @@ struct View {
 
 impl View {
     /// Writes the coordinates of some numbers of an embedding, less the two terms of any trend.
-    #[inline]
+    #[inline(always)]
     fn place(&self, vector: &[f32], trend: Option<[&[f32]; 2]>, numbers: Range<usize>, coordinates: &mut [f32]) {
         let pairs = coordinates.iter_mut().zip(&vector[numbers.clone()]);
         match trend {
@@ -198,6 +198,7 @@ impl Space {
     }
 
     /// Whether an embedding is certainly beyond a squared distance from some coordinates. It reads as few numbers as it can.
+    #[inline(always)]
     pub fn is_beyond(&self, vector: &[f32], points: u64, coordinates: &[f32], limit: f32) -> bool {
         const STEP: usize = 32;
         /// Covers the rounding of a sum in another order.

@@ -3,6 +3,10 @@
 //! The trend is a smooth function of log n, plus a term for n modulo 16, since models cut a curve into patches of 8 or
 //! 16 points and pad the rest.
 
+use std::sync::OnceLock;
+
+use lcembed_kernels::Isa;
+
 /// The smooth part is constant within each of these bins.
 const BINS_PER_OCTAVE: f32 = 8.0;
 const BINS: usize = 160;
@@ -16,7 +20,11 @@ const SMOOTHED_SHARE: f64 = 0.05;
 const SHRINKING_ROWS: f64 = 10.0;
 
 fn bin_of(points: u64) -> usize {
-    (((points.max(1) as f32).log2() * BINS_PER_OCTAVE) as usize).min(BINS - 1)
+    let bin = |points: u64| (((points.max(1) as f32).log2() * BINS_PER_OCTAVE) as usize).min(BINS - 1);
+    // A query looks up every row of a table.
+    static USUAL: OnceLock<[u8; 4096]> = OnceLock::new();
+    let usual = USUAL.get_or_init(|| std::array::from_fn(|points| bin(points as u64) as u8));
+    usual.get(points as usize).map_or_else(|| bin(points), |&bin| bin.into())
 }
 
 fn add_scaled(sums: &mut [f64], factor: f64, values: &[f64]) {
@@ -50,7 +58,7 @@ impl TrendSums {
         let (bin, remainder) = (bin_of(points), points as usize % PATCH);
         self.counts[bin][remainder] += 1.0;
         for sums in [&mut self.by_bin[bin * self.width..], &mut self.by_remainder[remainder * self.width..]] {
-            sums.iter_mut().zip(vector).for_each(|(sum, &value)| *sum += f64::from(value));
+            Isa::best().vectorised(|| sums.iter_mut().zip(vector).for_each(|(sum, &value)| *sum += f64::from(value)));
         }
     }
 
@@ -100,6 +108,7 @@ impl TrendSums {
 
 impl Trend {
     /// The two terms for a curve of so many points. Over the sample, their sum has a mean near zero.
+    #[inline]
     pub fn at(&self, points: u64) -> [&[f32]; 2] {
         let (bin, remainder) = (bin_of(points), points as usize % PATCH);
         [&self.by_bin[bin * self.width..][..self.width], &self.by_remainder[remainder * self.width..][..self.width]]

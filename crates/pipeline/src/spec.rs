@@ -69,7 +69,7 @@ pub struct ModelSpec {
     /// Order each curve by phase, with the period in days from this column
     #[arg(long, value_name = "COL", help_heading = MODEL)]
     pub fold: Option<String>,
-    /// float32; int16, which is faster and close, and needs AVX2; or int8, which is rough and needs AVX-512 VNNI
+    /// float32; or, faster and with nearly the same neighbours, int16 (AVX2), int8 (VNNI, Arm) or float16 (NVIDIA)
     #[arg(long, default_value_t, help_heading = MODEL)]
     #[serde(deserialize_with = "de::parsed")]
     pub precision: Precision,

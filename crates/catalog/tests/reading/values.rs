@@ -52,7 +52,7 @@ fn text_gets_the_type_that_holds_every_cell() {
         let rows: String = cells.iter().enumerate().map(|(id, cell)| format!("{id},1,17,{cell}\n")).collect();
         let inputs = file("in.csv", "id,mjd,mag,x\n".to_owned() + &rows);
         assert_eq!(&kept(&inputs).unwrap().1, &expected);
-        assert_eq!(&PlainTable::read(&inputs[0], &ReadOptions::default(), &|_| true).unwrap().columns["x"], &expected);
+        assert_eq!(&PlainTable::read(&inputs[..1], &ReadOptions::default(), &["x"]).unwrap().columns["x"], &expected);
     }
 }
 

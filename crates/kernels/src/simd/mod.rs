@@ -51,6 +51,21 @@ impl Isa {
         self.run(Describe).0
     }
 
+    /// Runs plain Rust, compiled for these instructions as far as it is inlined. Its results are the same to the bit.
+    #[inline]
+    pub fn vectorised<T>(self, work: impl FnOnce() -> T) -> T {
+        struct Plain<F>(F);
+        impl<T, F: FnOnce() -> T> Kernel for Plain<F> {
+            type Output = T;
+
+            #[inline(always)]
+            fn run<S: Simd>(self, _: S) -> T {
+                self.0()
+            }
+        }
+        self.run(Plain(work))
+    }
+
     #[cfg(target_arch = "x86_64")]
     pub(crate) fn avx2(self) -> Option<avx2::Avx2> {
         if let Choice::Avx2(simd) = self.0 { Some(simd) } else { None }

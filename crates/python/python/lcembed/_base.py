@@ -51,10 +51,10 @@ class EmbeddingSession(Versioned, ABC):
         reduction: How long curves are cut: a name, a list of names, or a reduction. By default a single call cuts them
             as `light_curve.embed` does, and a batch as the command does, mostly with `weighted-windows`.
         reduction_kwargs: `{"rng": seed}` for `random-subsample`.
-        device: `auto`, `cpu`, `flex`, `ndarray`, `wgpu` or `cuda[:N]`.
+        device: `auto`, `cpu`, `flex`, `ndarray`, `wgpu[:N]` or `cuda[:N]`.
         threads: The most threads to keep busy; by default all cores that the process may use.
-        precision: `float32`; `int16`, which is faster, within about 1e-3 of it, and needs AVX2; or `int8`, which is
-            rough and needs AVX-512 VNNI.
+        precision: `float32`; or, faster and with nearly the same neighbours, `int16` (AVX2), `int8` (VNNI or Arm) or
+            `float16` (NVIDIA).
         check: False embeds whatever it is given, as `light_curve.embed` does. A call can override it.
         ort_session_kwargs: ONNX Runtime's providers, thread counts and log severity, mapped to the above.
     """

@@ -44,7 +44,8 @@ impl Vectors {
         let numbers = lists.as_fixed_size_list().values().as_primitive::<Float32Type>();
         let is_missing = |at: usize| numbers.is_null(at) || lists.is_null(at / width);
         let slots = |row: usize| &numbers.values()[row * width..][..width];
-        let mut null_rows = (0..lists.len()).filter(|&row| lists.is_null(row));
+        let mut null_rows =
+            lists.nulls().into_iter().flat_map(|nulls| (0..nulls.len()).filter(|&row| nulls.is_null(row)));
         let values = if numbers.null_count() == 0 && null_rows.all(|row| slots(row).iter().all(|slot| slot.is_nan())) {
             numbers.values().clone()
         } else {

@@ -17,7 +17,7 @@ pub enum Command {
 struct ModelArguments {
     /// The ONNX file
     file: PathBuf,
-    /// auto, cpu, flex, ndarray, wgpu or cuda[:N]
+    /// auto, cpu, flex, ndarray, wgpu[:N] or cuda[:N]
     #[arg(long, default_value = "auto")]
     device: Device,
     /// The largest model to accept [default: 16 GiB]
