@@ -34,7 +34,6 @@ pub struct Int8Matrix {
     /// The gain and the shift of each input, before it is rounded.
     adjustment: Option<[Vec<f32>; 2]>,
     mixes: bool,
-    is_of_integers: bool,
     /// Panel after panel; in each, for every four inputs, four signed bytes per output.
     bytes: Resident,
     /// The rest have an entry for each output, padded to whole panels.
@@ -70,12 +69,6 @@ impl Int8Matrix {
         Self { adjustment: Some([gains, shifts]), ..Self::rounded(isa, weights, Some(&bias), rounding).0 }
     }
 
-    /// For weights that are integers from -128 to 127, and rows of integers that with 0 span at most 255, as a quantised
-    /// model's do. Nothing is rounded then.
-    pub fn of_integers(isa: Int8Isa, weights: Matrix<'_>) -> Self {
-        Self::rounded(isa, weights, None, Rounding { is_of_integers: true, ..Rounding::default() }).0
-    }
-
     /// For the screen, which needs to know what rounding did to each unit.
     pub(crate) fn with_quantisations(isa: Int8Isa, weights: Matrix<'_>) -> (Self, Vec<Quantisation>) {
         Self::rounded(isa, weights, None, Rounding::default())
@@ -103,9 +96,8 @@ impl Int8Matrix {
         }
         let scales = Vec::from_iter(quantisations.iter().map(|quantisation| quantisation.scale));
         let [scales, sums, bias] = [Some(&scales[..]), Some(&sums), bias].map(|values| Aligned::padded(values, padded));
-        let Rounding { mixes, is_of_integers, .. } = rounding;
         (
-            Self { isa, inputs, outputs, adjustment: None, mixes, is_of_integers, bytes, scales, sums, bias },
+            Self { isa, inputs, outputs, adjustment: None, mixes: rounding.mixes, bytes, scales, sums, bias },
             quantisations,
         )
     }
@@ -146,8 +138,7 @@ impl Int8Matrix {
 
     fn round(&self, input: Matrix<'_>, norm: Option<Norm<'_>>) -> Int8Rows {
         let adjustment = self.adjustment.as_ref().map(|[gains, shifts]| [&gains[..], shifts]);
-        Rounding { norm, adjustment, mixes: self.mixes, is_of_weights: false, is_of_integers: self.is_of_integers }
-            .apply(self.isa, input)
+        Rounding { norm, adjustment, mixes: self.mixes, is_of_weights: false }.apply(self.isa, input)
     }
 
     fn multiply_part(&self, rows: &Int8Rows, first_column: usize, mut output: MatrixMut<'_>, epilogue: Epilogue) {

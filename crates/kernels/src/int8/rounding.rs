@@ -41,8 +41,6 @@ pub(super) struct Rounding<'a> {
     pub mixes: bool,
     /// Weights are signed, and their grid is even about zero.
     pub is_of_weights: bool,
-    /// The values are integers that fit their grid already, so its step is 1.
-    pub is_of_integers: bool,
 }
 
 impl Int8Rows {
@@ -91,7 +89,7 @@ impl Rounding<'_> {
             true => (above.max(below) / 127.0, 0.0, 0.0),
             false => ((above + below) / 255.0, -below, Q::LEAST_INPUT),
         };
-        let scale = if self.is_of_integers { 1.0 } else { step.max(f32::MIN_POSITIVE) };
+        let scale = step.max(f32::MIN_POSITIVE);
         let (per_step, first_step) = (simd.splat(1.0 / scale), simd.splat(-start / scale));
         let into_byte = simd.splat(INTO_LOW_BITS + least_byte);
         for (chunk, bytes) in values.chunks_exact(lanes).zip(bytes.chunks_exact_mut(lanes / QUAD)) {

@@ -44,15 +44,18 @@ fn instructions_are_offered_exactly_where_the_processor_has_them() {
 
 #[test]
 fn products_of_integers_are_exact_in_every_shape() {
-    for shape @ [rows, inputs, outputs] in [[1, 1, 1], [5, 7, 17], [8, 64, 64], [13, 331, 130], [391, 19, 65]] {
-        // Both reach their ends, where `vpmaddubsw` would saturate.
-        let whole = |seed, count, least: f32| {
-            Vec::from_iter(noise(seed, count, 200.0).iter().map(|value| value.round().clamp(least, least + 255.0)))
+    for shape @ [rows, inputs, outputs] in [[1, 2, 1], [5, 7, 17], [8, 64, 64], [13, 331, 130], [391, 19, 65]] {
+        // Each row reaches both its ends, so its step is 1. There `vpmaddubsw` would saturate.
+        let whole = |seed, count, ends @ [least, most]: [f32; 2]| {
+            let mut values = noise(seed, count * inputs, 200.0);
+            values.iter_mut().for_each(|value| *value = value.round().clamp(least, most));
+            values.chunks_mut(inputs).for_each(|row| row[..2].copy_from_slice(&ends));
+            values
         };
-        let (input, weights) = (whole(1, rows * inputs, -90.0), whole(2, outputs * inputs, -128.0));
+        let (input, weights) = (whole(1, rows, [-90.0, 165.0]), whole(2, outputs, [-127.0, 127.0]));
         let expected = product(&input, &weights, inputs);
         for isa in all() {
-            let matrix = Int8Matrix::of_integers(isa, Matrix::new(&weights, inputs));
+            let matrix = uncalibrated(isa, &weights, inputs);
             let check = |epilogue, finish: fn(f64) -> f64, tolerance| {
                 let found = multiply(&matrix, &input, epilogue, Split::No);
                 assert_close(&found, &Vec::from_iter(expected.iter().copied().map(finish)), tolerance, (isa, shape));
