@@ -3,8 +3,8 @@
 python benches/ways_in.py [--only PATTERN] [--files N] [--rows N]
 
 The readers are timed as the whole command `lcembed inspect`, which also groups, cleans and counts. Their peers only
-decode, in a process that has started already. Each figure is the best of a few runs, which take turns, with the files in
-the page cache. It needs the package, fastavro, astropy, Polars and `light-curve`, and the weights of Chronos-Bolt.
+decode, in a process that has started already. Each figure is the best of a few runs, which take turns, with the files
+in the page cache. It needs the package, fastavro, astropy, Polars and `light-curve`, and the weights of Chronos-Bolt.
 """
 
 import argparse
@@ -26,10 +26,16 @@ from catalog import BINARY
 POINTS = 60
 # As many as a ZTF alert has for each detection.
 ALERT_FIELDS = 100
-FIRST_CURVE = """
-import numpy as np
-from {} import ChronosBolt
-ChronosBolt.from_hf(size="base", ort_session_kwargs={})(np.sin(np.arange(200.0)))
+OUR_FIRST_CURVE = """
+import lcembed, numpy
+lcembed.ChronosBolt.from_hf(size="base", threads=1)(numpy.sin(numpy.arange(200.0)))
+"""
+PEERS_FIRST_CURVE = """
+import light_curve.embed, numpy, onnxruntime
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+model = light_curve.embed.ChronosBolt(onnxruntime.InferenceSession({file!r}, options), size="base")
+model(numpy.sin(numpy.arange(200.0)))
 """
 
 
@@ -64,7 +70,8 @@ def text_files(suffix: str, folder: Path, arguments: argparse.Namespace) -> Case
     header, delimiter = ("mjd,mag,magerr", ",") if suffix == "csv" else ("", " ")
     for index, curve in enumerate(each_curve(arguments.files)):
         np.savetxt(folder / f"star{index}.{suffix}", curve, "%.5f", delimiter, header=header, comments="")
-    return reading(folder, "NumPy", partial(np.loadtxt, delimiter=delimiter.strip() or None, skiprows=int(bool(header))))
+    decode = partial(np.loadtxt, delimiter=",", skiprows=1) if header else np.loadtxt
+    return reading(folder, "NumPy", decode)
 
 
 def alerts(folder: Path, arguments: argparse.Namespace) -> Case:
@@ -114,12 +121,12 @@ def batch_of_one(_folder: Path, _arguments: argparse.Namespace) -> Case:
     return Case(lambda: [ours() for _ in range(1000)], "our single call", lambda: [single() for _ in range(1000)])
 
 
-def first_curve(_folder: Path, _arguments: argparse.Namespace) -> Case:
-    """From the interpreter's start."""
-    one_thread = "{'sess_options': (o := __import__('onnxruntime').SessionOptions(), setattr(o, %r, 1))[0]}"
-    ours = FIRST_CURVE.format("lcembed", None)
-    theirs = FIRST_CURVE.format("light_curve.embed", one_thread % "intra_op_num_threads")
-    return Case(partial(run, sys.executable, "-c", ours), "light-curve", partial(run, sys.executable, "-c", theirs))
+def first_curve(folder: Path, _arguments: argparse.Namespace) -> Case:
+    """From the interpreter's start. The peer runs our graph in the published signature."""
+    file = str(folder / "base.onnx")
+    export(file)
+    ours, peer = (partial(run, sys.executable, "-c", code) for code in (OUR_FIRST_CURVE, PEERS_FIRST_CURVE.format(file=file)))
+    return Case(ours, "light-curve", peer)
 
 
 CASES: dict[str, Callable[[Path, argparse.Namespace], Case]] = {

@@ -1,8 +1,8 @@
 """Chronos-Bolt's encoder in PyTorch, timed at its best batch size, with and without fused attention.
 
-Usage: torch_bolt.py WEIGHTS CURVES DEVICE MODE, where MODE is float32, tf32 or float16, perhaps with -compiled. It needs
-no other package. A rate counts only the device's work: the batches are there already, sorted by length so that they have
-little padding, and the embeddings stay there.
+Usage: torch_bolt.py WEIGHTS CURVES DEVICE MODE, where MODE is float32, tf32 or float16, perhaps with -compiled.
+It needs no other package. A rate counts only the device's work: the batches are there already, sorted by length so that
+they have little padding, and the embeddings stay there.
 """
 
 from __future__ import annotations
