@@ -124,8 +124,11 @@ def batch_of_one(_folder: Path, _arguments: argparse.Namespace) -> Case:
 def first_curve(folder: Path, _arguments: argparse.Namespace) -> Case:
     """From the interpreter's start. The peer runs our graph in the published signature."""
     file = str(folder / "base.onnx")
-    export(file)
-    ours, peer = (partial(run, sys.executable, "-c", code) for code in (OUR_FIRST_CURVE, PEERS_FIRST_CURVE.format(file=file)))
+    export = [sys.executable, "-m", "parity.runnable", "chronos-bolt-base", file]
+    subprocess.run(export, check=True, cwd=Path(__file__).resolve().parents[1] / "tests")
+    ours, peer = (
+        partial(run, sys.executable, "-c", code) for code in (OUR_FIRST_CURVE, PEERS_FIRST_CURVE.format(file=file))
+    )
     return Case(ours, "light-curve", peer)
 
 
