@@ -22,10 +22,11 @@ const MAX_SUSPECTS: usize = 1000;
 /// Takes a key, and its place.
 type Visit<'a> = &'a mut dyn FnMut(&[u8], usize) -> Result<(), Error>;
 
-/// The first key that `pass` visits twice, with its two places. `pass` may be called again, and must then do the same.
-pub fn first_repeat<E: From<Error>>(
-    mut pass: impl FnMut(Visit<'_>) -> Result<(), E>,
-) -> Result<Option<(Vec<u8>, [usize; 2])>, E> {
+/// A key, and its two places.
+type Repeat = (Vec<u8>, [usize; 2]);
+
+/// The first key that `pass` visits twice. `pass` may be called again, and must then do the same.
+pub fn first_repeat<E: From<Error>>(mut pass: impl FnMut(Visit<'_>) -> Result<(), E>) -> Result<Option<Repeat>, E> {
     let (mut finder, mut repeat) = (RepeatFinder::default(), None);
     pass(&mut |key, _| finder.add(RepeatFinder::hash(key)))?;
     if let Some(mut suspects) = finder.finish()? {

@@ -102,7 +102,11 @@ pub struct Block {
 }
 
 #[cube]
-#[allow(clippy::too_many_arguments)]
+#[allow(
+    clippy::too_many_arguments,
+    clippy::collapsible_if,
+    reason = "the outer conditions are settled at compile time"
+)]
 fn compute<L: Size, R: Size, O: Size>(
     left: &Tensor<Vector<f32, L>>,
     right: &Tensor<Vector<f32, R>>,

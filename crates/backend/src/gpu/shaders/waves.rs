@@ -12,6 +12,7 @@ pub const THREADS: usize = 256;
 
 /// The sine of `angles` plus π times `shifts`, which are 0 or 0.5.
 #[cube]
+#[allow(clippy::needless_range_loop, reason = "a kernel has no iterators")]
 fn wave(angles: Quad, shifts: Quad) -> Quad {
     let half_turns = fma(angles, Quad::new(FRAC_1_PI), shifts).round();
     // An explicit `fma` keeps a compiler from fusing the product that made the angle, which the published graphs round.
