@@ -38,7 +38,6 @@ impl Simd for Neon {
     const NAME: &'static str = "neon";
     const LANES: usize = 8;
     const PANEL_VECTORS: usize = 2;
-    const UNROLL: usize = 4;
 
     #[inline(never)]
     fn run<K: Kernel>(self, kernel: K) -> K::Output {
