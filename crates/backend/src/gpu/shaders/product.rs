@@ -17,8 +17,6 @@ const THREAD_ROWS: usize = 8;
 const TILE_QUADS: usize = TILE / 4;
 /// The quads of one operand in a step.
 const STAGE: usize = TILE_QUADS * STEP;
-/// The left is staged in pairs, so that a thread holds only two numbers of each of its rows at a time.
-type Pair = Vector<f32, Const<2>>;
 /// Beyond this a tanh is 1 in float32, and some drivers' own overflows.
 const TANH_LIMIT: f32 = 15.0;
 const SQRT_2_OVER_PI: f32 = 0.797_884_6;
@@ -26,6 +24,11 @@ const SQRT_2_OVER_PI: f32 = 0.797_884_6;
 impl ThreadTile {
     fn quads(self) -> usize {
         if self == Self::Large { 4 } else { 2 }
+    }
+
+    /// How many numbers of each of its rows of the left a thread holds at a time. The left is staged in such vectors.
+    fn held(self) -> usize {
+        self.quads()
     }
 
     /// The threads across a tile. They take its quads in turn, so that neighbouring threads read neighbouring quads.
@@ -86,8 +89,10 @@ pub fn product<L: Size, R: Size, O: Size>(
     let block = Block { batch, top, first_column, right_rows, right_at: first_column + tile_column % span };
     if comptime![fused.is_half] {
         tensor_cores::compute::<L, R, O>(left, right, bias, residual, in_use, output, epsilon, &block, fused);
+    } else if comptime![fused.tile.held() == 4] {
+        compute::<L, R, O, Const<4>>(left, right, bias, residual, in_use, output, epsilon, &block, fused);
     } else {
-        compute::<L, R, O>(left, right, bias, residual, in_use, output, epsilon, &block, fused);
+        compute::<L, R, O, Const<2>>(left, right, bias, residual, in_use, output, epsilon, &block, fused);
     }
 }
 
@@ -107,7 +112,7 @@ pub struct Block {
     clippy::collapsible_if,
     reason = "the outer conditions are settled at compile time"
 )]
-fn compute<L: Size, R: Size, O: Size>(
+fn compute<L: Size, R: Size, O: Size, Held: Size>(
     left: &Tensor<Vector<f32, L>>,
     right: &Tensor<Vector<f32, R>>,
     bias: ComptimeOption<&Tensor<Vector<f32, O>>>,
@@ -137,7 +142,8 @@ fn compute<L: Size, R: Size, O: Size>(
         mean = total(sum) / f32::cast_from(depth);
     }
 
-    let mut left_stages = Shared::<[Pair]>::new_slice(comptime![4 * STAGE]);
+    let (held, parts) = (comptime![fused.tile.held()], comptime![4 / fused.tile.held()]);
+    let mut left_stages = Shared::<[Vector<f32, Held>]>::new_slice(comptime![2 * parts * STAGE]);
     let mut right_stages = Shared::<[Quad]>::new_slice(comptime![2 * STAGE]);
     let mut sums = Array::<Quad>::new(comptime![THREAD_ROWS * quads]);
     let fetches = comptime![STAGE / threads];
@@ -148,10 +154,10 @@ fn compute<L: Size, R: Size, O: Size>(
     let overlaps = comptime![fused.tile == ThreadTile::Large];
     for turn in 0..steps + 1 {
         let stage = (turn + 1) % 2 * STAGE;
-        let (left_at, right_at) = (2 * stage + own_row, stage + own_quad);
+        let (left_at, right_at) = (parts * stage + own_row, stage + own_quad);
         if comptime![!overlaps] {
             if computes && turn > 0 {
-                accumulate(&mut sums, &left_stages, left_at, &right_stages, right_at, fused.tile);
+                accumulate::<Held>(&mut sums, &left_stages, left_at, &right_stages, right_at, fused.tile);
             }
         }
         let mut lefts = Array::<Quad>::new(fetches);
@@ -164,7 +170,7 @@ fn compute<L: Size, R: Size, O: Size>(
         }
         if overlaps {
             if computes && turn > 0 {
-                accumulate(&mut sums, &left_stages, left_at, &right_stages, right_at, fused.tile);
+                accumulate::<Held>(&mut sums, &left_stages, left_at, &right_stages, right_at, fused.tile);
             }
         }
         #[unroll]
@@ -175,10 +181,13 @@ fn compute<L: Size, R: Size, O: Size>(
             }
             let at = turn % 2 * STAGE + fetch * threads + thread;
             #[unroll]
-            for half in 0..2usize {
-                let mut pair = Pair::new(centred.extract(comptime![2 * half]));
-                pair.insert(1usize, centred.extract(comptime![2 * half + 1]));
-                left_stages[2 * at - thread % TILE + half * TILE] = pair;
+            for part in 0..parts {
+                let mut numbers = Vector::<f32, Held>::new(0.0f32);
+                #[unroll]
+                for lane in 0..held {
+                    numbers.insert(lane, centred.extract(comptime![part * held + lane]));
+                }
+                left_stages[parts * (at - thread % TILE) + part * TILE + thread % TILE] = numbers;
             }
             right_stages[at] = rights[fetch];
         }
@@ -227,30 +236,30 @@ pub fn is_wanted(in_use: ComptimeOption<&Tensor<f32>>, row: usize, rows: usize) 
     wanted
 }
 
-/// Adds one step. `left` has a pair for each row of the tile, and then three more. `right` has the tile's columns for each
+/// Adds one step. `left` has a vector for each row of the tile, and then their next ones. `right` has the tile's columns for each
 /// place in the depth.
 #[cube]
-fn accumulate(
+fn accumulate<Held: Size>(
     sums: &mut Array<Quad>,
-    left: &Shared<[Pair]>,
+    left: &Shared<[Vector<f32, Held>]>,
     left_at: usize,
     right: &Shared<[Quad]>,
     right_at: usize,
     #[comptime] tile: ThreadTile,
 ) {
-    let quads = comptime![tile.quads()];
-    for pair in 0..comptime![STEP / 2] {
-        let mut factors = Array::<Pair>::new(THREAD_ROWS);
+    let (quads, held) = (comptime![tile.quads()], comptime![tile.held()]);
+    for part in 0..comptime![STEP / held] {
+        let mut factors = Array::<Vector<f32, Held>>::new(THREAD_ROWS);
         #[unroll]
         for row in 0..THREAD_ROWS {
-            factors[row] = left[left_at + pair * TILE + row];
+            factors[row] = left[left_at + part * TILE + row];
         }
         #[unroll]
-        for lane in 0..2usize {
+        for lane in 0..held {
             #[unroll]
             for quad in 0..quads {
                 let weights =
-                    right[right_at + pair * 2 * TILE_QUADS + comptime![lane * TILE_QUADS + quad * tile.across()]];
+                    right[right_at + part * held * TILE_QUADS + comptime![lane * TILE_QUADS + quad * tile.across()]];
                 #[unroll]
                 for row in 0..THREAD_ROWS {
                     let sum = comptime![row * quads + quad];
