@@ -177,6 +177,8 @@ def write_classifier():
     classifier = lcembed.sklearn.StackedClassifier(forest=RandomForestClassifier(8, random_state=0)).fit(table, "class")
     Path("pickles/classifier.pickle").write_bytes(pickle.dumps(classifier))
     np.save("pickles/probabilities.npy", classifier.predict_proba(table))
+    run("train", "outputs/described.parquet", "--label", "class", "-o", "outputs/classifier.onnx")
+    run("classify", "outputs/classifier.onnx", "outputs/described.parquet", "-o", "outputs/classes.parquet")
 
 
 def write_verdict(scratch):
