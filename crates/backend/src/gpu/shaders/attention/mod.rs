@@ -110,10 +110,10 @@ pub fn attention<N: Size>(
     let query_rows = head_of::<N>(queries, sequence, head, wanted, form.key_width);
     let key_rows = head_of::<N>(keys, sequence, head, tokens, form.key_width);
     let value_rows = head_of::<N>(values, sequence, head, tokens, form.value_width);
-    let mask_rows = sized(&bias_of(mask, sequence, head), wanted, tokens);
+    let mask_rows = sized(&bias_of(mask, sequence, head), wanted, tokens, form);
     let place_rows = bias_of(by_place, sequence, head);
     let query_factor_rows = bias_of(query_factors, sequence, head);
-    let key_factor_rows = sized(&bias_of(key_factors, sequence, head), wanted, tokens);
+    let key_factor_rows = sized(&bias_of(key_factors, sequence, head), wanted, tokens, form);
 
     let quads = comptime![form.value_quads()];
     let mut sums = Array::<Quad>::new(comptime![form.queries * quads]);
@@ -357,9 +357,11 @@ fn bias_of(bias: ComptimeOption<&Tensor<f32>>, sequence: usize, head: usize) -> 
     }
 }
 
-/// The same rows, with sizes that a thread holds already. Their own would take more registers.
+/// The same rows. With one query a thread is short of registers, so they get the equal sizes that it holds already.
 #[cube]
-fn sized(rows: &Rows, count: usize, length: usize) -> Rows {
+fn sized(rows: &Rows, count: usize, length: usize, #[comptime] form: Form) -> Rows {
+    let count = if comptime![form.queries == 1] { count } else { rows.count };
+    let length = if comptime![form.queries == 1] { length } else { rows.first.count };
     Rows { first: Line { start: rows.first.start, step: rows.first.step, count: length }, stride: rows.stride, count }
 }
 
