@@ -14,7 +14,7 @@ use crate::{Error, Model, Pooling, Precision};
 /// The observations of each witness. They differ in their numbers of tokens too.
 const WITNESS_POINTS: [usize; 3] = [40, 56, 72];
 /// Enough for the attention kernel of long windows, in a model of patches too.
-const LONG_PROBE_POINTS: usize = 600;
+const LONG_PROBE_POINTS: usize = 1100;
 /// Nearly empty windows, on which a network magnifies rounding the most. Only float16 is tried on them: two correct
 /// float32 runs may differ by more than their limit there.
 const SHORT_PROBE_POINTS: [usize; 4] = [6, 8, 12, 20];

@@ -39,7 +39,8 @@ fn a_steady_batch_is_one_upload_one_replay_and_one_download() {
     for gpu in gpus {
         let twins = Twins::new("astromer1", gpu);
         let round = |lengths: &[usize]| {
-            twins.agree(Pooling::Mean, lengths, lengths.len() as u64);
+            // More tokens than the probes have, so that the shape is new.
+            twins.agree(Pooling::Mean, &[lengths, &[45; 4]].concat(), lengths.len() as u64);
             counts(gpu)
         };
         // One shape serves them all. The last leaves spare some rows that were in use before.

@@ -222,8 +222,7 @@ fn a_ragged_batch_is_its_sequences_one_by_one() {
 
 fn ragged_agrees(width: usize, sequences: &[&[usize]]) {
     const ROWS: usize = 140;
-    let is_long = Ragged::are_long(sequences.iter().map(|rows| rows.len()));
-    assert_eq!(is_long, sequences[0].len() > 64);
+    let is_long = Ragged::are_long([sequences[0].len()]);
     agree_in_both("ragged", |side| {
         let pick = |tensor: Tensor<4>, axis: usize, rows: &[usize]| {
             let runs = rows.chunk_by(|a, b| a + 1 == *b).map(|run| tensor.clone().narrow(axis, run[0], run.len()));

@@ -150,13 +150,12 @@ impl Ragged {
         if is_long { 64 } else { 2 }
     }
 
-    /// Whether sequences of these lengths would fill at least half of the large groups.
+    /// Whether sequences of these lengths take more than one large group on average. They then fill at least half.
     pub fn are_long(lengths: impl IntoIterator<Item = usize> + Clone) -> bool {
-        let slots = lengths.clone().into_iter().map(|length| length.next_multiple_of(Self::group(true)));
-        slots.sum::<usize>() <= 2 * lengths.into_iter().sum::<usize>()
+        lengths.clone().into_iter().count() * Self::group(true) < lengths.into_iter().sum()
     }
 
-    /// Fills a `table` of zeros from the rows of each sequence. `is_long` may be set only if they [are](Self::are_long).
+    /// Fills a `table` of zeros from the rows of each sequence. `is_long` needs them to fill half of the large groups.
     pub fn write(
         table: &mut [f32],
         is_long: bool,
