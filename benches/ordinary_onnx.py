@@ -67,6 +67,8 @@ def cases() -> list[Case]:
         *(Case("1-D CNN", f"batch {n}", [normal(n, 2, 1024)]) for n in (1, 32)),
         Case("MLP", "batch 4,096", [normal(4096, 48)]),
         *(Case(name, "100 lengths", [normal(1, n, 8) for n in range(100, 300, 2)]) for name in ("LSTM", "GRU")),
+        # More lengths than plans are kept, so that each call meets a new one.
+        *(Case(name, "new lengths", [normal(1, n, 8) for n in range(50, 350)]) for name in ("LSTM", "GRU")),
         *(Case(name, "batch 64", [normal(64, 200, 8)]) for name in ("LSTM", "GRU")),
         Case("logreg_iris", "batch 3", [normal(3, 2, name="float_input")], False),
         Case("tiny MLP", "batch 1", [normal(1, 8)]),
@@ -105,16 +107,21 @@ def openvino_on(path: Path, calls: list[Feeds]) -> Run:
     return partial(request.infer, share_inputs=True)
 
 
-def least_seconds(runs: Mapping[str, Callable[[Any], object]], calls: Sequence[Any], rounds: int) -> dict[str, float]:
-    """The processor time of one call. The first round is a warm-up, and sets how often later ones repeat."""
+def least_seconds(
+    runs: Mapping[str, Callable[[Any], object]],
+    calls: Sequence[Any],
+    rounds: int,
+    clock: Callable[[], float] = time.process_time,
+) -> dict[str, float]:
+    """The time of one call. The first round is a warm-up, and sets how often later ones repeat."""
     least = dict.fromkeys(runs, np.inf)
     for _ in range(rounds + 1):
         for name, run in runs.items():
             repeats = 1 + int(0.02 / len(calls) / least[name])
-            start = time.process_time()
+            start = clock()
             for call in list(calls) * repeats:
                 run(call)
-            least[name] = min(least[name], (time.process_time() - start) / repeats / len(calls))
+            least[name] = min(least[name], (clock() - start) / repeats / len(calls))
     return least
 
 
@@ -157,6 +164,13 @@ def measure_atcat(path: Path, points: int, rounds: int) -> None:
     report(f"ATCAT stand-in, {points} points", seconds, error(runs["lcembed"](*curve), runs["ORT"](*curve)))
 
 
+def measure_threads(path: Path, rounds: int) -> None:
+    """By the wall clock."""
+    runs = {str(n): partial(lcembed.OnnxRuntime(path, device="cpu", threads=n).run, None) for n in (1, 2)}
+    seconds = least_seconds(runs, [normal(1, 3, 224, 224)] * 10, rounds, time.perf_counter)
+    print(f"\nResNet-18, batch 1: two threads give {seconds['1'] / seconds['2']:.2f} times the rate of one")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS), help=f"some of: {', '.join(MODELS)}")
@@ -171,6 +185,8 @@ def main() -> None:
             measure(case, file_of(case.model, options.work), options.rounds)
     for points in (30, 243) if "ATCAT stand-in" in options.models else ():
         measure_atcat(file_of("ATCAT stand-in", options.work), points, options.rounds)
+    if "ResNet-18" in options.models:
+        measure_threads(file_of("ResNet-18", options.work), options.rounds)
 
 
 if __name__ == "__main__":

@@ -220,6 +220,12 @@ fn a_ragged_batch_is_its_sequences_one_by_one() {
     ragged_agrees(20, &[&long, &Vec::from_iter(80..137), &[5, 138]]);
 }
 
+#[test]
+fn sequences_are_long_if_their_mean_length_is_over_64() {
+    assert!(Ragged::are_long([65]) && Ragged::are_long([128, 2]));
+    assert!(!Ragged::are_long([64]) && !Ragged::are_long([126, 2]));
+}
+
 fn ragged_agrees(width: usize, sequences: &[&[usize]]) {
     const ROWS: usize = 140;
     let is_long = Ragged::are_long([sequences[0].len()]);

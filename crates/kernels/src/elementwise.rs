@@ -1,7 +1,9 @@
 //! Functions of each value of a slice.
 
 use crate::math;
+use crate::simd::lanewise::InStep;
 use crate::simd::{Isa, Kernel, MAX_LANES, Simd};
+use crate::waves::wave;
 
 /// A function of one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +15,8 @@ pub enum Function {
     Gelu,
     /// The tanh approximation of GELU.
     GeluTanh,
+    /// eˣ − 1 below zero.
+    Elu,
     Erf,
     /// Results below 3e-38 become 0.
     Exp,
@@ -49,7 +53,10 @@ impl Kernel for Apply<'_> {
         }
         macro_rules! each {
             ($x:ident => $result:expr) => {
-                for values in [whole, &mut padded[..rest.len().next_multiple_of(S::LANES)]] {
+                each!(whole, $x => $result)
+            };
+            ($whole:expr, $x:ident => $result:expr) => {
+                for values in [$whole, &mut padded[..rest.len().next_multiple_of(S::LANES)]] {
                     for chunk in values.chunks_exact_mut(S::LANES) {
                         let $x = simd.load(chunk);
                         simd.store(chunk, $result);
@@ -57,16 +64,26 @@ impl Kernel for Apply<'_> {
                 }
             };
         }
+        macro_rules! in_step {
+            ($function:path) => {{
+                let (several, mut chunks) = (InStep::<S, 4>(simd), whole.chunks_exact_mut(InStep::<S, 4>::LANES));
+                for chunk in &mut chunks {
+                    several.store(chunk, $function(several, several.load(chunk)));
+                }
+                each!(chunks.into_remainder(), x => $function(simd, x))
+            }};
+        }
         match self.function {
             Function::Relu => each!(x => simd.max(simd.splat(0.0), x)),
-            Function::Tanh => each!(x => math::tanh(simd, x)),
-            Function::Sigmoid => each!(x => math::sigmoid(simd, x)),
-            Function::Gelu => each!(x => math::gelu(simd, x)),
-            Function::GeluTanh => each!(x => math::gelu_tanh(simd, x)),
+            Function::Tanh => in_step!(math::tanh),
+            Function::Sigmoid => in_step!(math::sigmoid),
+            Function::Gelu => in_step!(math::gelu),
+            Function::GeluTanh => in_step!(math::gelu_tanh),
+            Function::Elu => in_step!(math::elu),
             Function::Erf => each!(x => math::erf(simd, x)),
             Function::Exp => each!(x => math::exp_above(simd, x, math::EXP_FLOOR)),
-            Function::Sin => each!(x => math::wave(simd, x, simd.splat(0.0))),
-            Function::Cos => each!(x => math::wave(simd, x, simd.splat(0.5))),
+            Function::Sin => each!(x => wave(simd, x, simd.splat(0.0))),
+            Function::Cos => each!(x => wave(simd, x, simd.splat(0.5))),
         }
         if !rest.is_empty() {
             rest.copy_from_slice(&padded[..rest.len()]);

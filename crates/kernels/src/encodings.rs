@@ -1,8 +1,8 @@
 //! Encodings of time and position.
 
-use crate::math;
 use crate::matrix::MatrixMut;
 use crate::simd::{Isa, Kernel, Simd};
+use crate::waves;
 
 /// Adds a wave of `times[row] * rates[column]` to each entry: a sine where `shifts[column]` is 0, a cosine where it
 /// is 0.5. The angle is rounded to float32 first, as the published graphs do.
@@ -26,7 +26,7 @@ impl Kernel for Sinusoids<'_> {
         for (row, &time) in self.times.iter().enumerate() {
             let columns = self.rates.chunks(S::LANES).zip(self.shifts.chunks(S::LANES));
             for (entries, (rates, shifts)) in self.output.row(row).chunks_mut(S::LANES).zip(columns) {
-                let wave = math::wave(simd, simd.mul(simd.splat(time), simd.load(rates)), simd.load(shifts));
+                let wave = waves::wave(simd, simd.mul(simd.splat(time), simd.load(rates)), simd.load(shifts));
                 simd.store(entries, simd.add(simd.load(entries), wave));
             }
         }

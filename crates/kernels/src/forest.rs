@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use crate::buffer::Scratch;
 use crate::work::Split;
 
 const WALKS: usize = 8;
@@ -159,7 +160,8 @@ impl Forest {
     fn block(&self, rows: &[f64], width: usize, scores: &mut [f64], combine: impl Fn(f64, f64) -> f64) {
         // Keys are `[group of rows, column, row in the group]`.
         let (count, group_keys) = (scores.len() / self.targets, self.columns.len().max(1) * WALKS);
-        let mut keys = vec![0; count.div_ceil(WALKS) * group_keys];
+        let mut keys = Scratch::new(2 * count.div_ceil(WALKS) * group_keys);
+        let keys = bytemuck::cast_slice_mut::<f32, i64>(&mut keys);
         for row in 0..count {
             for (column, &(feature, nan)) in self.columns.iter().enumerate() {
                 let value = rows[row * width..][..width][feature];

@@ -2,8 +2,8 @@
 
 use std::f32::consts::TAU;
 
-use crate::math;
 use crate::simd::{Isa, Kernel, MAX_LANES, Simd};
+use crate::waves::wave;
 
 /// The harmonics of the series.
 pub const HARMONICS: usize = 4;
@@ -58,7 +58,7 @@ impl Kernel for AddSums<'_> {
                     turns[lane] = (cycles - ((cycles + ROUNDER) - ROUNDER)) as f32;
                 }
                 let angle = simd.mul(simd.load(&turns), simd.splat(TAU));
-                waves.push([math::wave(simd, angle, simd.splat(0.5)), math::wave(simd, angle, zero)]);
+                waves.push([wave(simd, angle, simd.splat(0.5)), wave(simd, angle, zero)]);
             }
             for part in 0..2 {
                 let (mut window, mut signal) = ([zero; 2 * HARMONICS], [zero; HARMONICS]);

@@ -38,10 +38,12 @@ mod screen;
 mod simd;
 mod softmax;
 mod sparse;
+mod statistics;
 #[cfg(test)]
 #[path = "../tests/twins/support.rs"]
 mod support;
 mod tile;
+mod waves;
 mod work;
 
 pub use attention::{Attention, ScoreBias};
@@ -53,9 +55,8 @@ pub use encodings::{add_sinusoids, rotate_pairs};
 pub use forest::{Branch, Forest, Tally, TreeNode};
 pub use formula::{Instruction, Operation, evaluate};
 pub use harmonics::{HARMONICS, HarmonicSums, harmonic_sums};
-pub use int8::{InputStatistics, Int8Isa, Int8Matrix};
+pub use int8::{Dequantisation, Grid, InputStatistics, Int8Isa, Int8Matrix, QuantisedMatrix};
 pub use int16::{Int16Isa, Int16Matrix, SparseInt16Matrix};
-pub use math::{PI_PIECES, SINE_SERIES};
 pub use matrix::{Matrix, MatrixMut};
 pub use norm::{Norm, NormKind};
 pub use packed::{Order, PackedMatrix};
@@ -67,4 +68,6 @@ pub use reduce::{Reduction, reduce};
 pub use screen::{ByteRows, DistanceScreen, ScreenedMatrix, SecondLayer};
 pub use simd::Isa;
 pub use softmax::softmax;
+pub use statistics::{normal_deviate, squared_distance};
+pub use waves::{PI_PIECES, SINE_SERIES};
 pub use work::{Split, executed_flops};

@@ -7,8 +7,8 @@ use std::f64::consts::{PI, TAU};
 use std::sync::OnceLock;
 
 use crate::buffer::Scratch;
-use crate::math;
 use crate::simd::{Isa, Kernel, MAX_LANES, Simd};
+use crate::waves::wave;
 
 /// The grid cells over which a point is spread.
 const REACH: usize = 8;
@@ -43,7 +43,9 @@ fn phasor(cycles: f64) -> [f64; 2] {
 
 /// What depends only on the size of the grid.
 struct Constants {
-    twiddles: Vec<[f32; 2]>,
+    cells: usize,
+    /// At `quarter..2 * quarter`, those that split a transform into four of `quarter` cells.
+    twiddles: Vec<[[f32; 2]; 3]>,
     /// For each frequency of a block: the cell where the transform leaves it, and the factor that undoes the spreading.
     outputs: Vec<(usize, f32)>,
     /// The spreading function on [`REACH`] cells, for even steps of a point's place between two cells.
@@ -63,11 +65,14 @@ impl Constants {
             let reversed = (0..cells.ilog(4)).fold(0, |reversed, digit| 4 * reversed + (index >> (2 * digit)) % 4);
             (reversed, gain.powi(-2) as f32)
         });
-        let twiddles = (0..cells).map(|index| phasor(index as f64 / cells as f64).map(|part| part as f32));
+        let twiddles = (0..cells / 2).map(|index| {
+            let cycles = (index as f64 / f64::from(1 << index.max(1).ilog2()) - 1.0) / 4.0;
+            [1.0, 2.0, 3.0].map(|multiple| phasor(multiple * cycles).map(|part| part as f32))
+        });
         let distance =
             |cell: usize, place: usize| (cell + 1) as f64 - REACH as f64 / 2.0 - place as f64 / PLACES as f64;
         let shares = (0..=PLACES).map(|place| std::array::from_fn(|cell| spread(distance(cell, place)) as f32));
-        Self { twiddles: twiddles.collect(), outputs: outputs.collect(), shares: shares.collect() }
+        Self { cells, twiddles: twiddles.collect(), outputs: outputs.collect(), shares: shares.collect() }
     }
 
     /// The first cell that a point reaches, and its share in each. `place` is in cells, and at least [`REACH`].
@@ -105,13 +110,13 @@ impl Kernel for Power<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let Self { constants, cycles, values, power } = self;
-        let (cells, block) = (constants.twiddles.len(), constants.outputs.len() * S::LANES);
+        let (cells, block) = (constants.cells, constants.outputs.len() * S::LANES);
         let lane_numbers = simd.load(&std::array::from_fn::<_, MAX_LANES, _>(|lane| lane as f32));
         let mut turned = vec![0.0; cycles.len() * 2 * S::LANES];
         let mut points = Vec::with_capacity(cycles.len());
         for ((&cycles, &value), turned) in cycles.iter().zip(values).zip(turned.chunks_exact_mut(2 * S::LANES)) {
             let angle = simd.mul(lane_numbers, simd.splat((-TAU * cycles.fract()) as f32));
-            let (cos, sin) = (math::wave(simd, angle, simd.splat(0.5)), math::wave(simd, angle, simd.splat(0.0)));
+            let (cos, sin) = (wave(simd, angle, simd.splat(0.5)), wave(simd, angle, simd.splat(0.0)));
             store(simd, turned, [simd.mul(cos, simd.splat(value)), simd.mul(sin, simd.splat(value))]);
             let turns = cycles * S::LANES as f64;
             let (first_cell, shares) = constants.spread_at((turns - turns.floor() + 1.0) * cells as f64);
@@ -144,34 +149,48 @@ impl Kernel for Power<'_> {
 
 /// A radix-4 FFT by decimation in frequency. It leaves the cells in the order of their reversed base-4 digits.
 #[inline(always)]
-fn transform<S: Simd>(simd: S, grid: &mut [f32], twiddles: &[[f32; 2]]) {
-    let cell = 2 * S::LANES;
-    let mut quarter = twiddles.len() / 4;
-    while quarter > 1 {
-        let stride = twiddles.len() / (4 * quarter);
-        for part in grid.chunks_exact_mut(4 * quarter * cell) {
-            let (front, back) = part.split_at_mut(2 * quarter * cell);
-            let ((a, b), (c, d)) = (front.split_at_mut(quarter * cell), back.split_at_mut(quarter * cell));
-            let front = a.chunks_exact_mut(cell).zip(b.chunks_exact_mut(cell));
-            let back = c.chunks_exact_mut(cell).zip(d.chunks_exact_mut(cell));
-            for (index, ((a, b), (c, d))) in front.zip(back).enumerate() {
-                let sums = butterfly(simd, [load(simd, a), load(simd, b), load(simd, c), load(simd, d)]);
-                store(simd, a, sums[0]);
-                store(simd, b, rotate(simd, sums[1], twiddles[index * stride]));
-                store(simd, c, rotate(simd, sums[2], twiddles[2 * index * stride]));
-                store(simd, d, rotate(simd, sums[3], twiddles[3 * index * stride]));
+fn transform<S: Simd>(simd: S, grid: &mut [f32], twiddles: &[[[f32; 2]; 3]]) {
+    /// A part of the grid with this many floats is finished while it is in the L1 cache.
+    const CACHED: usize = 4096;
+    let (cell, mut cells) = (2 * S::LANES, grid.len() / (2 * S::LANES));
+    while cells * cell > CACHED {
+        cells /= 4;
+        split(simd, grid, twiddles, cells);
+    }
+    for part in grid.chunks_exact_mut(cells * cell) {
+        let mut quarter = cells / 4;
+        while quarter > 1 {
+            split(simd, part, twiddles, quarter);
+            quarter /= 4;
+        }
+        for part in part.chunks_exact_mut(4 * cell) {
+            let mut four = [[simd.splat(0.0); 2]; 4];
+            for index in 0..4 {
+                four[index] = load(simd, &part[index * cell..]);
+            }
+            let sums = butterfly(simd, four);
+            for index in 0..4 {
+                store(simd, &mut part[index * cell..], sums[index]);
             }
         }
-        quarter /= 4;
     }
-    for part in grid.chunks_exact_mut(4 * cell) {
-        let mut four = [[simd.splat(0.0); 2]; 4];
-        for index in 0..4 {
-            four[index] = load(simd, &part[index * cell..]);
-        }
-        let sums = butterfly(simd, four);
-        for index in 0..4 {
-            store(simd, &mut part[index * cell..], sums[index]);
+}
+
+/// Splits each transform in `grid` into four of `quarter` cells.
+#[inline(always)]
+fn split<S: Simd>(simd: S, grid: &mut [f32], twiddles: &[[[f32; 2]; 3]], quarter: usize) {
+    let cell = 2 * S::LANES;
+    for part in grid.chunks_exact_mut(4 * quarter * cell) {
+        let (front, back) = part.split_at_mut(2 * quarter * cell);
+        let ((a, b), (c, d)) = (front.split_at_mut(quarter * cell), back.split_at_mut(quarter * cell));
+        let front = a.chunks_exact_mut(cell).zip(b.chunks_exact_mut(cell));
+        let back = c.chunks_exact_mut(cell).zip(d.chunks_exact_mut(cell));
+        for (((a, b), (c, d)), twiddles) in front.zip(back).zip(&twiddles[quarter..2 * quarter]) {
+            let sums = butterfly(simd, [load(simd, a), load(simd, b), load(simd, c), load(simd, d)]);
+            store(simd, a, sums[0]);
+            store(simd, b, rotate(simd, sums[1], twiddles[0]));
+            store(simd, c, rotate(simd, sums[2], twiddles[1]));
+            store(simd, d, rotate(simd, sums[3], twiddles[2]));
         }
     }
 }

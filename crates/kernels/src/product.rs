@@ -91,23 +91,29 @@ impl PackedMatrix {
                 left: input.columns(block.clone()),
                 panel,
                 bias: self.bias_of(block, first_column + left),
-                output: output.part(0..rows, columns.clone()),
+                output: output.part(0..rows, columns),
                 tile_epilogue,
                 upcoming: &rest[..rest.len().min(panel.len())],
             });
-            if let Some(function) = afterwards {
-                (0..rows).for_each(|row| apply(self.isa, function, &mut output.row(row)[columns.clone()]));
-            }
+        }
+        if let Some(function) = afterwards {
+            (0..rows).for_each(|row| apply(self.isa, function, output.row(row)));
         }
     }
 
-    /// `output = input · weights + bias` for one row. A caller that alternates `backwards` starts each time with the
+    /// The product of one row, with no activation. A caller that alternates `backwards` starts each time with the
     /// weights that are still in the L1 cache.
     #[inline(always)]
-    pub(crate) fn multiply_row<S: Simd>(&self, simd: S, input: &[f32], output: &mut [f32], backwards: bool) {
+    pub(crate) fn multiply_row<S: Simd>(
+        &self,
+        simd: S,
+        input: &[f32],
+        output: &mut [f32],
+        epilogue: Epilogue,
+        backwards: bool,
+    ) {
         for block in self.blocks() {
-            let (input, (tile_epilogue, _)) =
-                (&input[block.clone()], Epilogue::Store.for_block(block.start == 0, false));
+            let (input, (tile_epilogue, _)) = (&input[block.clone()], epilogue.for_block(block.start == 0, false));
             simd.run(OneRow { packed: self, block: &block, first_column: 0, input, output, tile_epilogue, backwards });
         }
     }

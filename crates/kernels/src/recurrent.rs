@@ -4,15 +4,21 @@ use std::ops::Range;
 
 use crate::buffer::Scratch;
 use crate::elementwise::{Apply, Function};
+use crate::math::{gated_tanh, lstm_cell};
 use crate::matrix::{Matrix, MatrixMut};
 use crate::packed::{Order, PackedMatrix};
 use crate::product::Epilogue;
+use crate::simd::lanewise::InStep;
 use crate::simd::{Isa, Kernel, Simd};
 use crate::tile::TILE_ROWS;
 use crate::work::Split;
 
 /// About this many rows of input are projected in one product, and then stay in cache until their steps.
 const PROJECTED_ROWS: usize = 48;
+/// From this many sequences on, a narrow layer takes its input and its feedback in one product.
+const JOINED_SEQUENCES: usize = 24;
+/// The most inputs and states of a narrow layer. With more, the start and end of a tile cost little.
+const NARROW: usize = 256;
 /// The most sequences that advance together.
 const MAX_SEQUENCES: usize = 96;
 
@@ -49,6 +55,8 @@ pub struct Recurrence {
     feedback: PackedMatrix,
     /// For a GRU that resets early, the candidate's part of the feedback.
     candidate: Option<PackedMatrix>,
+    /// The projection beside the feedback, for a narrow layer that only adds the two.
+    joined: Option<PackedMatrix>,
 }
 
 /// A batch of sequences.
@@ -72,8 +80,14 @@ impl Recurrence {
             PackedMatrix::new(isa, weights.part(rows, 0..weights.columns), Order::OutputMajor, bias)
         };
         let together = if cell == (Cell::Gru { late_reset: false }) { 2 * width } else { all };
+        let join = || {
+            let weights = Vec::from_iter((0..all).flat_map(|row| [projection.row(row), feedback.row(row)].concat()));
+            let bias = biases.map(|biases| Vec::from_iter((0..all).map(|row| biases[row] + biases[all + row])));
+            PackedMatrix::new(isa, Matrix::new(&weights, weights.len() / all), Order::OutputMajor, bias.as_deref())
+        };
         Self {
             cell,
+            joined: (!matches!(cell, Cell::Gru { .. }) && projection.columns + width <= NARROW).then(join),
             projection: pack(projection, 0..all, 0),
             feedback: pack(feedback, 0..together, all),
             candidate: (together < all).then(|| pack(feedback, together..all, all)),
@@ -99,9 +113,11 @@ impl Recurrence {
     fn run_part(&self, sequences: Sequences<'_>, first: usize, mut output: MatrixMut<'_>) {
         let (features, width, gates) = (self.projection.inputs, self.feedback.inputs, self.projection.outputs);
         let (steps, count) = (output.rows - self.cell.states(), output.columns / width);
-        let together = if count == sequences.count { PROJECTED_ROWS.div_ceil(count) } else { 1 };
-        let mut scratch = Scratch::new(count * ((together + 1) * gates + 2 * width));
+        let joined = self.joined.as_ref().filter(|_| sequences.count >= JOINED_SEQUENCES);
+        let together = if count == sequences.count && joined.is_none() { PROJECTED_ROWS.div_ceil(count) } else { 1 };
+        let mut scratch = Scratch::new(count * ((together + 1) * gates + features + 3 * width));
         let (projected, rest) = scratch.split_at_mut(together * count * gates);
+        let (both, rest) = rest.split_at_mut(count * (features + width));
         let (fed_back, states) = rest.split_at_mut(count * gates);
         for (index, state) in states.chunks_exact_mut(count * width).take(self.cell.states()).enumerate() {
             state.copy_from_slice(output.row(steps + index));
@@ -111,12 +127,21 @@ impl Recurrence {
             let start = if sequences.backwards { steps - done - length } else { done };
             let input = &sequences.values[(start * sequences.count + first) * features..][..length * count * features];
             let all = MatrixMut::new(&mut projected[..length * count * gates], gates);
-            self.projection.multiply(Matrix::new(input, features), all, Epilogue::Store, Split::No);
+            if let Some(joined) = joined {
+                for (row, both) in both.chunks_exact_mut(features + width).enumerate() {
+                    both[..features].copy_from_slice(&input[row * features..][..features]);
+                    both[features..].copy_from_slice(&states[row * width..][..width]);
+                }
+                joined.multiply(Matrix::new(both, features + width), all, Epilogue::Store, Split::No);
+            } else {
+                self.projection.multiply(Matrix::new(input, features), all, Epilogue::Store, Split::No);
+            }
             for turn in 0..length {
                 let offset = if sequences.backwards { length - 1 - turn } else { turn };
                 self.feedback.isa.run(Advance {
                     layer: self,
                     projected: &mut projected[offset * count * gates..][..count * gates],
+                    has_feedback: joined.is_some(),
                     fed_back,
                     states,
                     lengths: sequences.lengths.map(|lengths| &lengths[first..]),
@@ -135,6 +160,8 @@ impl Recurrence {
 struct Advance<'a> {
     layer: &'a Recurrence,
     projected: &'a mut [f32],
+    /// Whether `projected` includes it already.
+    has_feedback: bool,
     fed_back: &'a mut [f32],
     /// All hidden states, then all cell states.
     states: &'a mut [f32],
@@ -148,26 +175,24 @@ impl Kernel for Advance<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let Self { layer, projected, fed_back, states, lengths, time, output } = self;
+        let Self { layer, projected, has_feedback, fed_back, states, lengths, time, output } = self;
         let (width, all) = (layer.feedback.inputs, layer.projection.outputs);
         let (count, (hidden, cells)) = (output.len() / width, states.split_at_mut(output.len()));
-        if count == 1 {
-            layer.feedback.multiply_row(simd, hidden, &mut fed_back[..layer.feedback.outputs], time % 2 == 1);
-        } else {
-            let shares = MatrixMut::strided(fed_back, count, layer.feedback.outputs, all);
-            layer.feedback.multiply(Matrix::new(hidden, width), shares, Epilogue::Store, Split::No);
+        // A GRU needs the feedback apart from the input.
+        let is_gru = matches!(layer.cell, Cell::Gru { .. });
+        let (sums, epilogue) =
+            if is_gru { (&mut *fed_back, Epilogue::Store) } else { (&mut *projected, Epilogue::Add) };
+        if !has_feedback && count == 1 {
+            layer.feedback.multiply_row(simd, hidden, &mut sums[..layer.feedback.outputs], epilogue, time % 2 == 1);
+        } else if !has_feedback {
+            let sums = MatrixMut::strided(sums, count, layer.feedback.outputs, all);
+            layer.feedback.multiply(Matrix::new(hidden, width), sums, epilogue, Split::No);
         }
-
-        let (summed, sigmoids) = match layer.cell {
-            Cell::Plain(_) => (width, 0),
-            Cell::Gru { .. } => (2 * width, 2 * width),
-            Cell::Lstm => (4 * width, 3 * width),
-        };
-        for (gates, shares) in projected.chunks_exact_mut(all).zip(fed_back.chunks_exact(all)) {
-            for (gate, share) in gates[..summed].iter_mut().zip(shares) {
+        for (gates, shares) in projected.chunks_exact_mut(all).zip(fed_back.chunks_exact(all)).filter(|_| is_gru) {
+            for (gate, share) in gates[..2 * width].iter_mut().zip(shares) {
                 *gate += share;
             }
-            Apply { function: Function::Sigmoid, values: &mut gates[..sigmoids] }.run(simd);
+            Apply { function: Function::Sigmoid, values: &mut gates[..2 * width] }.run(simd);
         }
         if let Some(candidate) = &layer.candidate {
             for row in 0..count {
@@ -223,15 +248,23 @@ fn update_gru<S: Simd>(simd: S, update: &[f32], candidate: &mut [f32], share: &[
 }
 
 #[inline(always)]
-fn update_lstm<S: Simd>(simd: S, gates: &[f32], candidate: &mut [f32], cell: &mut [f32], hidden: &mut [f32]) {
+fn update_lstm<S: Simd>(simd: S, gates: &[f32], candidate: &[f32], cell: &mut [f32], hidden: &mut [f32]) {
     let width = cell.len();
     let (input, output, forget) = (&gates[..width], &gates[width..][..width], &gates[2 * width..][..width]);
-    let (candidate, hidden) = (&mut candidate[..width], &mut hidden[..width]);
-    Apply { function: Function::Tanh, values: candidate }.run(simd);
-    for at in 0..width {
-        cell[at] = forget[at] * cell[at] + input[at] * candidate[at];
-        hidden[at] = cell[at];
+    let (candidate, hidden) = (&candidate[..width], &mut hidden[..width]);
+    macro_rules! update {
+        ($simd:expr, $starts:expr) => {
+            for at in $starts {
+                let gates = [$simd.load(&input[at..]), $simd.load(&forget[at..]), $simd.load(&candidate[at..])];
+                let next = lstm_cell($simd, $simd.load(&cell[at..]), gates);
+                $simd.store(&mut cell[at..], next);
+            }
+            for at in $starts {
+                $simd.store(&mut hidden[at..], gated_tanh($simd, $simd.load(&output[at..]), $simd.load(&cell[at..])));
+            }
+        };
     }
-    Apply { function: Function::Tanh, values: hidden }.run(simd);
-    scale(hidden, output);
+    let step = InStep::<S, 4>::LANES;
+    update!(InStep::<S, 4>(simd), (0..width / step).map(|index| index * step));
+    update!(simd, (width / step * step..width).step_by(S::LANES));
 }

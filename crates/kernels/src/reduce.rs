@@ -29,8 +29,14 @@ impl Kernel for Reduce<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd>(self, _: S) {
+    fn run<S: Simd>(self, simd: S) {
         match self.reduction {
+            Reduction::Min | Reduction::Max if self.inner == 1 && self.size >= PIECE => {
+                let sign = if self.reduction == Reduction::Max { 1.0 } else { -1.0 };
+                for (row, reduced) in self.input.chunks_exact(self.size).zip(self.output) {
+                    *reduced = sign * greatest(simd, row, sign);
+                }
+            }
             Reduction::Sum => self.with(|x, y| x + y),
             Reduction::Product => self.with(|x, y| x * y),
             Reduction::Min => self.with(|x, y| if (x > y) | y.is_nan() { y } else { x }),
@@ -59,6 +65,24 @@ impl Reduce<'_> {
             }
         }
     }
+}
+
+/// The greatest of `values` times `sign`. NaN is looked for apart, which is several times faster than in each step.
+#[inline(always)]
+fn greatest<S: Simd>(simd: S, values: &[f32], sign: f32) -> f32 {
+    const VECTORS: usize = 4;
+    let (mut greatest, mut sizes) = ([simd.splat(f32::NEG_INFINITY); VECTORS], [simd.splat(0.0); VECTORS]);
+    // The last values are taken twice, in place of a short chunk.
+    for chunk in values.chunks_exact(VECTORS * S::LANES).chain([&values[values.len() - VECTORS * S::LANES..]]) {
+        let vectors = simd.load_vectors::<VECTORS>(chunk);
+        for at in 0..VECTORS {
+            greatest[at] = simd.max(greatest[at], simd.mul(vectors[at], simd.splat(sign)));
+            sizes[at] = simd.mul_add(vectors[at], vectors[at], sizes[at]);
+        }
+    }
+    let has_nan = simd.sum_lanes(simd.add(simd.add(sizes[0], sizes[1]), simd.add(sizes[2], sizes[3]))).is_nan();
+    let greatest = simd.max(simd.max(greatest[0], greatest[1]), simd.max(greatest[2], greatest[3]));
+    if has_nan { f32::NAN } else { simd.max_lane(greatest) }
 }
 
 #[inline(always)]

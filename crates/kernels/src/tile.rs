@@ -24,6 +24,16 @@ pub(crate) trait Tiled<M: MultiplyAdd> {
         }
     }
 
+    /// Covers `rows` by a whole panel, for weights that are padded to that.
+    #[inline(always)]
+    fn whole_tiles_down(&mut self, multiplier: M, rows: usize) {
+        if const { M::TILE[1] == 4 } {
+            self.tiles_down::<4>(multiplier, rows)
+        } else {
+            self.tiles_down::<2>(multiplier, rows)
+        }
+    }
+
     #[inline(always)]
     fn tiles_down<const VECTORS: usize>(&mut self, multiplier: M, rows: usize) {
         let mut top = 0;

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use half::{bf16, f16};
+use smallvec::SmallVec;
 
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::shape;
-use crate::tensor::{Buffer, Data, Placement, Value};
+use crate::tensor::{Buffer, Data, Placement, Value, unshared};
 
 #[derive(Clone, Debug, PartialEq)]
 enum Values {
@@ -24,7 +25,7 @@ enum Values {
 /// a half-precision input, and an array of `i64` any integer input whose range holds its values.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array {
-    shape: Vec<usize>,
+    shape: SmallVec<[usize; 4]>,
     dtype: DType,
     values: Values,
 }
@@ -32,19 +33,19 @@ pub struct Array {
 impl Array {
     /// Values that do not fill the shape are an error of the call that they are given to.
     pub fn from_f32(shape: impl Into<Vec<usize>>, values: Vec<f32>) -> Self {
-        Self { shape: shape.into(), dtype: DType::F32, values: Values::F32(values.into()) }
+        Self { shape: shape.into().into(), dtype: DType::F32, values: Values::F32(values.into()) }
     }
 
     pub fn from_f64(shape: impl Into<Vec<usize>>, values: Vec<f64>) -> Self {
-        Self { shape: shape.into(), dtype: DType::F64, values: Values::F64(values.into()) }
+        Self { shape: shape.into().into(), dtype: DType::F64, values: Values::F64(values.into()) }
     }
 
     pub fn from_i64(shape: impl Into<Vec<usize>>, values: Vec<i64>) -> Self {
-        Self { shape: shape.into(), dtype: DType::I64, values: Values::Integer(values.into()) }
+        Self { shape: shape.into().into(), dtype: DType::I64, values: Values::Integer(values.into()) }
     }
 
     pub fn from_bool(shape: impl Into<Vec<usize>>, values: Vec<bool>) -> Self {
-        Self { shape: shape.into(), dtype: DType::Bool, values: Values::Bool(values.into()) }
+        Self { shape: shape.into().into(), dtype: DType::Bool, values: Values::Bool(values.into()) }
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -120,16 +121,21 @@ impl Array {
 
     /// A result. It reuses the memory of `spare` if that fits and nothing else holds it, and leaves its own there.
     pub(crate) fn from_data(value: &Value, data: &Data, labels: &[String], spare: &mut Option<Self>) -> Result<Self> {
+        let old = spare.take().map(|spare| spare.values);
         let values = match (value.dtype, value.placement) {
             (DType::Bool, _) => Values::Bool(Arc::new(data.clone().into_integers()?.iter().map(|&x| x != 0).collect())),
             (DType::String, _) => {
                 let label = |&index: &i64| labels.get(index as usize).cloned().unwrap_or_default();
                 Values::String(Arc::new(data.integers().iter().map(label).collect()))
             }
-            (_, Placement::Integer) => Values::Integer(Arc::new(data.integers().to_vec())),
+            (_, Placement::Integer) => {
+                let mut values = if let Some(Values::Integer(values)) = old { values } else { Arc::default() };
+                data.integers().clone_into(unshared(&mut values));
+                Values::Integer(values)
+            }
             (_, Placement::Double) => Values::F64(Arc::new(data.clone().into_doubles()?)),
             (dtype, Placement::Device) => {
-                let mut values = match spare.take().map(|spare| spare.values) {
+                let mut values = match old {
                     Some(Values::F32(values)) if values.len() == value.count() && Arc::strong_count(&values) == 1 => {
                         values
                     }
@@ -138,11 +144,10 @@ impl Array {
                 let own = Arc::make_mut(&mut values);
                 data.copy_to(own)?;
                 round(own, dtype);
-                *spare = Some(Self { shape: Vec::new(), dtype, values: Values::F32(values.clone()) });
                 Values::F32(values)
             }
         };
-        Ok(Self { shape: value.shape.clone(), dtype: value.dtype, values })
+        Ok(spare.insert(Self { shape: value.shape[..].into(), dtype: value.dtype, values }).clone())
     }
 }
 

@@ -48,7 +48,7 @@ impl OnnxRuntime {
                 tape.leaves.push((&self.graph.names[ids[index]], shape, leaf));
             }
             let outputs = Vec::from_iter(0..self.graph.outputs.len());
-            self.executor().run(&plan, data, &outputs, |value, data| {
+            self.executor().run(&plan, &data, &outputs, |value, data| {
                 tape.outputs.push(Array::from_data(value, data, &self.labels, &mut None)?);
                 tape.results.push((value.placement, data.clone()));
                 Ok(())

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use lcembed_backend::gpu::Program;
 use lcembed_backend::{Backend, Device};
+use smallvec::SmallVec;
 
 use crate::array::Array;
 use crate::builder::{Builder, Shortening};
@@ -19,6 +20,9 @@ use crate::options::Options;
 use crate::plan::{Feed, Plan, PlanCache, Purpose};
 use crate::signature::{Signature, TensorInfo};
 use crate::tensor::{Data, Placement, Value, failure, lock};
+
+/// One item for each input or output. The usual few need no allocation.
+type Few<T> = SmallVec<[T; 4]>;
 
 /// An ONNX model, compiled for one device. Any number of threads may run it at once.
 pub struct OnnxRuntime {
@@ -80,14 +84,14 @@ impl OnnxRuntime {
 
     /// Computes all outputs, in the order of [`outputs`](Self::outputs).
     pub fn run(&self, inputs: &[(&str, &Array)]) -> Result<Vec<Array>, Error> {
-        self.caught(|| self.execute(inputs, &Vec::from_iter(0..self.outputs().len())))
+        self.caught(|| self.execute(inputs, &Few::from_iter(0..self.outputs().len())))
     }
 
     /// Computes the outputs named, in that order, and nothing that they do not need.
     pub fn run_only(&self, inputs: &[(&str, &Array)], outputs: &[&str]) -> Result<Vec<Array>, Error> {
         self.caught(|| {
             let wanted = outputs.iter().map(|name| position(self.outputs(), name, "output"));
-            self.execute(inputs, &wanted.collect::<Result<Vec<_>>>()?)
+            self.execute(inputs, &wanted.collect::<Result<Few<_>>>()?)
         })
     }
 
@@ -170,8 +174,8 @@ impl OnnxRuntime {
     }
 
     /// The inputs and their contents, in the order of the file.
-    pub(crate) fn bind<'a>(&self, given: &[(&str, &'a Array)]) -> Result<(Vec<&'a Array>, Vec<Data>)> {
-        let mut arrays = vec![None; self.inputs().len()];
+    pub(crate) fn bind<'a>(&self, given: &[(&str, &'a Array)]) -> Result<(Few<&'a Array>, Few<Data>)> {
+        let mut arrays = Few::from_elem(None, self.inputs().len());
         for &(name, array) in given {
             ensure!(
                 arrays[position(self.inputs(), name, "input")?].replace(array).is_none(),
@@ -238,13 +242,13 @@ impl OnnxRuntime {
             return self.engine.in_pool(|| self.execute(inputs, wanted));
         }
         let (given, data) = self.bind(inputs)?;
-        let plan = self.plan(&Vec::from_iter(given.into_iter().map(Array::shape)), false, false)?;
+        let plan = self.plan(&Few::from_iter(given.into_iter().map(Array::shape)), false, false)?;
         if self.replays {
             self.replay(&plan);
         }
         let run = || {
             let mut arrays = Vec::with_capacity(wanted.len());
-            self.executor().run(&plan, data, wanted, |value, data| {
+            self.executor().run(&plan, &data, wanted, |value, data| {
                 let output = wanted[arrays.len()];
                 let mut spare = lock(&self.spares)[output].take();
                 arrays.push(Array::from_data(value, data, &self.labels, &mut spare)?);

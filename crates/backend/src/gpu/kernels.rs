@@ -75,7 +75,7 @@ impl Activation {
             Function::Sigmoid => Some(Self::Sigmoid),
             Function::Gelu => Some(Self::Gelu),
             Function::GeluTanh => Some(Self::GeluTanh),
-            Function::Erf | Function::Exp | Function::Sin | Function::Cos => None,
+            Function::Elu | Function::Erf | Function::Exp | Function::Sin | Function::Cos => None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::rounding::{RoundedRows, Scaling, rounded_len};
+use super::rounding::{RoundedRows, rounded_len};
 use super::{Int16Isa, Int16Kernel, Pairs};
 use crate::buffer::Aligned;
 use crate::elementwise::apply;
@@ -23,7 +23,6 @@ const BLOCK: usize = 512;
 /// The weights of a linear layer, rounded to 16 bits.
 pub struct Int16Matrix {
     isa: Int16Isa,
-    scaling: Scaling,
     inputs: usize,
     outputs: usize,
     blocks: Vec<Block>,
@@ -43,23 +42,12 @@ struct Block {
 impl Int16Matrix {
     /// Rounds `weights`, which are `[outputs, inputs]` with at least one of each.
     pub fn new(isa: Int16Isa, weights: Matrix<'_>, bias: Option<&[f32]>) -> Self {
-        Self::with_scaling(isa, weights, bias, Scaling::ByNorm)
-    }
-
-    /// For weights and inputs that are integers within ±255, as a quantised model's are. Nothing is rounded then, and
-    /// sums are exact up to 2²⁴.
-    pub fn of_integers(isa: Int16Isa, weights: Matrix<'_>) -> Self {
-        Self::with_scaling(isa, weights, None, Scaling::Unit)
-    }
-
-    fn with_scaling(isa: Int16Isa, weights: Matrix<'_>, bias: Option<&[f32]>, scaling: Scaling) -> Self {
         let (outputs, inputs, panel) = (weights.rows, weights.columns, isa.panel_width());
         assert!(inputs > 0 && outputs > 0, "an empty matrix cannot be packed");
         let padded = outputs.next_multiple_of(panel);
-        let longest_run = if scaling == Scaling::Unit { BLOCK } else { RUN };
         let (mut blocks, mut len) = (Vec::new(), 0);
         for inputs in even_parts(inputs, BLOCK) {
-            let run = inputs.len().div_ceil(inputs.len().div_ceil(longest_run)).next_multiple_of(2 * MAX_LANES);
+            let run = inputs.len().div_ceil(inputs.len().div_ceil(RUN)).next_multiple_of(2 * MAX_LANES);
             let start = len;
             len += padded * RoundedRows::columns(inputs.len(), run);
             blocks.push(Block { inputs, run, panels: start..len });
@@ -68,11 +56,11 @@ impl Int16Matrix {
         for Block { inputs, run, panels } in &blocks {
             for (index, output) in packed[panels.clone()].chunks_exact_mut(panels.len() / padded * panel).enumerate() {
                 let weights = weights.part(index * panel..outputs.min((index + 1) * panel), inputs.clone());
-                let rounded = RoundedRows::with_scaling(isa, weights, *run, scaling);
+                let rounded = RoundedRows::new(isa, weights, *run);
                 isa.run(Transpose { matrix: rounded.matrix(), output, stride: panel });
             }
         }
-        Self { isa, scaling, inputs, outputs, blocks, weights: packed, bias: Aligned::padded(bias, padded) }
+        Self { isa, inputs, outputs, blocks, weights: packed, bias: Aligned::padded(bias, padded) }
     }
 
     /// The width of the rows that go in.
@@ -104,7 +92,7 @@ impl Int16Matrix {
     ) {
         let width = self.isa.panel_width();
         for Block { inputs, run, panels } in &self.blocks {
-            let rounded = RoundedRows::with_scaling(self.isa, input.columns(inputs.clone()), *run, self.scaling);
+            let rounded = RoundedRows::new(self.isa, input.columns(inputs.clone()), *run);
             let (left, is_first) = (rounded.matrix(), inputs.start == 0);
             let (tile_epilogue, afterwards) = epilogue.for_block(is_first, inputs.end == self.inputs);
             for column in (0..output.columns).step_by(width) {

@@ -83,14 +83,6 @@ pub(super) fn round<P: Pairs>(pairs: P, run: &[f32], scale: f32, output: &mut [f
     }
 }
 
-/// How the scale of a run is chosen.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scaling {
-    ByNorm,
-    /// The values are small integers already.
-    Unit,
-}
-
 /// Rows cut into runs, each rounded to its scale and its pairs.
 pub(crate) struct RoundedRows {
     values: Scratch,
@@ -102,16 +94,12 @@ pub(crate) struct RoundedRows {
 impl RoundedRows {
     /// `run` is even, unless it is the whole row.
     pub(crate) fn new(isa: Int16Isa, rows: Matrix<'_>, run: usize) -> Self {
-        Self::with_scaling(isa, rows, run, Scaling::ByNorm)
-    }
-
-    pub(super) fn with_scaling(isa: Int16Isa, rows: Matrix<'_>, run: usize, scaling: Scaling) -> Self {
         assert!(run <= LONGEST_RUN, "the sums must fit 32 bits");
         let columns = Self::columns(rows.columns, run);
         // Room for the zeros after the last run, and an odd number of cache lines.
         let stride = columns.next_multiple_of(2 * MAX_LANES) + MAX_LANES;
         let mut rounded = Self { values: Scratch::new(rows.rows * stride), rows: rows.rows, columns, stride };
-        isa.run(RoundRows { rows, run, scaling, output: &mut rounded.values, stride });
+        isa.run(RoundRows { rows, run, output: &mut rounded.values, stride });
         rounded
     }
 
@@ -128,7 +116,6 @@ impl RoundedRows {
 struct RoundRows<'a> {
     rows: Matrix<'a>,
     run: usize,
-    scaling: Scaling,
     output: &'a mut [f32],
     stride: usize,
 }
@@ -140,16 +127,13 @@ impl Int16Kernel for RoundRows<'_> {
     fn run<P: Pairs>(self, pairs: P) {
         // The scales of several rows first, so that their roots and quotients overlap.
         const TOGETHER: usize = 8;
-        let Self { rows, run, scaling, output, stride } = self;
+        let Self { rows, run, output, stride } = self;
         for top in (0..rows.rows).step_by(TOGETHER) {
             let group = top..rows.rows.min(top + TOGETHER);
             for (index, left) in (0..rows.columns).step_by(run).enumerate() {
                 let (runs, mut scales) = (rows.columns(left..rows.columns.min(left + run)), [0.0; TOGETHER]);
                 for (scale, row) in scales.iter_mut().zip(group.clone()) {
-                    *scale = match scaling {
-                        Scaling::ByNorm => scale_of(pairs.simd(), runs.row(row), NormLimit::EVEN),
-                        Scaling::Unit => 1.0,
-                    };
+                    *scale = scale_of(pairs.simd(), runs.row(row), NormLimit::EVEN);
                 }
                 for (&scale, row) in scales.iter().zip(group.clone()) {
                     round(pairs, runs.row(row), scale, &mut output[row * stride + index * rounded_len(run)..]);

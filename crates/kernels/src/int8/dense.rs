@@ -214,9 +214,7 @@ impl Int8Kernel for Panel<'_> {
         let left = Matrix::new(&self.rows.bytes, self.rows.stride).part(0..count, 0..depth);
         let (panel, rest) = self.matrix.bytes[self.column * depth..].split_at(width * depth);
         let upcoming = if self.upcoming.is_empty() { &rest[..rest.len().min(panel.len())] } else { self.upcoming };
-        let mut work = (Prefetch::during::<Q>(left, upcoming), left, panel, self);
-        // The weights are padded to whole panels, so a narrow one needs no tile of its own.
-        if const { Q::TILE[1] == 4 } { work.tiles_down::<4>(quads, count) } else { work.tiles_down::<2>(quads, count) }
+        (Prefetch::during::<Q>(left, upcoming), left, panel, self).whole_tiles_down(quads, count);
     }
 }
 

@@ -11,6 +11,7 @@ mod arm;
 mod dense;
 #[cfg(test)]
 mod model;
+mod quantised;
 mod rounding;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ mod tests;
 mod x86;
 
 pub use dense::{InputStatistics, Int8Matrix};
+pub use quantised::{Dequantisation, Grid, QuantisedMatrix};
 pub(crate) use rounding::{Int8Rows, Quantisation};
 
 use crate::simd::{Isa, MultiplyAdd, Simd, VectorOf};
@@ -37,9 +39,11 @@ enum Choice {
     #[cfg(target_arch = "x86_64")]
     Avx512Vnni(x86::Avx512Quads),
     #[cfg(target_arch = "x86_64")]
-    AvxVnni(x86::Avx2Quads<true>),
+    AvxVnni(x86::Avx2Quads<{ x86::VNNI }>),
     #[cfg(target_arch = "x86_64")]
-    Emulated(x86::Avx2Quads<false>),
+    Emulated(x86::Avx2Quads<{ x86::EMULATED }>),
+    #[cfg(target_arch = "x86_64")]
+    Narrow(x86::Avx2Quads<{ x86::NARROW }>),
     #[cfg(target_arch = "aarch64")]
     Dot(arm::NeonQuads),
     #[cfg(test)]
@@ -67,6 +71,15 @@ impl Isa {
         let choice = None;
         choice.map(|choice| Int8Isa { floats: self, choice })
     }
+
+    /// For weights of which each even one and the next add up to at most 128 either way. Others would saturate.
+    fn narrow_int8(self) -> Option<Int8Isa> {
+        #[cfg(target_arch = "x86_64")]
+        let choice = Self::available().find_map(Self::avx2).and_then(x86::Avx2Quads::detect).map(Choice::Narrow);
+        #[cfg(not(target_arch = "x86_64"))]
+        let choice = None;
+        choice.map(|choice| Int8Isa { floats: self, choice })
+    }
 }
 
 impl Int8Isa {
@@ -85,6 +98,10 @@ impl Int8Isa {
         self.run(Describe).1
     }
 
+    fn least_input(self) -> f32 {
+        self.run(Describe).2
+    }
+
     fn run<K: Int8Kernel>(self, kernel: K) -> K::Output {
         match self.choice {
             #[cfg(target_arch = "x86_64")]
@@ -93,6 +110,8 @@ impl Int8Isa {
             Choice::AvxVnni(quads) => quads.run(kernel),
             #[cfg(target_arch = "x86_64")]
             Choice::Emulated(quads) => quads.run(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Choice::Narrow(quads) => quads.run(kernel),
             #[cfg(target_arch = "aarch64")]
             Choice::Dot(quads) => quads.run(kernel),
             #[cfg(test)]
@@ -104,10 +123,10 @@ impl Int8Isa {
 struct Describe;
 
 impl Int8Kernel for Describe {
-    type Output = (&'static str, usize);
+    type Output = (&'static str, usize, f32);
 
     fn run<Q: Quads>(self, _: Q) -> Self::Output {
-        (Q::NAME, Q::TILE[1] * Q::Simd::LANES)
+        (Q::NAME, Q::TILE[1] * Q::Simd::LANES, Q::LEAST_INPUT)
     }
 }
 

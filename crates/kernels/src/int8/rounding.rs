@@ -2,13 +2,12 @@
 
 use super::{Int8Isa, Int8Kernel, QUAD, Quads};
 use crate::buffer::Scratch;
+use crate::math::ROUNDER;
 use crate::matrix::Matrix;
 use crate::norm::Norm;
 use crate::simd::{MAX_LANES, Simd};
 use crate::tile::TILE_ROWS;
 
-/// Added to a small float, it leaves the nearest integer in the lowest bits.
-const INTO_LOW_BITS: f32 = 12_582_912.0;
 /// The vectors that are measured together.
 const GROUP: usize = 4;
 
@@ -91,7 +90,7 @@ impl Rounding<'_> {
         };
         let scale = step.max(f32::MIN_POSITIVE);
         let (per_step, first_step) = (simd.splat(1.0 / scale), simd.splat(-start / scale));
-        let into_byte = simd.splat(INTO_LOW_BITS + least_byte);
+        let into_byte = simd.splat(ROUNDER + least_byte);
         for (chunk, bytes) in values.chunks_exact(lanes).zip(bytes.chunks_exact_mut(lanes / QUAD)) {
             let steps = simd.mul_add(simd.load(chunk), per_step, first_step);
             let rounded = simd.add(steps, into_byte);
@@ -100,7 +99,15 @@ impl Rounding<'_> {
             quads.store_low_bytes(bytes, rounded);
         }
         let change = scale * simd.sum_lanes(changes).sqrt();
-        Quantisation { scale: if size.is_nan() { size } else { scale }, zero: start - least_byte * scale, size, change }
+        // A row of zeros has the step 0, so that its results are the biases exactly.
+        let scale = if size.is_nan() {
+            size
+        } else if step > 0.0 {
+            scale
+        } else {
+            0.0
+        };
+        Quantisation { scale, zero: start - least_byte * scale, size, change }
     }
 }
 

@@ -73,6 +73,43 @@ fn products_of_integers_are_exact_in_every_shape() {
 }
 
 #[test]
+fn a_quantised_product_is_exact_for_any_weights() {
+    let grids =
+        [(0.0, 0.0), (0.0, 131.0), (-128.0, -7.0)].map(|(lowest, zero)| Grid { step: 0.5, shift: zero, zero, lowest });
+    // Weights that never saturate 16 bits, that seldom do, and that always do.
+    for (shape @ [rows, inputs, outputs], reach) in
+        [([1, 1, 1], 127.0), ([7, 37, 18], 64.0), ([13, 331, 70], 70.0), ([9, 64, 33], 999.0)]
+    {
+        let bytes = Vec::from_iter(noise(1, inputs * outputs, reach).iter().map(|&weight| weight as i8));
+        let zero_points = Vec::from_iter(noise(2, outputs, 100.0).iter().map(|zero| zero.round()));
+        let (input, scales, bias) = (noise(3, rows * inputs, 150.0), vec![0.25; outputs], vec![3.0; outputs]);
+        let weight = |at: usize| f32::from(bytes[at % inputs * outputs + at / inputs]) - zero_points[at / inputs];
+        let weights = Vec::from_iter((0..bytes.len()).map(weight));
+        let chosen = Isa::available().filter_map(|isa| QuantisedMatrix::new(isa, &bytes, &zero_points));
+        for matrix in chosen.chain(all().map(|isa| QuantisedMatrix::packed(isa, &bytes, &zero_points, Vec::new()))) {
+            for grid @ Grid { step, zero, lowest, .. } in grids {
+                let on_grid =
+                    |value: &f32| ((value / step).round_ties_even() + zero).clamp(lowest, lowest + 255.0) - zero;
+                let sums = product(&Vec::from_iter(input.iter().map(on_grid)), &weights, inputs);
+                let mut found = vec![1.0; rows * outputs];
+                let output =
+                    (MatrixMut::new(&mut found, outputs), Dequantisation { scales: &scales, bias: Some(&bias) });
+                matrix.multiply((Matrix::new(&input, inputs), grid), output, Epilogue::Add, Split::No);
+                assert_close(&found, &Vec::from_iter(sums.iter().map(|sum| sum / 4.0 + 4.0)), 0.0, shape);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_product_may_have_one_input() {
+    for isa in all() {
+        let found = multiply(&uncalibrated(isa, &[127.0, -127.0], 1), &[255.0, -255.0], Epilogue::Store, Split::No);
+        assert_eq!(found, [1.0, -1.0, -1.0, 1.0].map(|sign| sign * 255.0 * 127.0), "{isa:?}");
+    }
+}
+
+#[test]
 fn calibration_saves_small_inputs_beside_large_ones() {
     const INPUTS: usize = 128;
     let spreads = Vec::from_iter((0..INPUTS).map(|input| if input == 5 { 30.0 } else { 1.0 }));
@@ -125,8 +162,7 @@ fn a_row_that_is_not_finite_spoils_only_its_own_results() {
     for (isa, bad) in all().flat_map(|isa| [(isa, f32::NAN), (isa, f32::INFINITY), (isa, f32::NEG_INFINITY)]) {
         let found =
             multiply(&uncalibrated(isa, &[1.0; 6], 3), &[1.0, bad, 2.0, 0.0, 0.0, 0.0], Epilogue::Store, Split::No);
-        let are_zero = found[2..].iter().all(|value| value.abs() < f32::MIN_POSITIVE);
-        assert!(found[..2].iter().all(|value| !value.is_finite()) && are_zero, "{isa:?} {found:?}");
+        assert!(found[..2].iter().all(|value| !value.is_finite()) && found[2..] == [0.0; 2], "{isa:?} {found:?}");
     }
 }
 

@@ -63,12 +63,17 @@ impl Quads for Avx512Quads {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Avx2Quads<const VNNI: bool>(Avx2);
+// The ways in which 256-bit vectors can multiply bytes.
+pub(super) const VNNI: usize = 0;
+pub(super) const EMULATED: usize = 1;
+pub(super) const NARROW: usize = 2;
 
-impl<const VNNI: bool> Avx2Quads<VNNI> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Avx2Quads<const WAY: usize>(Avx2);
+
+impl<const WAY: usize> Avx2Quads<WAY> {
     pub(super) fn detect(simd: Avx2) -> Option<Self> {
-        (!VNNI || is_x86_feature_detected!("avxvnni")).then_some(Self(simd))
+        (WAY != VNNI || is_x86_feature_detected!("avxvnni")).then_some(Self(simd))
     }
 }
 
@@ -82,9 +87,9 @@ fn exact_products(inputs: __m256i, weights: __m256i) -> __m256i {
     _mm256_add_epi32(_mm256_madd_epi16(even.0, even.1), _mm256_madd_epi16(odd.0, odd.1))
 }
 
-impl<const VNNI: bool> MultiplyAdd for Avx2Quads<VNNI> {
+impl<const WAY: usize> MultiplyAdd for Avx2Quads<WAY> {
     type Simd = Avx2;
-    const TILE: [usize; 2] = [if VNNI { 6 } else { 4 }, 2];
+    const TILE: [usize; 2] = [[6, 4, 5][WAY], 2];
 
     #[inline(always)]
     fn simd(self) -> Avx2 {
@@ -95,33 +100,34 @@ impl<const VNNI: bool> MultiplyAdd for Avx2Quads<VNNI> {
         __m256;
         add_products(a, b, sums) -> __m256 = {
             let (a, b, sums) = (_mm256_castps_si256(a), _mm256_castps_si256(b), _mm256_castps_si256(sums));
-            _mm256_castsi256_ps(match VNNI {
-                true => _mm256_dpbusd_avx_epi32(sums, a, b),
-                false => opaque_256(_mm256_add_epi32(sums, exact_products(a, b))),
+            _mm256_castsi256_ps(match WAY {
+                VNNI => _mm256_dpbusd_avx_epi32(sums, a, b),
+                EMULATED => opaque_256(_mm256_add_epi32(sums, exact_products(a, b))),
+                _ => opaque_256(_mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)))),
             })
         };
         to_floats(sums) -> __m256 = _mm256_cvtepi32_ps(_mm256_castps_si256(sums));
     }
 }
 
-impl<const VNNI: bool> Quads for Avx2Quads<VNNI> {
-    const NAME: &'static str = if VNNI { "avx-vnni" } else { "emulated" };
+impl<const WAY: usize> Quads for Avx2Quads<WAY> {
+    const NAME: &'static str = ["avx-vnni", "emulated", "narrow"][WAY];
     const LEAST_INPUT: f32 = 0.0;
 
     #[inline(always)]
     fn run<K: Int8Kernel>(self, kernel: K) -> K::Output {
         #[target_feature(enable = "avx2,fma,popcnt")]
         #[inline(never)]
-        fn plain<K: Int8Kernel>(simd: Avx2, kernel: K) -> K::Output {
-            kernel.run(Avx2Quads::<false>(simd))
+        fn plain<Q: Quads, K: Int8Kernel>(quads: Q, kernel: K) -> K::Output {
+            kernel.run(quads)
         }
         #[target_feature(enable = "avx2,fma,popcnt,avxvnni")]
         #[inline(never)]
-        fn vnni<K: Int8Kernel>(simd: Avx2, kernel: K) -> K::Output {
-            kernel.run(Avx2Quads::<true>(simd))
+        fn vnni<Q: Quads, K: Int8Kernel>(quads: Q, kernel: K) -> K::Output {
+            kernel.run(quads)
         }
         // SAFETY: `detect` found these features.
-        unsafe { if VNNI { vnni(self.0, kernel) } else { plain(self.0, kernel) } }
+        unsafe { if const { WAY == VNNI } { vnni(self, kernel) } else { plain(self, kernel) } }
     }
 
     #[inline(always)]

@@ -36,12 +36,14 @@ fn advance(
 fn every_cell_matches_in_both_directions_with_uneven_lengths() {
     let cells =
         [Cell::Plain(Function::Tanh), Cell::Gru { late_reset: true }, Cell::Gru { late_reset: false }, Cell::Lstm];
-    for (cell, (count, backwards)) in cells.into_iter().flat_map(|cell| [(cell, (1, true)), (cell, (8, false))]) {
+    for (cell, (count, backwards)) in
+        cells.into_iter().flat_map(|cell| [(1, true), (8, false), (25, true)].map(|batch| (cell, batch)))
+    {
         let (all, row) = (cell.gates() * WIDTH, count * WIDTH);
         let (weights, feedback, biases) =
             (noise(1, all * FEATURES, 0.5), noise(2, all * WIDTH, 0.3), noise(3, 2 * all, 0.5));
         let (values, first) = (noise(4, STEPS * count * FEATURES, 1.0), noise(5, (STEPS + cell.states()) * row, 1.0));
-        let lengths = Vec::from_iter((0..count).map(|sequence| (STEPS - 2 - 7 * sequence) as i64));
+        let lengths = Vec::from_iter((0..count).map(|sequence| (STEPS - 2 - 7 * (sequence % 8)) as i64));
         let wide = |values: &[f32]| Vec::from_iter(values.iter().copied().map(f64::from));
         let mut expected = vec![0.0; first.len()];
         for sequence in 0..count {

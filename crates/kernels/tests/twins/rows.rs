@@ -1,6 +1,8 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use lcembed_kernels::{Function, Isa, MatrixMut, Norm, NormKind, add_sinusoids, apply, gate, rotate_pairs, softmax};
+use lcembed_kernels::{
+    Function, Isa, MatrixMut, Norm, NormKind, Reduction, add_sinusoids, apply, gate, reduce, rotate_pairs, softmax,
+};
 
 use crate::{assert_close, naive_softmax, noise};
 
@@ -23,6 +25,7 @@ pub fn naive(function: Function, x: f64) -> f64 {
         Function::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Function::Gelu => 0.5 * x * (1.0 + erf(x * FRAC_1_SQRT_2)),
         Function::GeluTanh => 0.5 * x * (1.0 + (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044_715 * x.powi(3))).tanh()),
+        Function::Elu => x.max(0.0) + x.min(0.0).exp_m1(),
         Function::Erf => erf(x),
         Function::Exp => x.exp(),
         Function::Sin => x.sin(),
@@ -39,7 +42,7 @@ fn applied(isa: Isa, function: Function, values: &[f32]) -> Vec<f32> {
 #[test]
 fn functions_match_float64() {
     use Function::*;
-    for function in [Relu, Tanh, Sigmoid, Gelu, GeluTanh, Erf, Exp, Sin, Cos] {
+    for function in [Relu, Tanh, Sigmoid, Gelu, GeluTanh, Elu, Erf, Exp, Sin, Cos] {
         let farthest: &[f32] = if function == Exp { &[88.0] } else { &[88.0, 3e3, 2e4, 1e9] };
         for &reach in [0.01, 1.0, 6.0].iter().chain(farthest) {
             let input = noise(5, 10_007, reach);
@@ -59,6 +62,7 @@ fn functions_reach_their_limits() {
         assert_eq!(applied(isa, Function::Exp, &ends), [0.0, 0.0, f32::INFINITY, f32::INFINITY]);
         assert_eq!(applied(isa, Function::Sigmoid, &ends), [0.0, 0.0, 1.0, 1.0]);
         assert_eq!(applied(isa, Function::Tanh, &ends), [-1.0, -1.0, 1.0, 1.0]);
+        assert_eq!(applied(isa, Function::Elu, &ends), [-1.0, -1.0, 200.0, f32::INFINITY]);
         assert_eq!(applied(isa, Function::Erf, &ends), [-1.0, -1.0, 1.0, 1.0]);
     }
 }
@@ -153,4 +157,18 @@ fn rotation_turns_each_pair_by_its_angle() {
         rotate_pairs(isa, &mut heads, &cosines, &sines);
         assert_close(&heads, &expected, 1e-6, (isa, half));
     });
+}
+
+#[test]
+fn the_extremes_of_a_long_row_are_found_anywhere_and_nan_is_kept() {
+    for (isa, place) in Isa::available().flat_map(|isa| [0, 2500, 5002].map(|place| (isa, place))) {
+        for (reduction, planted) in
+            [(Reduction::Max, 7.0), (Reduction::Min, f32::NEG_INFINITY), (Reduction::Min, f32::NAN)]
+        {
+            let (mut row, mut found) = (noise(1, 5003, 1.0), [0.0]);
+            row[place] = planted;
+            reduce(isa, reduction, &row, [row.len(), 1], &mut found);
+            assert!(found[0] == planted || found[0].is_nan() && planted.is_nan(), "{isa:?} {place} {planted}");
+        }
+    }
 }

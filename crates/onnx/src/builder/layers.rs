@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use lcembed_kernels::{Cell, Filters, Int16Matrix, Isa, Matrix, Pooling, Recurrence, Split, WindowAxis};
+use lcembed_kernels::{Cell, Filters, Isa, Matrix, Pooling, QuantisedMatrix, Recurrence, Split, WindowAxis};
 
 use super::{Builder, Value};
 use crate::compute::{Convolution, Numbers, Primitive, Routine, Tuned};
@@ -137,36 +137,43 @@ impl Builder<'_> {
             .map(Some)
     }
 
-    /// `x · (weights − zero_points)`, where `x` is float32, and both factors are whole numbers within ±255.
-    pub fn try_integer_product(&mut self, x: &Value, weights: &Value, zero_points: &Value) -> Result<Option<Value>> {
-        let isa = self.isa_for(x).and_then(|isa| isa.int16().next()).filter(|_| weights.count() > 0);
-        let (Some(isa), Some(constant), &[depth, width], Some(zero_points)) =
+    /// `(x − zero) · (weights − zero_points)` in float32, where all four are bytes, and `zero` is one value.
+    pub fn try_quantised_product(
+        &mut self,
+        [x, zero]: [&Value; 2],
+        [weights, zero_points]: [&Value; 2],
+    ) -> Result<Option<Value>> {
+        let lowest = |bytes: &Value| if bytes.dtype == DType::I8 { -128 } else { 0 };
+        let (floats, zero) = (self.cast(x, DType::F32)?, self.cast(zero, DType::F32)?);
+        let isa = self.isa_for(&floats).filter(|_| weights.count() > 0);
+        let (Some(isa), Some(constant), &[_, width], Some(zero_points)) =
             (isa, weights.fixed(), &weights.shape[..], zero_points.fixed())
         else {
             return Ok(None);
         };
         self.count_packed(weights, 1);
-        let zero_points = zero_points.on_host()?.into_integers()?;
-        let packed = constant.derived((depth, zero_points.clone()), |values| {
-            let values = values.integers();
-            let column =
-                |(column, zero)| values[column..].iter().step_by(width).map(move |value| (value - zero) as f32);
-            let rows: Vec<f32> = (0..width).zip(zero_points.iter().copied().cycle()).flat_map(column).collect();
-            Ok(Int16Matrix::of_integers(isa, Matrix::new(&rows, depth)))
+        // The kernel takes signed weights.
+        let (zero_points, middle) = (zero_points.on_host()?.into_integers()?, lowest(weights) + 128);
+        let packed = constant.derived((width, zero_points.clone()), |values| {
+            let bytes = Vec::from_iter(values.integers().iter().map(|value| (value - middle) as i8));
+            let zero_points = Vec::from_iter(zero_points.iter().cycle().take(width).map(|zero| (zero - middle) as f32));
+            Ok(QuantisedMatrix::new(isa, &bytes, &zero_points).map(Arc::new))
         })?;
+        let Some(weights) = (*packed).clone() else { return Ok(None) };
+        let kernel = Tuned::QuantisedProduct { weights, lowest: lowest(x) as f32, bias: None, activation: None };
+        let operands = vec![floats.clone(), floats.scalar(1.0), floats.scalar(0.0), zero, floats.scalar(1.0)];
         let shape = shape::replaced(&x.shape, x.rank() - 1, width);
-        self.emit(Primitive::Tuned(Tuned::IntegerProduct(packed)), vec![x.clone()], shape, (x.dtype, x.placement))
-            .map(Some)
+        self.emit(Primitive::Tuned(kernel), operands, shape, (floats.dtype, floats.placement)).map(Some)
     }
 
     /// A step that `compute` does on the host, for about `work` multiply-adds. It is given the operands' contents, and
-    /// returns floats or integers as `dtype` demands. No gradient flows through it.
+    /// writes floats or integers as `dtype` demands. No gradient flows through it.
     pub fn on_host(
         &mut self,
         operands: &[&Value],
         (shape, dtype): (&[usize], DType),
         work: usize,
-        compute: impl Fn(Vec<Data>, Split) -> Result<Numbers> + Send + Sync + 'static,
+        compute: impl Fn(&[Data], Split, &mut Numbers) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Value> {
         let varies = operands.iter().any(|operand| operand.dtype.is_float() && operand.fixed().is_none());
         if self.differentiable && dtype.is_float() && varies {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 pub use layers::RecurrentWeights;
 
-pub use crate::compute::{Binary, Numbers, Reduce, Span, Unary};
+pub use crate::compute::{Binary, Reduce, Span, Unary};
 use crate::compute::{Engine, Machine, Primitive, Step};
 use crate::error::{Fault, Result, ensure};
 use crate::format::DType;

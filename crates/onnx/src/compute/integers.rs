@@ -8,10 +8,11 @@ use crate::shape::{self, count};
 use crate::tensor::Data;
 use crate::tensor::strided::{self, View};
 
-pub fn compute(step: &Step, operands: &[Data]) -> Result<Vec<i64>> {
+/// `output` starts empty.
+pub fn compute(step: &Step, operands: &[Data], output: &mut Vec<i64>) -> Result<()> {
     let (x, x_shape) = (operands[0].integers(), &step.operands[0].shape[..]);
     let view = |index: usize| View::dense(operands[index].integers(), &step.operands[index].shape);
-    let mut output = vec![0; step.count()];
+    output.resize(step.count(), 0);
     match &step.primitive {
         Primitive::Unary(function) => {
             let function = unary(*function)?;
@@ -20,20 +21,20 @@ pub fn compute(step: &Step, operands: &[Data]) -> Result<Vec<i64>> {
         Primitive::Binary(function) => {
             let divides = matches!(function, Binary::Div | Binary::Modulo | Binary::Remainder);
             ensure!(!divides || !operands[1].integers().contains(&0), "it divides an integer by zero");
-            strided::combine(&step.shape, [&view(0), &view(1)], &mut output, binary(*function));
+            strided::combine(&step.shape, [&view(0), &view(1)], output, binary(*function));
         }
-        Primitive::Select => strided::select(&step.shape, [&view(0), &view(1), &view(2)], &mut output),
-        Primitive::Expand => strided::copy(&step.shape, &view(0), &mut output),
+        Primitive::Select => strided::select(&step.shape, [&view(0), &view(1), &view(2)], output),
+        Primitive::Expand => strided::copy(&step.shape, &view(0), output),
         Primitive::Permute(order) => {
             let strides = shape::strides(x_shape);
             let strides = std::array::from_fn(|axis| order.get(axis).map_or(0, |&source| strides[source]));
-            strided::copy(&step.shape, &View { strides, ..view(0) }, &mut output);
+            strided::copy(&step.shape, &View { strides, ..view(0) }, output);
         }
         Primitive::Slice(span) => {
             let mut part = view(0);
             part.start = span.start as isize * part.strides[span.axis];
             part.strides[span.axis] *= span.step;
-            strided::copy(&step.shape, &part, &mut output);
+            strided::copy(&step.shape, &part, output);
         }
         Primitive::Concat(axis) => {
             let outer = count(&x_shape[..*axis]);
@@ -80,10 +81,10 @@ pub fn compute(step: &Step, operands: &[Data]) -> Result<Vec<i64>> {
                 });
             }
         }
-        Primitive::MatMul => multiply(step, x, operands[1].integers(), &mut output),
+        Primitive::MatMul => multiply(step, x, operands[1].integers(), output),
         _ => return Err(Fault::unsupported(format!("this operator on {}", step.dtype))),
     }
-    Ok(output)
+    Ok(())
 }
 
 fn unary(function: Unary) -> Result<fn(i64) -> i64> {

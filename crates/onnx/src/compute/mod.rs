@@ -6,6 +6,8 @@ mod integers;
 mod step;
 mod tuned;
 
+use std::sync::Arc;
+
 use burn::backend::TensorMetadata;
 use floats::Target;
 pub use floats::index_data;
@@ -17,10 +19,13 @@ pub use tuned::{MAX_OPERANDS, operation};
 use crate::error::Result;
 use crate::format::DType;
 use crate::options::{Limits, Options};
-use crate::tensor::{Buffer, Data, Placement, Pool, Value, failure, lock};
+use crate::tensor::{Buffer, Data, Placement, Pool, Value, failure, lock, unshared};
 
 /// Burn starts no parallel work on tensors smaller than this.
 const LEAST_SHARED_BY_BURN: usize = 1 << 14;
+
+/// The vectors of integers that are kept for reuse, and the longest that is.
+const KEPT_INTEGERS: [usize; 2] = [16, 1 << 12];
 
 /// An opened device, and what all runs on it share.
 pub struct Engine {
@@ -81,6 +86,8 @@ pub struct Memory {
     /// Those of the step being computed.
     pub operands: Vec<Data>,
     buffers: Vec<Buffer>,
+    numbers: Numbers,
+    spare_integers: Vec<Arc<Vec<i64>>>,
 }
 
 /// Computes steps, for one run or for constant folding.
@@ -154,8 +161,13 @@ impl<'a> Machine<'a> {
     }
 
     pub fn recycle(&mut self, data: Data) {
-        if let Data::Buffer(buffer) = data {
-            self.memory.pool.give(buffer);
+        match data {
+            Data::Buffer(buffer) => self.memory.pool.give(buffer),
+            Data::Integer(values) if Arc::strong_count(&values) == 1 && values.capacity() <= KEPT_INTEGERS[1] => {
+                self.memory.spare_integers.truncate(KEPT_INTEGERS[0] - 1);
+                self.memory.spare_integers.push(values);
+            }
+            _ => {}
         }
     }
 
@@ -166,7 +178,7 @@ impl<'a> Machine<'a> {
         for (data, view) in operands.drain(..).zip(&step.operands) {
             buffers.push(pool.reshape(data.into_buffer()?, &view.shape));
         }
-        Ok(match &step.primitive {
+        let result = match &step.primitive {
             Primitive::Permute(order) => buffers.remove(0).permuted(order),
             Primitive::Slice(span) => buffers.remove(0).sliced(span.axis, span.start, span.step, span.length),
             Primitive::Expand => {
@@ -177,20 +189,26 @@ impl<'a> Machine<'a> {
                 let isa = isa.expect("only views are taken without the kernels");
                 tuned::Kernels { isa, pool }.compute(step, buffers, integers.as_ref().map(Data::integers))
             }
-        })
+        };
+        integers.into_iter().for_each(|integers| self.recycle(integers));
+        Ok(result)
     }
 
     fn compute_plainly(&mut self, step: &Step, operands: &mut Vec<Data>) -> Result<Data> {
         let mut shaped =
             || operands.drain(..).zip(&step.operands).map(|(data, view)| data.shaped(&view.shape)).collect();
-        let mut integers = match (&step.primitive, step.placement) {
+        let Memory { pool, numbers, spare_integers, .. } = &mut self.memory;
+        numbers.floats.clear();
+        numbers.integers.clear();
+        match (&step.primitive, step.placement) {
             (Primitive::Host(routine), placement) => {
-                match (routine.compute)(operands.clone(), tuned::split(routine.work))? {
-                    Numbers::Integers(values) => values,
-                    Numbers::Floats(values) if placement == Placement::Double => return Ok(Data::on_host(values)),
-                    Numbers::Floats(values) => {
-                        return Ok(Data::from_floats(values.iter().map(|&value| value as f32).collect()));
-                    }
+                (routine.compute)(operands, tuned::split(routine.work), numbers)?;
+                if placement == Placement::Double {
+                    return Ok(Data::on_host(std::mem::take(&mut numbers.floats)));
+                } else if placement == Placement::Device {
+                    let mut result = pool.take(&step.shape);
+                    result.values_mut().iter_mut().zip(&numbers.floats).for_each(|(to, &value)| *to = value as f32);
+                    return Ok(Data::Buffer(result));
                 }
             }
             (Primitive::Convert, Placement::Device) => {
@@ -198,18 +216,28 @@ impl<'a> Machine<'a> {
                 return if self.isa.is_some() || self.is_folding() { Ok(buffer) } else { self.engine.uploaded(buffer) };
             }
             (Primitive::Convert, Placement::Double) => return Ok(Data::on_host(operands[0].clone().into_doubles()?)),
-            (Primitive::Convert, Placement::Integer) => operands[0].clone().into_integers()?,
+            (Primitive::Convert, Placement::Integer) => match &operands[0] {
+                Data::Integer(values) => numbers.integers.extend(values.iter()),
+                // Truncated here rather than by the backend, which may panic on an infinity.
+                floats => {
+                    numbers.integers.extend(floats.doubles_in(&mut numbers.operand)?.iter().map(|&value| value as i64))
+                }
+            },
             (_, Placement::Device) => return self.target.compute(step, shaped()).map(Data::Float),
             (_, Placement::Double) => return self.engine.host.compute(step, shaped()).map(Data::Float),
-            (&Primitive::Order { descending }, _) => match operands.remove(0) {
-                Data::Integer(values) => integers::order(&values, &step.operands[0].shape, descending),
-                floats => integers::order(&floats.into_doubles()?, &step.operands[0].shape, descending),
-            },
-            _ => integers::compute(step, operands)?,
-        };
-        integers.iter_mut().for_each(|value| *value = step.dtype.wrap(*value));
-        step.dtype.check_range(&integers)?;
-        Ok(Data::from_integers(integers))
+            (&Primitive::Order { descending }, _) => {
+                numbers.integers = match operands.remove(0) {
+                    Data::Integer(values) => integers::order(&values, &step.operands[0].shape, descending),
+                    floats => integers::order(&floats.into_doubles()?, &step.operands[0].shape, descending),
+                }
+            }
+            _ => integers::compute(step, operands, &mut numbers.integers)?,
+        }
+        numbers.integers.iter_mut().for_each(|value| *value = step.dtype.wrap(*value));
+        step.dtype.check_range(&numbers.integers)?;
+        let mut result = spare_integers.pop().unwrap_or_default();
+        std::mem::swap(unshared(&mut result), &mut numbers.integers);
+        Ok(Data::Integer(result))
     }
 }
 

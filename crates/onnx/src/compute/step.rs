@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lcembed_backend::gpu::kernels::Activation;
 use lcembed_kernels::{
-    Filters, Function, Instruction, Int16Matrix, NormKind, PackedMatrix, Pooling, Recurrence, Split, WindowAxis,
+    Filters, Function, Instruction, NormKind, PackedMatrix, Pooling, QuantisedMatrix, Recurrence, Split, WindowAxis,
 };
 
 use crate::error::Result;
@@ -126,13 +126,17 @@ pub enum Primitive {
 pub struct Routine {
     /// About how many multiply-adds its time is worth.
     pub work: usize,
-    pub compute: Arc<dyn Fn(Vec<Data>, Split) -> Result<Numbers> + Send + Sync>,
+    pub compute: Arc<dyn Fn(&[Data], Split, &mut Numbers) -> Result<()> + Send + Sync>,
 }
 
-/// The result of a [`Routine`], in row-major order.
-pub enum Numbers {
-    Floats(Vec<f64>),
-    Integers(Vec<i64>),
+/// The memory of a [`Routine`], which is kept from run to run.
+#[derive(Default)]
+pub struct Numbers {
+    /// Room for an operand.
+    pub operand: Vec<f64>,
+    /// The result goes into the one of these that suits its type, in row-major order. Both start empty.
+    pub floats: Vec<f64>,
+    pub integers: Vec<i64>,
 }
 
 /// `clamp(convolution · scale + shift + residual)`, with a scale and a shift for each filter.
@@ -187,8 +191,14 @@ pub enum Tuned {
         layer: Arc<Recurrence>,
         backwards: bool,
     },
-    /// Rows of small whole numbers, times weights of the same kind.
-    IntegerProduct(Arc<Int16Matrix>),
+    /// Rows; the step, shift and zero of their [`Grid`](lcembed_kernels::Grid); the outputs' scales; and then the
+    /// residual if there is one.
+    QuantisedProduct {
+        weights: Arc<QuantisedMatrix>,
+        lowest: f32,
+        bias: Option<Arc<[f32]>>,
+        activation: Option<Function>,
+    },
 }
 
 #[derive(Clone)]
@@ -216,7 +226,7 @@ impl Step {
             Primitive::Tuned(Tuned::Convolution(layer)) => layer.depth.max(ELEMENT_WORK),
             Primitive::Tuned(Tuned::Attention { .. }) => 2 * self.operands[1].shape.last().unwrap_or(&1),
             Primitive::Tuned(Tuned::Linear { weights, .. }) => weights.inputs(),
-            Primitive::Tuned(Tuned::IntegerProduct(weights)) => weights.inputs(),
+            Primitive::Tuned(Tuned::QuantisedProduct { weights, .. }) => weights.inputs(),
             Primitive::MatMul => *self.operands[0].shape.last().unwrap_or(&1),
             _ => ELEMENT_WORK,
         };
@@ -237,6 +247,7 @@ impl Step {
     pub fn fused_name(&self) -> Option<&'static str> {
         let Primitive::Tuned(tuned) = &self.primitive else { return None };
         Some(match tuned {
+            Tuned::Function(Function::Elu) => "Elu",
             Tuned::Function(_) => "Gelu (fused)",
             Tuned::Linear { .. } => "MatMul (packed, fused)",
             Tuned::Product { .. } => "MatMul (fused)",
@@ -244,7 +255,8 @@ impl Step {
             Tuned::Attention { .. } => "Attention (fused)",
             Tuned::Formula(_) => "Elementwise (fused)",
             Tuned::Convolution(_) => "Conv (fused)",
-            Tuned::Pooling(..) | Tuned::Recurrence { .. } | Tuned::IntegerProduct(_) => return None,
+            Tuned::QuantisedProduct { .. } => "MatMulInteger (fused)",
+            Tuned::Pooling(..) | Tuned::Recurrence { .. } => return None,
         })
     }
 }

@@ -31,7 +31,7 @@ impl Executor<'_> {
     pub fn run(
         self,
         plan: &Plan,
-        inputs: Vec<Data>,
+        inputs: &[Data],
         wanted: &[usize],
         mut deliver: impl FnMut(&Value, &Data) -> Result<()>,
     ) -> Result<()> {
@@ -42,15 +42,15 @@ impl Executor<'_> {
         self,
         stage: usize,
         plan: &Plan,
-        inputs: Vec<Data>,
+        inputs: &[Data],
         wanted: &[usize],
         deliver: &mut dyn FnMut(&Value, &Data) -> Result<()>,
     ) -> Result<()> {
         let Self { engine, graph, .. } = self;
         let (schedule, mut machine) = (plan.schedule(graph, wanted), Machine::new(engine, plan.differentiable));
         match plan.program.get() {
-            Some(program) => replay(&mut machine, (graph, plan), program, &schedule, &inputs)?,
-            None => run_steps(&mut machine, (graph, plan), &schedule, &inputs)?,
+            Some(program) => replay(&mut machine, (graph, plan), program, &schedule, inputs)?,
+            None => run_steps(&mut machine, (graph, plan), &schedule, inputs)?,
         }
         let mut results = std::mem::take(&mut machine.memory.results);
         let result = |value: &Value| value.step().and_then(|index| results[index].as_ref());
@@ -85,7 +85,7 @@ impl Executor<'_> {
             }
             if plans_rest && schedule.late_nodes.iter().any(|late| late.cause.is_none()) {
                 let (rest, inputs) = self.plan_rest(plan, &schedule, builder, values)?;
-                self.run_stage(stage + 1, &rest, inputs, wanted, deliver)?;
+                self.run_stage(stage + 1, &rest, &inputs, wanted, deliver)?;
             } else {
                 outputs.filter_map(|id| values[id].as_ref()).try_for_each(|value| deliver(value, &contents(value)?))?;
             }

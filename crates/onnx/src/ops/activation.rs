@@ -1,4 +1,4 @@
-//! Activations, spelt in primitives. On the `cpu` device the planner recognises GELU again.
+//! Activations, spelt in primitives. On the `cpu` device the planner recognises GELU and ELU again.
 
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 

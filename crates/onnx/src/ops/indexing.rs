@@ -1,7 +1,7 @@
 //! Reading and writing by index. Each comes down to taking entries along one axis, with positions from the host.
 
 use super::{Definition, op, single};
-use crate::builder::{Binary, Builder, Numbers, Value};
+use crate::builder::{Binary, Builder, Value};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
@@ -103,12 +103,13 @@ fn scatter(b: &mut Builder, rows: &Value, positions: &Value, updates: &Value, co
         rows
     }
     let is_float = rows.dtype.is_float();
-    b.on_host(&[positions, rows, updates], (&rows.shape, rows.dtype), 0, move |operands, _| {
+    b.on_host(&[positions, rows, updates], (&rows.shape, rows.dtype), 0, move |operands, _, numbers| {
         let (positions, rows, updates) = (operands[0].integers(), operands[1].clone(), operands[2].clone());
-        Ok(match is_float {
-            true => Numbers::Floats(combined(rows.into_doubles()?, positions, &updates.into_doubles()?, floats)),
-            false => Numbers::Integers(combined(rows.into_integers()?, positions, &updates.into_integers()?, integers)),
-        })
+        match is_float {
+            true => numbers.floats = combined(rows.into_doubles()?, positions, &updates.into_doubles()?, floats),
+            false => numbers.integers = combined(rows.into_integers()?, positions, &updates.into_integers()?, integers),
+        }
+        Ok(())
     })
 }
 

@@ -159,14 +159,15 @@ fn is_weight(right: &Value, zero_point: &Value) -> bool {
 /// The product of two matrices of bytes less their zero points, in float32.
 fn float_product(b: &mut Builder, [left, right]: [&Value; 2], zero_points: [Option<&Value>; 2]) -> Result<Value> {
     expect_bytes([left, right], zero_points)?;
-    let left = centred(b, left, zero_points[0].map(by_row).transpose()?.as_ref(), DType::F32)?;
-    let zero_point = zero_points[1].cloned().unwrap_or_else(|| right.scalar(0.0));
-    if is_weight(right, &zero_point)
+    let [left_zero, right_zero] = zero_points.map(|given| given.cloned().unwrap_or_else(|| right.scalar(0.0)));
+    if is_weight(right, &right_zero)
+        && left_zero.count() == 1
         && left.shape.last() == right.shape.first()
-        && let Some(product) = b.try_integer_product(&left, right, &zero_point)?
+        && let Some(product) = b.try_quantised_product([left, &left_zero], [right, &right_zero])?
     {
         return Ok(product);
     }
+    let left = centred(b, left, zero_points[0].map(by_row).transpose()?.as_ref(), DType::F32)?;
     let right = centred(b, right, zero_points[1], DType::F32)?;
     b.matmul(&left, &right)
 }

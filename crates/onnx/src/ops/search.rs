@@ -4,7 +4,7 @@ use super::activation::along_axis;
 use super::indexing::take_along;
 use super::layout::without;
 use super::{Definition, map, op, several, single};
-use crate::builder::{Binary, Builder, Data, Numbers, Value};
+use crate::builder::{Binary, Builder, Data, Value};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
@@ -37,19 +37,20 @@ pub fn first_extreme(b: &mut Builder, x: &Value, axis: usize, largest: bool) -> 
     ensure!(x.dtype.is_float() || x.dtype.is_integer(), "it needs numbers, but got {}", x.dtype);
     let (size, inner) = (x.shape[axis], count(&x.shape[axis + 1..]));
     ensure!(size > 0, "axis {axis} of shape {:?} is empty", x.shape);
-    b.on_host(&[x], (&shape::replaced(&x.shape, axis, 1), DType::I64), 0, move |mut operands, _| {
-        Ok(Numbers::Integers(match operands.remove(0) {
-            Data::Integer(values) => extreme_positions(&values, [size, inner], largest),
-            floats => extreme_positions(&floats.into_doubles()?, [size, inner], largest),
-        }))
+    b.on_host(&[x], (&shape::replaced(&x.shape, axis, 1), DType::I64), 0, move |operands, _, numbers| {
+        let positions = &mut numbers.integers;
+        match &operands[0] {
+            Data::Integer(values) => extreme_positions(values, [size, inner], largest, positions),
+            floats => extreme_positions(floats.doubles_in(&mut numbers.operand)?, [size, inner], largest, positions),
+        }
+        Ok(())
     })
 }
 
 /// Along the middle axis of `[outer, size, inner]`. NaN counts as the largest value, as it does in sorting.
-fn extreme_positions<T: PartialOrd>(values: &[T], [size, inner]: [usize; 2], largest: bool) -> Vec<i64> {
+fn extreme_positions<T: PartialOrd>(values: &[T], [size, inner]: [usize; 2], largest: bool, positions: &mut Vec<i64>) {
     let is_nan = |value: &T| value.partial_cmp(value).is_none();
     let is_less = |a: &T, b: &T| a < b || is_nan(b) && !is_nan(a);
-    let mut positions = Vec::with_capacity(values.len() / size);
     for block in values.chunks_exact(size * inner) {
         positions.extend((0..inner).map(|lane| {
             let at = |position: usize| &block[position * inner + lane];
@@ -57,7 +58,6 @@ fn extreme_positions<T: PartialOrd>(values: &[T], [size, inner]: [usize; 2], lar
             (1..size).fold(0, |best, next| if beats(next, best) { next } else { best }) as i64
         }));
     }
-    positions
 }
 
 /// 1 at the first largest value along the axis, and 0 elsewhere.

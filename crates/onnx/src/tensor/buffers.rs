@@ -144,6 +144,14 @@ impl Buffer {
     }
 }
 
+/// The vector to write to: this one if nothing else reads it, and else a new one.
+pub fn unshared<T: Clone>(values: &mut Arc<Vec<T>>) -> &mut Vec<T> {
+    if Arc::get_mut(values).is_none() {
+        *values = Arc::default();
+    }
+    Arc::make_mut(values)
+}
+
 /// Freed memory, the most recent last. Reusing it keeps the data in cache, and spares page faults.
 #[derive(Default)]
 pub struct Pool(Vec<Arc<Vec<f32>>>);

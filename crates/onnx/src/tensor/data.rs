@@ -141,16 +141,25 @@ impl Data {
     }
 
     pub fn into_doubles(self) -> Result<Vec<f64>> {
-        match self {
-            Self::Buffer(buffer) => {
-                Ok(Pool::default().dense(buffer).values().iter().map(|&value| value.into()).collect())
-            }
-            Self::Integer(values) => Ok(values.iter().map(|&value| value as f64).collect()),
-            tensor => tensor.into_vec(),
-        }
+        let mut doubles = Vec::new();
+        self.doubles_in(&mut doubles)?;
+        Ok(doubles)
     }
 
-    /// Floats are truncated here rather than by the backend, which may panic on an infinity.
+    /// The values as float64, in the memory of `room`.
+    pub fn doubles_in<'a>(&self, room: &'a mut Vec<f64>) -> Result<&'a [f64]> {
+        room.clear();
+        match self {
+            Self::Buffer(buffer) => {
+                room.extend(Pool::default().dense(buffer.clone()).values().iter().copied().map(f64::from))
+            }
+            Self::Integer(values) => room.extend(values.iter().map(|&value| value as f64)),
+            tensor => *room = tensor.clone().into_vec()?,
+        }
+        Ok(room)
+    }
+
+    /// Floats are truncated.
     pub fn into_integers(self) -> Result<Vec<i64>> {
         match self {
             Self::Integer(values) => Ok(Arc::unwrap_or_clone(values)),

@@ -6,7 +6,7 @@ mod data;
 pub mod strided;
 mod value;
 
-pub use buffers::{Buffer, Pool};
+pub use buffers::{Buffer, Pool, unshared};
 pub use constant::{Constant, lock};
 pub use data::{Data, Placement, burn_shape, failure};
 pub use value::{Origin, Value};

@@ -2,6 +2,7 @@
 #![cfg(feature = "cpu")]
 
 use lcembed_backend::profile;
+use lcembed_kernels::Isa;
 use lcembed_onnx::{Device, Options};
 
 use crate::models::*;
@@ -76,6 +77,23 @@ fn patterns_are_fused_and_near_misses_keep_their_meaning() {
     let biased = "s = MatMul x x; t = Add column s; u = Add t w; p = Softmax u; y = MatMul p x";
     assert_eq!(square(biased, "y"), ["Attention"]);
 
+    let bytes = Vec::from_iter((0..36u8).map(|at| at.wrapping_mul(71)));
+    for kind in [UINT8, INT8] {
+        let sketch = Sketch::default().input("x", FLOAT, "2 5 6").weight("g", &[6]).weight("b", &[6]);
+        let sketch = sketch.tensor("w", kind, &[6, 6], bytes.clone()).tensor("zero", kind, &[6], bytes[..6].to_vec());
+        let sketch = sketch.nodes("q step z = DynamicQuantizeLinear x; p = MatMulInteger q w z zero");
+        let sketch = sketch.node("f = Cast p", [int("to", FLOAT.into())]);
+        for lines in ["y = Add a x", "y = Tanh a", "y = Mul a x"] {
+            let whole = sketch.clone().nodes(&format!("both = Mul step g; s = Mul f both; a = Add b s; {lines}"));
+            let kinds = steps(&whole.outputs("y"), &[("x", &[2, 5, 6])]);
+            let has = |kind: &str| kinds.iter().any(|own| own == kind);
+            let has_kernel = Isa::best().int8().or(Isa::best().emulated_int8()).is_some();
+            assert!(!has_kernel || has("MatMulInteger") && !has("Add") && !has("Tanh"), "{kinds:?}");
+        }
+    }
+
+    assert_eq!(square("p = MatMul x w; y = Elu p", "y"), ["MatMul"]);
+    assert_eq!(square("p = MatMul x w; y = Selu p", "y"), ["Elementwise", "MatMul"]);
     assert_eq!(square("e = Elu x; s = Mul e g; y = Add s column", "y"), ["Elementwise"]);
     assert_eq!(square("e = Exp x; s = Mul e g; t = Add s e; y = Neg t", "y e"), ["Elementwise", "Exp"]);
     assert_eq!(square("t = Transpose x; e = Abs t; u = Reshape e rows; y = Sub u x", "y"), ["Abs", "Sub", "Transpose"]);

@@ -1,3 +1,4 @@
+mod allocation;
 mod bad_files;
 mod fusion;
 #[cfg(feature = "autodiff")]

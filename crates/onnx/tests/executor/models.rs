@@ -8,6 +8,8 @@ use lcembed_onnx::{Array, Error, OnnxRuntime, Options};
 use prost::Message;
 
 pub const FLOAT: i32 = 1;
+pub const UINT8: i32 = 2;
+pub const INT8: i32 = 3;
 pub const INT64: i32 = 7;
 pub const BOOL: i32 = 9;
 

@@ -7,7 +7,8 @@ mod movement;
 pub use elementwise::{MAX_OPERANDS, operation};
 use half::{bf16, f16};
 use lcembed_kernels::{
-    Attention, Epilogue, Function, Instruction, Isa, Matrix, MatrixMut, Norm, Order, PackedMatrix, ScoreBias, Split,
+    Attention, Dequantisation, Epilogue, Function, Grid, Instruction, Isa, Matrix, MatrixMut, Norm, Order,
+    PackedMatrix, ScoreBias, Split,
 };
 use rayon::prelude::*;
 
@@ -64,11 +65,18 @@ impl Kernels<'_> {
             Tuned::Linear { weights, activation, sparse } => {
                 self.linear(weights, *activation, *sparse, operands.remove(0), operands.pop())
             }
-            Tuned::IntegerProduct(weights) => {
-                let (x, mut output) = (self.pool.dense(operands.remove(0)), self.pool.take(&step.shape));
-                let to = MatrixMut::new(output.values_mut(), weights.outputs());
-                weights.multiply(Matrix::new(x.values(), weights.inputs()), to, Epilogue::Store, split);
-                self.pool.give(x);
+            Tuned::QuantisedProduct { weights, lowest, bias, activation } => {
+                let (mut output, epilogue) = match operands.len() {
+                    6 => (self.pool.writable(operands.remove(5)), Epilogue::Add),
+                    _ => (self.pool.take(&step.shape), activation.map_or(Epilogue::Store, Epilogue::Activate)),
+                };
+                let [scales, x] = [4, 0].map(|operand| self.pool.dense(operands.remove(operand)));
+                let [step, shift, zero] = [0, 1, 2].map(|operand| operands[operand].values()[0]);
+                let from = (Matrix::new(x.values(), weights.inputs()), Grid { step, shift, zero, lowest: *lowest });
+                let dequantisation = Dequantisation { scales: scales.values(), bias: bias.as_deref() };
+                let to = (MatrixMut::new(output.values_mut(), weights.outputs()), dequantisation);
+                weights.multiply(from, to, epilogue, split);
+                operands.extend([scales, x]);
                 output
             }
             Tuned::Attention { scale } => self.attention(*scale, operands, split),

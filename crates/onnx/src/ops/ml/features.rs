@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::builder::{Binary, Builder, Data, Numbers, Unary, Value};
+use crate::builder::{Binary, Builder, Data, Unary, Value};
 use crate::error::{Result, ensure, invalid};
 use crate::format::DType;
 use crate::graph::{Attributes, Inputs, Operator};
@@ -96,12 +96,12 @@ impl Dictionary {
         ensure!(kind(x.dtype) == kind(self.dtype), "its keys are {}, but the input is {}", self.dtype, x.dtype);
         let (dtype, positions, unknown) =
             (x.dtype, self.positions.clone(), allows_unknown.then_some(self.count as i64));
-        b.on_host(&[x], (&x.shape, DType::I64), 0, move |mut operands, _| {
-            let keys = lookup_keys(operands.remove(0), dtype)?.into_iter();
+        b.on_host(&[x], (&x.shape, DType::I64), 0, move |operands, _, numbers| {
+            let keys = lookup_keys(operands[0].clone(), dtype)?.into_iter();
             let found = keys.map(|key| {
                 positions.get(&key).copied().or(unknown).ok_or_else(|| invalid!("{key} is not one of its categories"))
             });
-            found.collect::<Result<_>>().map(Numbers::Integers)
+            found.collect::<Result<_>>().map(|found| numbers.integers = found)
         })
     }
 }

@@ -2,7 +2,7 @@
 //! would lose too many digits in float32.
 
 use super::{TRANSFORMS, labels};
-use crate::builder::{Binary, Builder, Numbers, Reduce, Unary, Value};
+use crate::builder::{Binary, Builder, Reduce, Unary, Value};
 use crate::error::{Result, ensure};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
@@ -117,20 +117,20 @@ fn classifier(node: &mut Attributes) -> Result<Operator> {
     several(move |b, inputs| {
         let scores = contest_scores(b, &machine, &sizes, inputs.required(0)?)?;
         let rows = scores.shape[0];
-        let votes = b.on_host(&[&scores], (&[rows, classes], DType::I64), 0, move |mut operands, _| {
-            let mut votes = vec![0; rows * classes];
-            for (scores, votes) in operands.remove(0).into_doubles()?.chunks(contests).zip(votes.chunks_mut(classes)) {
+        let votes = b.on_host(&[&scores], (&[rows, classes], DType::I64), 0, move |operands, _, numbers| {
+            numbers.integers.resize(rows * classes, 0);
+            let scores = operands[0].doubles_in(&mut numbers.operand)?;
+            for (scores, votes) in scores.chunks(contests).zip(numbers.integers.chunks_mut(classes)) {
                 pairs(classes).zip(scores).for_each(|((i, j), &score)| votes[if score > 0.0 { i } else { j }] += 1);
             }
-            Ok(Numbers::Integers(votes))
+            Ok(())
         })?;
         let shown = if !calibration.is_empty() {
             let calibration = calibration.clone();
-            b.on_host(&[&scores], (&[rows, classes], DType::F64), 0, move |mut operands, _| {
-                let scores = operands.remove(0).into_doubles()?;
-                Ok(Numbers::Floats(
-                    scores.chunks(contests).flat_map(|row| couple(row, &calibration, classes)).collect(),
-                ))
+            b.on_host(&[&scores], (&[rows, classes], DType::F64), 0, move |operands, _, numbers| {
+                let scores = operands[0].doubles_in(&mut numbers.operand)?;
+                numbers.floats.extend(scores.chunks(contests).flat_map(|row| couple(row, &calibration, classes)));
+                Ok(())
             })?
         } else if classes == 2 {
             b.unary(Unary::Neg, &scores).and_then(|opposite| b.concat(&[opposite, scores], 1))?

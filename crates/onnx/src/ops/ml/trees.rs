@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lcembed_kernels::{Branch, Forest, Tally, TreeNode};
 
 use super::{TRANSFORMS, Transform, labels};
-use crate::builder::{Binary, Builder, Numbers, Unary, Value};
+use crate::builder::{Binary, Builder, Unary, Value};
 use crate::error::{Fault, Result, ensure, invalid};
 use crate::format::DType;
 use crate::graph::{Attributes, Operator};
@@ -202,12 +202,13 @@ impl Ensemble {
         let (forest, base, targets) = (self.forest.clone(), self.base.clone(), self.forest.targets());
         let divisor = if self.aggregate == Aggregate::Average { forest.trees() as f64 } else { 1.0 };
         let work = rows.saturating_mul(forest.trees() * TREE_WORK);
-        b.on_host(&[x], (&[rows, targets], dtype), work, move |mut operands, split| {
-            let mut scores = vec![0.0; rows * targets];
-            forest.predict(&operands.remove(0).into_doubles()?, width, tally, &mut scores, split);
+        b.on_host(&[x], (&[rows, targets], dtype), work, move |operands, split, numbers| {
+            let scores = &mut numbers.floats;
+            scores.resize(rows * targets, 0.0);
+            forest.predict(operands[0].doubles_in(&mut numbers.operand)?, width, tally, scores, split);
             scores.iter_mut().for_each(|score| *score /= divisor);
             scores.iter_mut().zip(base.iter().cycle()).for_each(|(score, base)| *score += base);
-            Ok(Numbers::Floats(scores))
+            Ok(())
         })
     }
 }

@@ -3,6 +3,7 @@
 
 mod attention;
 mod convolution;
+mod elu;
 mod formula;
 mod gelu;
 mod linear;
@@ -10,7 +11,7 @@ mod norm;
 
 use std::sync::Arc;
 
-use lcembed_backend::gpu::kernels::WIDEST_HEAD;
+use lcembed_backend::gpu::kernels::{Activation, WIDEST_HEAD};
 use lcembed_kernels::Isa;
 
 use super::Plan;
@@ -27,8 +28,9 @@ pub fn fuse(plan: &mut Plan, isa: Option<Isa>) -> Result<()> {
     for index in (0..plan.steps.len()).rev() {
         let (steps, step) = (Steps(&plan.steps), &plan.steps[index]);
         if step.placement == Placement::Device
-            && let Some(found) =
-                norm::find(steps, step).or_else(|| gelu::find(steps, step)).or_else(|| attention::find(steps, step))
+            && let Some(found) = (norm::find(steps, step).or_else(|| gelu::find(steps, step)))
+                .or_else(|| elu::find(steps, step))
+                .or_else(|| attention::find(steps, step))
             && (isa.is_some() || suits_a_gpu(&found))
         {
             replace(&mut plan.steps[index], found);
@@ -58,7 +60,7 @@ fn suits_a_gpu((kernel, operands): &Match) -> bool {
     let is_narrow = |heads: &Value| heads.shape.last().is_some_and(|&width| width <= WIDEST_HEAD);
     match kernel {
         Tuned::Attention { .. } => is_narrow(&operands[0]) && is_narrow(&operands[2]),
-        Tuned::Function(_) => true,
+        Tuned::Function(function) => Activation::of(*function).is_some(),
         // A norm's gain is held on the host.
         _ => false,
     }
@@ -123,9 +125,15 @@ fn per_row(step: &Step, operand: &Value, width: usize) -> bool {
     operand.count() * width == step.count() && operand.shape[shared..].iter().all(|&dim| dim == 1)
 }
 
-/// The values of a constant that `step` repeats along each run of `width` elements.
-fn per_column(step: &Step, operand: &Value, width: usize) -> Option<Arc<[f32]>> {
+/// Whether `step` repeats `operand` along each run of `width` elements.
+fn is_per_column(step: &Step, operand: &Value, width: usize) -> bool {
     let ones = operand.shape.iter().take_while(|&&dim| dim == 1).count();
-    let fits = operand.count() == width && operand.shape[ones..] == step.shape[ones..];
-    Some(operand.fixed().filter(|_| fits)?.on_host().ok()?.into_vec::<f32>().ok()?.into())
+    operand.count() == width && operand.shape[ones..] == step.shape[ones..]
+}
+
+/// The values of such an operand, if it is a constant.
+fn per_column(step: &Step, operand: &Value, width: usize) -> Option<Arc<[f32]>> {
+    Some(
+        operand.fixed().filter(|_| is_per_column(step, operand, width))?.on_host().ok()?.into_vec::<f32>().ok()?.into(),
+    )
 }
