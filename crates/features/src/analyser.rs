@@ -16,7 +16,9 @@ use crate::joined::Joined;
 use crate::options::{Options, View};
 use crate::period::{MIN_POINTS, NoPeriod, PeriodRange};
 use crate::search::Scope;
-use crate::summary::{self, MEDIAN, OF_ECLIPSES, OF_FOLD, OF_PEAK, OF_PROCESS, OF_RAINBOW, OF_RED_NOISE, OF_VALUES};
+use crate::summary::{
+    self, MEDIAN, OF_ECLIPSES, OF_FOLD, OF_PEAK, OF_PROCESS, OF_RAINBOW, OF_RED_NOISE, OF_VALUES, SLOPES,
+};
 use crate::wavelength::wavelength_of;
 
 /// The column that holds the period, in days.
@@ -75,6 +77,7 @@ impl Analyser {
             let groups: [&[&str]; 8] =
                 [&[MEDIAN], &OF_VALUES, &OF_PEAK, &OF_FOLD, &OF_ECLIPSES, &OF_RED_NOISE, &OF_RAINBOW, &OF_PROCESS];
             columns.extend(groups.concat().into_iter().map(str::to_owned));
+            columns.extend(SLOPES.map(|(name, _)| name.to_owned()));
             let colours = || bands.windows(2).map(|pair| format!("f_{}_minus_{}", pair[0], pair[1]));
             columns.extend(colours());
             columns
@@ -147,6 +150,9 @@ impl Analyser {
             let odds = || competition.as_ref().and_then(Competition::event_odds);
             values.extend(or_nulls(peak.map(|(event, _)| summary::of_rainbow(event, odds()))));
             values.extend(or_nulls(peak.map(|(event, peak)| summary::of_process(event, peak))));
+            let slopes =
+                |(event, peak): &(&Event, Peak)| SLOPES.map(|(_, days)| peak.spectral_slope(&event.photometry, days));
+            values.extend(or_nulls(peak.map(slopes)));
             let named = |name: &String| curves.iter().position(|(band, _)| *band == Some(name)).map(|at| places[at]);
             values.extend(self.colours(&bands, &Vec::from_iter(self.bands.iter().map(named)), peak));
         }

@@ -8,7 +8,7 @@ use lcembed_kernels::{HARMONICS, HarmonicSums, Isa, harmonic_sums};
 use crate::fit::Fit;
 use crate::joined::Series;
 use crate::period::{DEFAULT_MIN_PERIOD, MIN_POINTS, NoPeriod, PeriodRange};
-use crate::periodogram::Periodogram;
+use crate::periodogram::{Periodogram, exact_power};
 use crate::sampling::{Sampling, nyquist_frequency};
 use crate::statistics::best_by;
 
@@ -90,6 +90,14 @@ impl<'a> Search<'a> {
         let range =
             (0.5 / self.series.span()).max(self.scope.frequencies.start() / 4.0)..=*self.scope.frequencies.end();
         self.periodogram.peaks(range, 1, |peak| !self.scope.sampling.is_daily(peak)).pop()
+    }
+
+    /// The power of the highest peak in any of `ranges`.
+    pub fn highest_power(&self, ranges: [RangeInclusive<f64>; 2]) -> f64 {
+        let peaks = ranges
+            .into_iter()
+            .flat_map(|range| self.periodogram.peaks(range, 1, |peak| !self.scope.sampling.is_daily(peak)));
+        peaks.map(|peak| exact_power(self.series, peak)).fold(f64::NAN, f64::max)
     }
 
     /// The frequencies worth a fit: the highest peaks, and the fundamentals whose harmonics hold most power.

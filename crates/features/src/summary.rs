@@ -31,7 +31,7 @@ pub(crate) const OF_VALUES: [&str; 8] = [
 
 pub(crate) const OF_PEAK: [&str; 2] = ["f_peak_period", "f_peak_snr"];
 
-pub(crate) const OF_FOLD: [&str; 14] = [
+pub(crate) const OF_FOLD: [&str; 17] = [
     "f_a1",
     "f_a2",
     "f_r21",
@@ -46,6 +46,9 @@ pub(crate) const OF_FOLD: [&str; 14] = [
     "f_phase_von_neumann",
     "f_second_ratio",
     "f_second_power",
+    "f_overtone_snr",
+    "f_sidelobe_snr",
+    "f_residual_over_error",
 ];
 
 pub(crate) const OF_RED_NOISE: [&str; 2] = ["f_red_time", "f_red_amplitude"];
@@ -74,6 +77,14 @@ pub(crate) const OF_PROCESS: [&str; 8] = [
     "f_quiet_chi2",
 ];
 
+/// The columns of an event's spectral slope, and their days since the peak.
+pub(crate) const SLOPES: [(&str, f64); 5] =
+    [("f_slope_early", -10.0), ("f_slope_peak", 0.0), ("f_slope_15", 15.0), ("f_slope_30", 30.0), ("f_slope_60", 60.0)];
+
+/// The ratios of two periods, the shorter over the longer, in a star that pulsates in two radial modes.
+const OVERTONE_RATIOS: [f64; 2] = [0.69, 0.81];
+/// The same for the peaks that a slow modulation, such as the Blazhko effect, puts beside a cycle's own.
+const SIDELOBE_RATIOS: [f64; 2] = [0.95, 1.0];
 /// A Fourier number is null if gaps in phase make its variance this many times larger.
 const MOST_INFLATION: f64 = 50.0;
 
@@ -118,7 +129,12 @@ pub(crate) fn of_fold(scope: Option<&Scope>, joined: &Joined, period: f64, fit: 
     let residuals = shape.residuals(series, 1.0 / period);
     let left_by_double = series.variance - Fit::new(series, 0.5 / period, 2 * HARMONICS).explained(2 * HARMONICS);
     let folded = Fold::from_start(period).in_phase_order(series.time.iter().copied().zip(series.value.iter().copied()));
-    let second = scope.and_then(|scope| Search::new(scope, &residuals).ok()?.highest_peak());
+    let search = scope.and_then(|scope| Search::new(scope, &residuals).ok());
+    let second = search.as_ref().and_then(Search::highest_peak);
+    let [overtone, sidelobe] = [OVERTONE_RATIOS, SIDELOBE_RATIOS].map(|[low, high]| {
+        let ranges = [low / period..=high / period, 1.0 / (high * period)..=1.0 / (low * period)];
+        search.as_ref().map_or(f64::NAN, |search| search.highest_power(ranges) * residuals.effective_len / 2.0)
+    });
     [
         a1,
         a2,
@@ -134,6 +150,9 @@ pub(crate) fn of_fold(scope: Option<&Scope>, joined: &Joined, period: f64, fit: 
         von_neumann_ratio(&Vec::from_iter(folded.into_iter().map(|(_, value)| value))),
         second.map_or(f64::NAN, |frequency| 1.0 / (frequency * period)),
         second.map_or(f64::NAN, |frequency| exact_power(&residuals, frequency)),
+        overtone,
+        sidelobe,
+        residuals.variance.sqrt() / joined.usual_error(),
     ]
 }
 

@@ -163,11 +163,17 @@ fn orbit(scope: &Scope, dips: &Dips, boxes: &Boxes, magnitudes_per_unit: Option<
         return ephemeris;
     }
     let doubled = ephemeris.doubled();
-    match doubled.depths(&dips.points)[..] {
-        [odd, even] if !is_two_eclipses(odd, even, magnitudes_per_unit) => ephemeris,
-        _ if single.is_some() => Ephemeris::fit(boxes, &dips.points),
-        _ => doubled,
+    if let [odd, even] = doubled.depths(&dips.points)[..]
+        && !differ(odd, even)
+    {
+        if let Some(both) = ephemeris.with_faint_secondary(&dips.points) {
+            return both;
+        }
+        if !could_be_twins(odd.value.midpoint(even.value), magnitudes_per_unit) {
+            return ephemeris;
+        }
     }
+    if single.is_some() { Ephemeris::fit(boxes, &dips.points) } else { doubled }
 }
 
 fn describe(ephemeris: &Ephemeris, dips: &Dips, odds: f64) -> Eclipses {
@@ -183,12 +189,16 @@ fn describe(ephemeris: &Ephemeris, dips: &Dips, odds: f64) -> Eclipses {
     Eclipses { period, odds, time: phase_of(start) * period, primary, secondary: eclipses.next() }
 }
 
-/// Whether the odd and even eclipses of a single series are a binary's primary and secondary.
-fn is_two_eclipses(odd: Depth, even: Depth, magnitudes_per_unit: Option<f64>) -> bool {
+/// Whether the odd and even eclipses of a single series have different depths.
+fn differ(odd: Depth, even: Depth) -> bool {
     let (depth, difference) = (odd.value.midpoint(even.value), (odd.value - even.value).abs());
-    let differ = difference > 4.0 * odd.error.hypot(even.error) && difference > 0.1 * depth;
+    difference > 4.0 * odd.error.hypot(even.error) && difference > 0.1 * depth
+}
+
+/// Whether a series of equal eclipses is that of two equal stars.
+fn could_be_twins(depth: f64, magnitudes_per_unit: Option<f64>) -> bool {
     // Equal eclipses take at most half the light, 0.75 mag. Shallow ones are a planet's or a small star's, whose
     // secondary is too faint to see. In between, the secondary would show if it were not these eclipses themselves.
     let twins = SHALLOW..0.8;
-    differ || magnitudes_per_unit.is_some_and(|unit| twins.contains(&(depth * unit)))
+    magnitudes_per_unit.is_some_and(|unit| twins.contains(&(depth * unit)))
 }

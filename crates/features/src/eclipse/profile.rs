@@ -126,6 +126,16 @@ impl Ephemeris {
         Self { frequency: self.frequency / 2.0, profiles: vec![profile(0.0), profile(1.0)] }
     }
 
+    /// With a second eclipse opposite the first, if the points there are significantly faint. It can be too shallow for
+    /// a search, which must pay for every place that it tries.
+    pub fn with_faint_secondary(&self, points: &[Point]) -> Option<Self> {
+        let primary @ Profile { window, .. } = self.profiles[0];
+        let secondary = Profile { window: Window { centre: window.centre + 0.5, ..window }, ..primary };
+        let depth = Depth::fit(secondary, self.frequency, points.iter());
+        (depth.value > 2.5 * depth.error)
+            .then(|| Self { frequency: self.frequency, profiles: vec![primary, secondary] })
+    }
+
     pub fn depths(&self, points: &[Point]) -> Vec<Depth> {
         let depth = |&profile: &Profile| {
             Depth::fit(profile, self.frequency, near(profile.window, self.frequency, points).iter())

@@ -15,7 +15,9 @@ const GRID_STEP: f64 = 3.0;
 
 pub(crate) struct Peak {
     pub process: Process,
-    /// The bands together, each weighted by how well it is measured.
+    /// How well each band is measured.
+    weights: Vec<f64>,
+    /// The bands together, by those weights.
     all_bands: Vec<f64>,
     pub time: f64,
     /// That of the bands together.
@@ -30,7 +32,7 @@ impl Peak {
         let mut weights = vec![0.0; photometry.bands.len()];
         photometry.points.iter().for_each(|point| weights[point.band] += 1.0 / point.error);
         let (total, mut all_bands) = (weights.iter().sum::<f64>(), vec![0.0; weights.len()]);
-        for (at, (band, weight)) in photometry.bands.iter().zip(weights).enumerate() {
+        for (at, (band, weight)) in photometry.bands.iter().zip(&weights).enumerate() {
             let own = process.band(Some(at), band.wavelength);
             all_bands.iter_mut().zip(own).for_each(|(sum, own)| *sum += own * weight / total);
         }
@@ -48,7 +50,7 @@ impl Peak {
         let (near, _) = highest(observed)?;
         let (time, flux) = highest(steps(near, 12).map(at).filter(|time| span.contains(time)).collect())?;
         let around = process.mean(&all_bands, &Vec::from_iter(steps(time, STEPS).map(at)));
-        Some(Self { process, all_bands, time, flux, around })
+        Some(Self { process, weights, all_bands, time, flux, around })
     }
 
     /// The days before and after the peak at which the flux is this share of it.
@@ -66,6 +68,20 @@ impl Peak {
     /// it has a magnitude.
     pub fn flux_in(&self, band: &[f64], days: f64) -> f64 {
         self.process.mean(band, &[self.time + days])[0].max(0.02 * self.flux)
+    }
+
+    /// The slope of the logarithm of the flux over that of the wavelength, `days` after the peak. It averages the noise
+    /// of single colours, and means the same in any survey.
+    pub fn spectral_slope(&self, photometry: &Photometry, days: f64) -> f64 {
+        let bands = photometry.bands.iter().zip(&self.weights).enumerate().filter_map(|(at, (band, &weight))| {
+            let flux = self.flux_in(&self.process.band(Some(at), band.wavelength), days);
+            Some([weight, band.wavelength?.ln(), flux.ln()])
+        });
+        let bands = Vec::from_iter(bands);
+        let sum = |term: &dyn Fn(f64, f64) -> f64| bands.iter().map(|&[weight, x, y]| weight * term(x, y)).sum::<f64>();
+        let centre = sum(&|x, _| x) / sum(&|_, _| 1.0);
+        let spread = Some(sum(&|x, _| (x - centre).powi(2))).filter(|spread| *spread > 1e-9 * sum(&|_, _| 1.0));
+        spread.map_or(f64::NAN, |spread| sum(&|x, y| (x - centre) * y) / spread)
     }
 
     /// The root mean square of the process at the points away from the peak, over the peak's flux; and their χ² for

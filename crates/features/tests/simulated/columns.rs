@@ -9,7 +9,7 @@ use crate::{Found, Star, everything, nights, rr_lyrae, sine};
 fn the_manual_defines_every_column() {
     let manual = include_str!("../../../../docs/features.md");
     let analyser = Analyser::new(&everything(), &["g".to_owned(), "r".to_owned()]);
-    assert_eq!(analyser.columns().len(), 52);
+    assert_eq!(analyser.columns().len(), 60);
     assert!(analyser.columns().iter().all(|column| manual.contains(&format!("`{column}`"))));
     let period_alone = Options { period: "auto".parse().ok(), ..Options::default() };
     assert_eq!(Analyser::new(&period_alone, &[]).columns(), ["period", "period_power"]);
@@ -56,6 +56,7 @@ fn the_fourier_numbers_are_those_simulated() {
         found.assert_near(&format!("f_cos_{name}"), phase.cos(), 0.03);
         found.assert_near(&format!("f_sin_{name}"), phase.sin(), 0.03);
     }
+    found.assert_near("f_residual_over_error", 1.0, 0.1);
     found.assert_near("f_double_residual", 1.0, 0.06);
     // The first harmonic holds 76% of the variance of 400 points.
     found.assert_near("f_peak_snr", 0.76 * 200.0, 20.0);
@@ -80,6 +81,18 @@ fn a_second_mode_is_found() {
     let found = Found::of(&star);
     found.assert_near("f_second_ratio", 1.0 / 0.745, 1e-3);
     found.assert_near("f_second_power", 1.0, 0.15);
+    // The residuals of 200 points are nearly all that mode.
+    found.assert_near("f_overtone_snr", 100.0, 15.0);
+    found.assert_near("f_sidelobe_snr", 0.0, 15.0);
+}
+
+#[test]
+fn a_modulated_cycle_has_sidelobes() {
+    let modulation = |time: f64| 0.3 * (TAU * time / 47.0).sin() * sine(time / 0.5671);
+    let found = Found::of(&Star::new(nights(300, 1), 0.5671, sine, 0.01).plus(modulation));
+    // Each of the two holds half of the residuals.
+    found.assert_near("f_sidelobe_snr", 75.0, 15.0);
+    found.assert_near("f_overtone_snr", 0.0, 15.0);
 }
 
 #[test]

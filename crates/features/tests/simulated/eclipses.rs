@@ -41,6 +41,19 @@ fn unequal_eclipses_give_the_whole_orbit_and_start_the_grid_at_the_deeper() {
 }
 
 #[test]
+fn a_secondary_too_faint_for_a_search_still_settles_the_orbit() {
+    let undoubled = |secondary: f64| {
+        let shape = |phase| dip(0.3, 0.05, 0.5)(phase) + dip(0.8, 0.05, secondary)(phase);
+        let periods =
+            (0..20).filter_map(|seed| Found::of(&Star::new(nights(400, seed), 2.7183, shape, 0.02)).get("period"));
+        periods.filter(|period| (period / 2.7183 - 1.0).abs() < 0.002).count()
+    };
+    // About 4 times the error of its 20 points. Without it, the eclipses are taken for those of twins.
+    let counts = [undoubled(0.02), undoubled(0.0)];
+    assert!(counts[0] >= 12 && counts[1] <= 1, "{counts:?}");
+}
+
+#[test]
 fn a_transit_under_a_star_that_wanders_keeps_its_own_period() {
     for (seed, orbit) in [(0, 2.484), (1, 10.055)] {
         let star = Star::new(continuous(80.0, 30.0), orbit, dip(0.4, 0.11 / orbit, 0.002), 0.0002);

@@ -63,6 +63,8 @@ fn its_numbers_are_those_simulated() {
             ("f_g_minus_r_late", colour, 0.08),
         ];
         expected.into_iter().for_each(|(column, value, tolerance)| found.assert_near(column, value, tolerance));
+        let slope = (black_body(7550.0, temperature) / black_body(4830.0, temperature)).log(7550.0 / 4830.0);
+        ["f_slope_peak", "f_slope_15", "f_slope_30"].into_iter().for_each(|at| found.assert_near(at, slope, 0.2));
         // The medians of difference flux are its baseline.
         assert_eq!(found.get("f_g_minus_r"), None);
     }
@@ -72,7 +74,7 @@ fn its_numbers_are_those_simulated() {
 fn bands_of_other_names_need_their_wavelengths_for_a_temperature() {
     let stars = in_three_bands(100, 0, 7000.0);
     let of = |options: &Options| Found::new(options, &[("blue", &stars[0]), ("red", &stars[2])], None);
-    assert_eq!(of(&everything()).get("f_rainbow_temperature"), None);
+    assert_eq!(["f_rainbow_temperature", "f_slope_peak"].map(|column| of(&everything()).get(column)), [None; 2]);
     let wavelengths = ["blue=4830", "red=7550"].map(|text| text.parse().unwrap()).into();
     of(&Options { wavelengths, ..everything() }).assert_near("f_rainbow_temperature", 7000.0, 600.0);
 }
