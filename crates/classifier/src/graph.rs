@@ -10,7 +10,7 @@ use lcembed_onnx::loader::proto::{
 
 use crate::network::Network;
 use crate::novelty::Novelty;
-use crate::scaling::{PIECES, Ranks, Standard};
+use crate::scaling::{Ranks, Standard};
 
 pub(crate) const PRODUCER: &str = "lcembed train";
 pub(crate) const NUMBERS: &str = "numbers";
@@ -68,15 +68,19 @@ impl Graph {
         let width = ranks.lowest.len();
         self.0.input.push(declared(NUMBERS, width));
         let (is_missing, present) = self.without_nan(NUMBERS);
-        let (last_axis, shape) = (self.axis(2), [width, PIECES]);
-        let mut ramps = self.node("Unsqueeze", &[&present, &last_axis], &[]);
+        let shape = [ranks.columns.len()];
+        let columns = self.integers(ranks.columns.iter().map(|&column| column as i64).collect());
+        let mut ramps = self.node("Gather", &[&present, &columns], &[("axis", 1)]);
         ramps = self.with_constant("Sub", &ramps, &shape, ranks.starts.clone());
         ramps = self.with_constant("Mul", &ramps, &shape, ranks.slopes.clone());
         let [zero, one] = [0.0, 1.0].map(|limit| self.constant(&[], vec![limit]));
         ramps = self.node("Clip", &[&ramps, &zero, &one], &[]);
 
-        let mut scores = self.with_constant("Mul", &ramps, &shape, ranks.rises.clone());
-        scores = self.node("ReduceSum", &[&scores, &last_axis], &[("keepdims", 0)]);
+        let mut rises = vec![0.0; ranks.columns.len() * width];
+        for ((row, &column), &rise) in rises.chunks_mut(width).zip(&ranks.columns).zip(&ranks.rises) {
+            row[column] = rise;
+        }
+        let mut scores = self.with_constant("MatMul", &ramps, &[ranks.columns.len(), width], rises);
         scores = self.with_constant("Add", &scores, &[width], ranks.lowest.clone());
         scores = self.node("Where", &[&is_missing, &zero, &scores], &[]);
         let flags = self.node("Cast", &[&is_missing], &[("to", FLOAT.into())]);
@@ -85,10 +89,9 @@ impl Graph {
         // 2 for a number that is there, and 0 for one that is missing.
         let mut gains = self.with_constant("Mul", &flags, &[], vec![-2.0]);
         gains = self.with_constant("Add", &gains, &[], vec![2.0]);
-        gains = self.node("Unsqueeze", &[&gains, &last_axis], &[]);
+        gains = self.node("Gather", &[&gains, &columns], &[("axis", 1)]);
         ramps = self.with_constant("Sub", &ramps, &[], vec![0.5]);
         ramps = self.node("Mul", &[&ramps, &gains], &[]);
-        ramps = self.node("Flatten", &[&ramps], &[("axis", 1)]);
         let encoded = self.node("Concat", &[&summary, &ramps], &[("axis", 1)]);
         (summary, encoded)
     }
@@ -116,14 +119,17 @@ impl Graph {
         })
     }
 
-    /// The least of ‖x‖² - 2 x·p + ‖p‖² over the prototypes p, in units of the limit.
+    /// The least of ‖x‖² - 2 x·p + ‖p‖² over the prototypes p of a set, as a mean over the sets, in units of the limit.
     fn novelty(&mut self, scaled: &str, novelty: &Novelty) -> String {
-        let (rows, axis) = (novelty.prototypes.chunks(novelty.width), self.axis(1));
+        let (rows, axis) = (novelty.prototypes.chunks(novelty.width), self.integers(vec![-1]));
         let norms = Vec::from_iter(rows.clone().map(|row| row.iter().map(|value| value * value).sum()));
         let factors = (0..novelty.width).flat_map(|column| rows.clone().map(move |row| -2.0 * row[column]));
         let mut values = self.with_constant("MatMul", scaled, &[novelty.width, norms.len()], factors.collect());
         values = self.with_constant("Add", &values, &[norms.len()], norms);
-        values = self.node("ReduceMin", &[&values, &axis], &[]);
+        let by_set = self.integers(vec![0, novelty.sets as i64, (rows.len() / novelty.sets) as i64]);
+        values = self.node("Reshape", &[&values, &by_set], &[]);
+        values = self.node("ReduceMin", &[&values, &axis], &[("keepdims", 0)]);
+        values = self.node("ReduceMean", &[&values, &axis], &[]);
         let squares = self.node("Mul", &[scaled, scaled], &[]);
         let own = self.node("ReduceSum", &[&squares, &axis], &[]);
         values = self.node("Add", &[&values, &own], &[]);
@@ -161,13 +167,9 @@ impl Graph {
         self.initializer(TensorProto { dims, data_type: FLOAT, float_data, ..TensorProto::default() })
     }
 
-    fn axis(&mut self, axis: i64) -> String {
-        self.initializer(TensorProto {
-            dims: vec![1],
-            data_type: INT64,
-            int64_data: vec![axis],
-            ..TensorProto::default()
-        })
+    fn integers(&mut self, int64_data: Vec<i64>) -> String {
+        let dims = vec![int64_data.len() as i64];
+        self.initializer(TensorProto { dims, data_type: INT64, int64_data, ..TensorProto::default() })
     }
 
     fn initializer(&mut self, tensor: TensorProto) -> String {

@@ -1,43 +1,48 @@
 //! Brings numbers of any unit and distribution to the scale that a network needs. `graph` does the same in ONNX.
 
+use lcembed_kernels::normal_deviate;
+
+use crate::inputs::Number;
+
 /// The straight pieces by which a number's rank is approximated.
-pub(crate) const PIECES: usize = 10;
+const PIECES: usize = 10;
+/// Many classes of star differ by narrow ranges of period.
+const PERIOD_PIECES: usize = 40;
 
 /// Maps each number to about the normal deviate of its rank in training, so that neither a period's many decades nor an
 /// outlier matters. The map is a sum of ramps.
+#[derive(Default)]
 pub(crate) struct Ranks {
     /// For each number, its score below the first ramp.
     pub lowest: Vec<f32>,
-    /// For each ramp of each number: where it starts, the inverse of its length, and how much it rises.
+    /// For each ramp: the number that it reads, where it starts, the inverse of its length, and how much it rises.
+    pub columns: Vec<usize>,
     pub starts: Vec<f32>,
     pub slopes: Vec<f32>,
     pub rises: Vec<f32>,
 }
 
-/// Tukey's lambda distribution, which is close to the normal one at 0.14.
-fn normal_deviate(share: f32) -> f32 {
-    4.91 * (share.powf(0.14) - (1.0 - share).powf(0.14))
-}
-
 impl Ranks {
-    pub fn fit(rows: &[f32], width: usize) -> Self {
-        let mut ranks = Self { lowest: Vec::new(), starts: Vec::new(), slopes: Vec::new(), rises: Vec::new() };
-        for column in 0..width {
+    pub fn fit(rows: &[f32], numbers: &[Number]) -> Self {
+        let (mut ranks, width) = (Self::default(), numbers.len());
+        for (column, number) in numbers.iter().enumerate() {
+            let pieces = if number.column == "period" { PERIOD_PIECES } else { PIECES };
             let mut sorted =
                 Vec::from_iter(rows[column..].iter().step_by(width).copied().filter(|value| !value.is_nan()));
             sorted.sort_unstable_by(f32::total_cmp);
             let knot = |piece: usize| {
                 // Closer together in the tails, where the deviate changes fastest.
-                let share = 0.5 - 0.5 * (std::f32::consts::PI * piece as f32 / PIECES as f32).cos();
+                let share = 0.5 - 0.5 * (std::f32::consts::PI * piece as f32 / pieces as f32).cos();
                 let Some(&value) = sorted.get((share * sorted.len().saturating_sub(1) as f32).round() as usize) else {
                     return (0.0, 0.0);
                 };
                 let ends =
                     sorted.partition_point(|&other| other < value) + sorted.partition_point(|&other| other <= value);
-                (value, normal_deviate(ends as f32 / (2 * sorted.len()) as f32))
+                (value, normal_deviate(ends as f64 / (2 * sorted.len()) as f64) as f32)
             };
             ranks.lowest.push(knot(0).1);
-            for ((start, low), (end, high)) in (0..PIECES).map(|piece| (knot(piece), knot(piece + 1))) {
+            for ((start, low), (end, high)) in (0..pieces).map(|piece| (knot(piece), knot(piece + 1))) {
+                ranks.columns.push(column);
                 ranks.starts.push(start);
                 ranks.slopes.push(1.0 / (end - start).clamp(1e-30, 1e30));
                 ranks.rises.push(high - low);
@@ -54,12 +59,13 @@ impl Ranks {
     /// For each row: the scores, a 1 for each missing number, and then each ramp by itself, from -1 to 1. The ramps let
     /// a network learn sharp limits as a forest does (Gorishniy et al. 2022). A missing number has zeros for the rest.
     pub fn encoded(&self, rows: &[f32]) -> Vec<f32> {
-        let mut encoded = Vec::with_capacity((2 + PIECES) * rows.len());
+        let mut encoded = Vec::new();
         for row in rows.chunks(self.lowest.len().max(1)) {
-            let ramp = |at: usize| ((row[at / PIECES] - self.starts[at]) * self.slopes[at]).clamp(0.0, 1.0);
-            let rise = |column: usize| (column * PIECES..(column + 1) * PIECES).map(|at| ramp(at) * self.rises[at]);
+            let ramp = |at: usize| ((row[self.columns[at]] - self.starts[at]) * self.slopes[at]).clamp(0.0, 1.0);
+            let mut scores = self.lowest.clone();
+            self.columns.iter().enumerate().for_each(|(at, &column)| scores[column] += ramp(at) * self.rises[at]);
             let or_zero = |value: f32| if value.is_nan() { 0.0 } else { value };
-            encoded.extend((0..row.len()).map(|column| or_zero(self.lowest[column] + rise(column).sum::<f32>())));
+            encoded.extend(scores.into_iter().map(or_zero));
             encoded.extend(row.iter().map(|value| f32::from(value.is_nan())));
             encoded.extend((0..self.starts.len()).map(|at| or_zero(2.0 * ramp(at) - 1.0)));
         }

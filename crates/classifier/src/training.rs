@@ -57,7 +57,7 @@ pub fn train(
     let label = schema.field_with_name(&options.label);
     let label = label.map_err(|_| Error::NoLabel { table: table.to_owned(), column: options.label.clone() })?;
     let Labelled { inputs, objects, labels, classes, left_out } = labelled::read(table, &schema, batches, options)?;
-    let ranks = Ranks::fit(&objects.numbers, inputs.numbers.len());
+    let ranks = Ranks::fit(&objects.numbers, &inputs.numbers);
     let standard = Standard::fit(&objects.embeddings, inputs.embedding_length());
     let scaled = [ranks.encoded(&objects.numbers), standard.apply(objects.embeddings)];
     let by_class = shuffled_by_class(&labels, classes.len(), options.seed);
@@ -90,14 +90,12 @@ pub fn train(
         left_out,
     };
 
-    let largest = by_class.iter().map(Vec::len).max().unwrap_or(0);
-    let by_turns = (0..largest).flat_map(|turn| by_class.iter().filter_map(move |members| members.get(turn).copied()));
     let (rows, width) = match of_numbers {
         Some(_) => (&scaled[0], ranks.summary_width()),
         None => (&scaled[1], inputs.embedding_length()),
     };
     let learnt = Learnt {
-        novelty: Novelty::fit(rows, width, &Vec::from_iter(by_turns)),
+        novelty: Novelty::fit(rows, width, &by_class),
         of_numbers: of_numbers.map(|network| (ranks, network)),
         of_embedding: of_embedding.map(|network| (standard, network, weight)),
         classes: classes.len(),
