@@ -28,13 +28,15 @@ pub enum Rows<'a> {
     All,
     /// In order, and not overlapping.
     Only(&'a [Range<u64>]),
+    /// The same, but nothing else is read, not even to verify a checksum. A pass that verifies it must follow.
+    Unverified(&'a [Range<u64>]),
 }
 
 impl<'a> Rows<'a> {
     /// The chosen parts of `rows`, in order.
     pub fn within(self, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> + 'a {
         const EVERY_ROW: &[Range<u64>] = std::slice::from_ref(&(0..u64::MAX));
-        let spans = if let Self::Only(spans) = self { spans } else { EVERY_ROW };
+        let spans = if let Self::Only(spans) | Self::Unverified(spans) = self { spans } else { EVERY_ROW };
         let later = &spans[spans.partition_point(|span| span.end <= rows.start)..];
         let parts = later.iter().map(move |span| span.start.max(rows.start)..span.end.min(rows.end));
         parts.take_while(|part| !part.is_empty())
@@ -148,7 +150,7 @@ pub struct Row<'a> {
 }
 
 impl Batch {
-    #[inline]
+    #[inline(always)]
     fn points(&self, index: usize) -> u64 {
         self.points
             .as_ref()
@@ -157,7 +159,7 @@ impl Batch {
     }
 
     /// The embedding in the row with this number, unchecked, and its number of points.
-    #[inline]
+    #[inline(always)]
     pub fn stored_vector(&self, number: u64) -> Option<(&[f32], u64)> {
         let index = (number - self.rows.start) as usize;
         Some((self.vectors.as_ref()?.row(index)?, self.points(index)))

@@ -33,9 +33,10 @@ impl Index {
         let (objects, mut report) = (reader.rest()?, Report::default());
         report_unused(&table, reader.used_rows, &mut report);
         drop(reader);
-        let mut sampled = leak::Sampled::new(&inventory, wanted.sample, &space);
+        let sample = inventory.sample(wanted.sample);
+        let mut sampled = leak::Sampled::new(&sample, &space);
         sampled.take_from(&objects);
-        sampled.check(&table, &space, &mut report);
+        sampled.check(&table, &space, wanted.sample, &mut report);
         report.lines.push(format!("holding {} objects, weighing {}", objects.len(), space.describe()));
 
         let labels = table.loaded(&ranking::looked_up(&table))?;

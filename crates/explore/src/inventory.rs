@@ -35,7 +35,7 @@ fn as_integer(id: &str) -> Option<i64> {
 /// The objects whose ids have the least hashes. So it depends on neither their order nor their files.
 pub struct Sample {
     last_hash: u64,
-    spans: Vec<Range<u64>>,
+    pub spans: Vec<Range<u64>>,
 }
 
 impl Sample {
@@ -70,8 +70,8 @@ pub struct Inventory {
     pub first_id: String,
     /// The rows of the wanted ids, in the table's order.
     pub found: Vec<Range<u64>>,
-    /// The least hashes in order, each with its object's first row and the row after its last.
-    least: Vec<(u64, u64, u64)>,
+    /// The objects with the least hashes, in the table's order: each hash, and its rows.
+    least: Vec<(u64, Range<u64>)>,
 }
 
 /// The object whose rows are being passed.
@@ -87,19 +87,22 @@ impl Inventory {
         let name = || table.name().to_owned();
         let pass = Pass { with_vectors: false, numbers: wanted.numbers, rows: Rows::All };
         let wanted_texts = BTreeSet::from_iter(wanted.ids.iter().map(String::as_str));
-        let wanted_integers = BTreeSet::from_iter(wanted.ids.iter().filter_map(|id| as_integer(id)));
+        let mut wanted_integers = Vec::from_iter(wanted.ids.iter().filter_map(|id| as_integer(id)));
+        wanted_integers.sort_unstable();
         let (mut inventory, mut bands, mut least) = (Self::default(), Vec::<String>::new(), Vec::new());
         let (mut last_id, mut current) = (LastId::default(), Current::default());
         let (mut found, mut is_ascending, mut greatest_hash) = (Vec::new(), true, u64::MAX);
         let mut close = |Current { rows, hash, is_wanted }: Current| {
             if !rows.is_empty() && wanted.sample > 0 && hash <= greatest_hash {
-                least.push((hash, rows.start, rows.end));
+                least.push((hash, rows.clone()));
                 if least.len() / 2 > wanted.sample {
-                    greatest_hash = least.select_nth_unstable(wanted.sample).1.0;
-                    least.truncate(wanted.sample);
+                    greatest_hash = last_hash(&least, wanted.sample);
+                    least.retain(|(hash, _)| *hash <= greatest_hash);
                 }
             }
-            found.extend(is_wanted.then_some(rows));
+            if is_wanted {
+                found.push(rows);
+            }
         };
         table.for_each_row(pass, "counting", control, |row| {
             if !bands.iter().any(|band| band.bytes().eq(row.band.bytes())) {
@@ -120,7 +123,7 @@ impl Inventory {
             }
             inventory.objects += 1;
             let is_wanted = match row.id {
-                Id::Integer(id) => wanted_integers.contains(&id),
+                Id::Integer(id) => wanted_integers.binary_search(&id).is_ok(),
                 Id::Text(id) => wanted_texts.contains(id),
             };
             let hash = if wanted.sample > 0 { hash(row.id) } else { 0 };
@@ -135,29 +138,27 @@ impl Inventory {
             check_objects_are_together(table, pass, control)?;
         }
         bands.sort_unstable();
-        least.sort_unstable_by_key(|&(hash, ..)| hash);
-        least.truncate(wanted.sample);
         Ok(Self { bands, found, least, ..inventory })
     }
 
     /// `size` objects, or all if there are no more. A smaller sample is part of a larger one.
     pub fn sample(&self, size: usize) -> Sample {
-        let least = &self.least[..size.min(self.least.len())];
-        let mut spans = Vec::from_iter(least.iter().map(|&(_, start, end)| start..end));
-        spans.sort_unstable_by_key(|span| span.start);
-        Sample { last_hash: least.last().map_or(0, |&(hash, ..)| hash), spans }
+        let last_hash = last_hash(&self.least, size);
+        let chosen = self.least.iter().filter(|(hash, _)| *hash <= last_hash).take(size);
+        Sample { last_hash, spans: chosen.map(|(_, rows)| rows.clone()).collect() }
     }
+}
+
+/// The greatest of the `count` least hashes.
+fn last_hash(objects: &[(u64, Range<u64>)], count: usize) -> u64 {
+    let mut hashes = Vec::from_iter(objects.iter().map(|(hash, _)| *hash));
+    count.min(hashes.len()).checked_sub(1).map_or(0, |last| *hashes.select_nth_unstable(last).1)
 }
 
 fn check_objects_are_together(table: &Source, pass: Pass<'_>, control: Control<'_>) -> Result<(), Error> {
     let repeat = first_repeat(|visit| {
-        let mut last_id = LastId::default();
         table.for_each_row(pass, "counting", control, |row| {
-            if !last_id.is(row.id) {
-                last_id.set(row.id);
-                row.id.with_bytes(|id| visit(id, row.number as usize))?;
-            }
-            Ok(())
+            Ok(row.id.with_bytes(|id| visit(id, row.number as usize))?)
         })
     })?;
     let Some((_, [row, _])) = repeat else { return Ok(()) };

@@ -1,6 +1,6 @@
 //! Whether "like this one" means "observed as often as this one".
 
-use crate::inventory::{Inventory, Sample};
+use crate::inventory::Sample;
 use crate::objects::Objects;
 use crate::search::{self, Neighbour};
 use crate::space::Space;
@@ -52,24 +52,23 @@ pub fn check(table: &Source, space: &Space, objects: &Objects, neighbours: &[Vec
 }
 
 /// The objects of a sample, gathered as the table is read.
-pub struct Sampled {
-    sample: Sample,
+pub struct Sampled<'a> {
+    sample: &'a Sample,
     objects: Objects,
-    is_quick: bool,
 }
 
-impl Sampled {
-    pub fn new(inventory: &Inventory, size: usize, space: &Space) -> Self {
-        Self { sample: inventory.sample(size), objects: Objects::new(space.shape()), is_quick: size <= QUICK_SAMPLE }
+impl<'a> Sampled<'a> {
+    pub fn new(sample: &'a Sample, space: &Space) -> Self {
+        Self { sample, objects: Objects::new(space.shape()) }
     }
 
     pub fn take_from(&mut self, block: &Objects) {
         self.objects.extend_from(block, (0..block.len()).filter(|&object| self.sample.rows().hold(block.rows[object])));
     }
 
-    /// As [`check`].
-    pub fn check(&self, table: &Source, space: &Space, report: &mut Report) {
-        let step = if self.is_quick { (self.objects.len() / QUICK_QUERIES).max(1) } else { 1 };
+    /// As [`check`]. `size` is that which the sample was asked to have.
+    pub fn check(&self, table: &Source, space: &Space, size: usize, report: &mut Report) {
+        let step = if size <= QUICK_SAMPLE { (self.objects.len() / QUICK_QUERIES).max(1) } else { 1 };
         let mut queries = Objects::new(self.objects.shape);
         queries.extend_from(&self.objects, (0..self.objects.len()).step_by(step));
         let neighbours = search::nearest(&queries, &self.objects, NEIGHBOURS);

@@ -25,21 +25,6 @@ impl Shape {
     }
 }
 
-#[inline(always)]
-pub fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
-    const RUN: usize = 16;
-    // Separate sums let the compiler use vectors.
-    let mut sums = [0.0; RUN];
-    let ((a_runs, a_rest), (b_runs, b_rest)) = (a.as_chunks::<RUN>(), b.as_chunks::<RUN>());
-    for (a, b) in a_runs.iter().zip(b_runs) {
-        for lane in 0..RUN {
-            sums[lane] += (a[lane] - b[lane]) * (a[lane] - b[lane]);
-        }
-    }
-    let rest: f32 = a_rest.iter().zip(b_rest).map(|(a, b)| (a - b) * (a - b)).sum();
-    sums.iter().sum::<f32>() + rest
-}
-
 /// Some objects of a table, in its order.
 #[derive(Clone)]
 pub struct Objects {

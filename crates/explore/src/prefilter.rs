@@ -5,9 +5,11 @@
 
 use std::ops::Range;
 
-use lcembed_kernels::{ByteRows, DistanceScreen, Epilogue, Isa, Matrix, MatrixMut, Order, PackedMatrix, Split};
+use lcembed_kernels::{
+    ByteRows, DistanceScreen, Epilogue, Isa, Matrix, MatrixMut, Order, PackedMatrix, Split, squared_distance,
+};
 
-use crate::objects::{Objects, squared_distance};
+use crate::objects::Objects;
 
 /// The most candidates that are prefiltered at once.
 pub const TILE_ROWS: usize = 16 * DistanceScreen::ROW_STEP;

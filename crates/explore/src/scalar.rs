@@ -1,5 +1,7 @@
 //! One number of an object, scaled so that it counts by its weight.
 
+use lcembed_kernels::normal_deviate;
+
 use crate::space::Purpose;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,9 +67,8 @@ impl Scalar {
         self.deviation = (self.values.iter().map(|value| (value - self.mean).powi(2)).sum::<f64>() / count).sqrt();
         let mut below = 0.0;
         for equal in self.values.chunk_by(|a, b| a == b) {
-            // Equal values share their mean rank. Tukey's lambda distribution is close to the normal one at 0.14.
-            let share = (below + equal.len() as f64 / 2.0) / count;
-            self.scores.push(4.91 * (share.powf(0.14) - (1.0 - share).powf(0.14)));
+            // Equal values share their mean rank.
+            self.scores.push(normal_deviate((below + equal.len() as f64 / 2.0) / count));
             below += equal.len() as f64;
         }
         self.values.dedup();

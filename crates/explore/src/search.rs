@@ -8,9 +8,10 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
+use lcembed_kernels::{Isa, squared_distance};
 use rayon::prelude::*;
 
-use crate::objects::{Objects, squared_distance};
+use crate::objects::Objects;
 use crate::prefilter::{Prefilter, Prepared, TILE_ROWS};
 
 /// The most queries of one task. With [`TILE_ROWS`], its product stays in the L2 cache.
@@ -217,7 +218,10 @@ impl Group {
         let (mut sum, mut shared) = (0.0, 0);
         for band in 0..queries.shape.bands {
             if let (Some(a), Some(b)) = (queries.band(self.first + query, band), candidates.band(candidate, band)) {
-                sum += squared_distance(a, b);
+                sum += Isa::best().vectorised(
+                    #[inline(always)]
+                    || squared_distance(a, b),
+                );
                 shared += 1;
             }
         }

@@ -90,7 +90,7 @@ pub fn similar(
 
     // One pass over the table. The first also gathers the sample that the leak is measured on.
     let mut search = |answer: &mut Answer<'_, '_>, asking: &Objects, expected: u64| {
-        let (searched, mut sampled) = (answer.searched, leak::Sampled::new(&inventory, leak_sample, &space));
+        let (searched, mut sampled) = (answer.searched, leak::Sampled::new(&sample, &space));
         let mut search = Search::new(asking, k, queries.same_row());
         let is_simple = asking.len() == 1 && asking.shape.bands == 1 && inventory.rows == inventory.objects;
         let limit = f32::INFINITY.to_bits().into();
@@ -109,13 +109,14 @@ pub fn similar(
         if searched == 0 {
             objects += reader.far_rows as usize;
             report_unused(table, reader.used_rows, &mut answer.report);
-            sampled.check(table, &space, &mut answer.report);
+            sampled.check(table, &space, leak_sample, &mut answer.report);
         }
         answer.add(asking, search.finish())
     };
     match queries {
         Queries::Ids(ids) => {
-            let asking = Reader::new(table, &space, Rows::Only(&inventory.found), control)?.next(usize::MAX, None)?;
+            let asking =
+                Reader::new(table, &space, Rows::Unverified(&inventory.found), control)?.next(usize::MAX, None)?;
             let found = HashSet::<String>::from_iter(table.ids_at(&asking.rows)?);
             if let Some(id) = ids.iter().find(|&id| !found.contains(id)) {
                 return Err(Error::NoObject {

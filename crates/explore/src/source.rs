@@ -212,9 +212,11 @@ impl Source {
             Store::Files(table) => {
                 let groups = Vec::from_iter((0..table.groups()).filter(|&group| rows.meet(table.group_rows(group))));
                 let starts = groups.clone().into_iter().map(|group| table.group_rows(group).start);
-                Box::new(
-                    starts.zip(table.batches_of(groups, Some(&columns))?).map(|(start, batch)| Ok((start, batch?))),
-                )
+                let batches: Box<dyn Iterator<Item = _> + Send> = match rows {
+                    Rows::Unverified(_) => Box::new(table.picked_batches(groups, &columns, move |row| rows.hold(row))?),
+                    _ => Box::new(table.batches_of(groups, Some(&columns))?),
+                };
+                Box::new(starts.zip(batches).map(|(start, batch)| Ok((start, batch?))))
             }
             Store::Memory(batches) => {
                 let slices = batches.iter().flat_map(|batch| {

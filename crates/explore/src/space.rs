@@ -5,9 +5,11 @@
 
 use std::ops::Range;
 
-use crate::batch::{Number, Pass, Row};
+use lcembed_kernels::squared_distance;
+
+use crate::batch::{Number, Pass, Row, Rows};
 use crate::inventory::{Inventory, Wanted};
-use crate::objects::{Shape, squared_distance};
+use crate::objects::Shape;
 use crate::scalar::Scalar;
 use crate::source::POINTS;
 use crate::trend::{self, Trend, TrendSums};
@@ -16,6 +18,9 @@ use crate::{Control, Error, Source, Weights};
 
 /// The objects whose values set the scales.
 const SCALE_SAMPLE: usize = 10_000;
+
+/// The numbers after which a row may be passed over. Most rows are after the first step, so the branch is foreseen.
+const STEP: usize = 64;
 
 /// What distances are for, which decides how scalars are scaled.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,7 +140,8 @@ impl Space {
         let mut moments = vec![Moments { count: 0.0, sums: zeros.clone(), squares: zeros }; self.bands.len()];
         let mut trend = self.views.iter().any(|view| view.follows_points).then(|| TrendSums::new(table.width()));
         let (sample, is_scaled) = (inventory.sample(SCALE_SAMPLE), self.is_scaled());
-        let pass = Pass { with_vectors: !self.views.is_empty(), numbers: &self.numbers, rows: sample.rows() };
+        let rows = Rows::Unverified(&sample.spans);
+        let pass = Pass { with_vectors: !self.views.is_empty(), numbers: &self.numbers, rows };
         table.for_each_row(pass, "weighing", control, |row| {
             let band = self.bands.iter().position(|band| band == row.band).filter(|_| is_scaled);
             band.zip(row.vector).into_iter().for_each(|(band, vector)| moments[band].add(vector));
@@ -188,19 +194,19 @@ impl Space {
         }
     }
 
+    #[inline(always)]
     fn trend_of(&self, view: &View, points: u64) -> Option<[&[f32]; 2]> {
         self.trend.as_ref().filter(|_| view.follows_points).map(|trend| trend.at(points))
     }
 
     /// The numbers of an embedding that [`is_beyond`](Self::is_beyond) usually reads.
     pub fn first_numbers(&self) -> Range<usize> {
-        self.views.first().map_or(0..0, |view| view.runs[0].start..view.runs[0].end.min(view.runs[0].start + 96))
+        self.views.first().map_or(0..0, |view| view.runs[0].start..view.runs[0].end.min(view.runs[0].start + STEP))
     }
 
     /// Whether an embedding is certainly beyond a squared distance from some coordinates. It reads as few numbers as it can.
     #[inline(always)]
     pub fn is_beyond(&self, vector: &[f32], points: u64, coordinates: &[f32], limit: f32) -> bool {
-        const STEP: usize = 32;
         /// Covers the rounding of a sum in another order.
         const MARGIN: f32 = 1.01;
         let Some(view) = self.views.first() else { return false };

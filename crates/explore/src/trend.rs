@@ -19,6 +19,7 @@ const SMOOTHED_SHARE: f64 = 0.05;
 /// The terms of the patch are pulled towards zero as if by this many more rows.
 const SHRINKING_ROWS: f64 = 10.0;
 
+#[inline]
 fn bin_of(points: u64) -> usize {
     let bin = |points: u64| (((points.max(1) as f32).log2() * BINS_PER_OCTAVE) as usize).min(BINS - 1);
     // A query looks up every row of a table.
@@ -43,9 +44,9 @@ pub struct TrendSums {
 }
 
 pub struct Trend {
-    width: usize,
-    by_bin: Vec<f32>,
-    by_remainder: Vec<f32>,
+    /// A vector of its own for each term. In one matrix, the starts of rows would share a few sets of the L1 cache.
+    by_bin: Vec<Vec<f32>>,
+    by_remainder: Vec<Vec<f32>>,
 }
 
 impl TrendSums {
@@ -91,26 +92,26 @@ impl TrendSums {
         let mut mean = vec![0.0; self.width];
         self.by_remainder.chunks_exact(self.width).for_each(|sums| add_scaled(&mut mean, total.recip(), sums));
 
-        let mut by_remainder = Vec::with_capacity(self.by_remainder.len());
+        let mut by_remainder = Vec::new();
         for (remainder, sums) in self.by_remainder.chunks_exact(self.width).enumerate() {
             let (mut left, mut count) = (sums.to_vec(), SHRINKING_ROWS);
             for (counts, value) in self.counts[first..].iter().zip(&smooth) {
                 add_scaled(&mut left, -counts[remainder], value);
                 count += counts[remainder];
             }
-            by_remainder.extend(left.iter().map(|left| (left / count) as f32));
+            by_remainder.push(left.iter().map(|left| (left / count) as f32).collect());
         }
-        let about_mean =
-            |bin: usize| smooth[bin.clamp(first, last) - first].iter().zip(&mean).map(|(a, b)| (a - b) as f32);
-        Some(Trend { width: self.width, by_bin: (0..BINS).flat_map(about_mean).collect(), by_remainder })
+        let about_mean = |bin: usize| {
+            smooth[bin.clamp(first, last) - first].iter().zip(&mean).map(|(a, b)| (a - b) as f32).collect()
+        };
+        Some(Trend { by_bin: (0..BINS).map(about_mean).collect(), by_remainder })
     }
 }
 
 impl Trend {
     /// The two terms for a curve of so many points. Over the sample, their sum has a mean near zero.
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, points: u64) -> [&[f32]; 2] {
-        let (bin, remainder) = (bin_of(points), points as usize % PATCH);
-        [&self.by_bin[bin * self.width..][..self.width], &self.by_remainder[remainder * self.width..][..self.width]]
+        [&self.by_bin[bin_of(points)], &self.by_remainder[points as usize % PATCH]]
     }
 }

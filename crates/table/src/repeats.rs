@@ -25,12 +25,22 @@ type Visit<'a> = &'a mut dyn FnMut(&[u8], usize) -> Result<(), Error>;
 /// A key, and its two places.
 type Repeat = (Vec<u8>, [usize; 2]);
 
-/// The first key that `pass` visits twice. `pass` may be called again, and must then do the same.
+/// The first key that `pass` comes back to after another. `pass` may be called again, and must then do the same.
 pub fn first_repeat<E: From<Error>>(mut pass: impl FnMut(Visit<'_>) -> Result<(), E>) -> Result<Option<Repeat>, E> {
     let (mut finder, mut repeat) = (RepeatFinder::default(), None);
-    pass(&mut |key, _| finder.add(RepeatFinder::hash(key)))?;
-    if let Some(mut suspects) = finder.finish()? {
+    let mut pass_over_runs = |visit: Visit<'_>| {
+        let mut last = None::<Vec<u8>>;
         pass(&mut |key, place| {
+            if last.as_deref() == Some(key) {
+                return Ok(());
+            }
+            key.clone_into(last.get_or_insert_default());
+            visit(key, place)
+        })
+    };
+    pass_over_runs(&mut |key, _| finder.add(RepeatFinder::hash(key)))?;
+    if let Some(mut suspects) = finder.finish()? {
+        pass_over_runs(&mut |key, place| {
             repeat = repeat.take().or_else(|| Some((key.to_vec(), [suspects.earlier_place(key, place)?, place])));
             Ok(())
         })?;
@@ -143,6 +153,14 @@ mod tests {
             assert_eq!(places_of_repeat(0..count), None);
             assert_eq!(places_of_repeat((0..count).chain([3])), Some([3, count]));
         }
+        assert_eq!(places_of_repeat([1, 1, 2, 2].into_iter()), None);
+    }
+
+    #[test]
+    fn only_one_run_of_hashes_is_held_in_memory() {
+        let mut finder = RepeatFinder::default();
+        (0..2 * RUN_HASHES as u64 + 1).for_each(|hash| finder.add(hash).unwrap());
+        assert!(finder.hashes.capacity() <= RUN_HASHES);
     }
 
     #[test]

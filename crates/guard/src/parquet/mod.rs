@@ -71,6 +71,11 @@ impl File {
         ColumnPages::new(&self.source, group, chunk, 1, None)
     }
 
+    /// Where in the file the values of each page lie. `None` unless all are plain and uncompressed, in pages of version 1.
+    pub fn plain_values(&self, chunk: &ColumnChunkMetaData) -> Option<Vec<Range<u64>>> {
+        pages::plain_values(&self.source, chunk)
+    }
+
     /// The rows of some row groups, after the first `skipped`, and `batch_rows` at a time.
     pub fn batches(
         &self,

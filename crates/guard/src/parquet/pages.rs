@@ -1,11 +1,13 @@
 //! The pages of one column. The decoder allocates what a page declares, so each is checked on its way there.
 
+use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 
-use parquet::basic::{Encoding, Type};
+use parquet::basic::{Compression, Encoding, Type};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::source::Source;
@@ -120,6 +122,33 @@ impl ColumnPages {
         }
         Ok(longest)
     }
+}
+
+/// Reads only the headers of the pages, and the lengths of their levels.
+pub(super) fn plain_values(source: &Source, chunk: &ColumnChunkMetaData) -> Option<Vec<Range<u64>>> {
+    /// Enough for a header without long statistics.
+    const HEADER_BYTES: u64 = 256;
+    let is_plain = chunk.encodings().all(|encoding| matches!(encoding, Encoding::PLAIN | Encoding::RLE));
+    (is_plain && chunk.compression() == Compression::UNCOMPRESSED).then_some(())?;
+    let (mut at, mut ranges) = (u64::try_from(chunk.data_page_offset()).ok()?, Vec::new());
+    let end = at.checked_add(chunk.compressed_size().try_into().ok()?)?;
+    while at < end {
+        let bytes = source.get_bytes(at, HEADER_BYTES.min(end - at) as usize).ok()?;
+        // A header starts with the page's type, which is 0 for data of version 1, and its size.
+        let (mut start, mut header, mut id) = (Thrift(&bytes), Thrift(&bytes), 0);
+        let [kind, size] = [(); 2].map(|()| start.field(&mut id)?.and_then(|_| start.integer()));
+        header.skip(Thrift::STRUCT, 0).filter(|()| kind == Some(0))?;
+        at += (bytes.len() - header.0.len()) as u64;
+        let page_end = at.checked_add(size?.try_into().ok()?).filter(|&page_end| page_end <= end)?;
+        for level in [chunk.column_descr().max_rep_level(), chunk.column_descr().max_def_level()] {
+            if level > 0 {
+                at += 4 + u64::from(u32::from_le_bytes(*source.get_bytes(at, 4).ok()?.first_chunk()?));
+            }
+        }
+        ranges.push((at <= page_end).then_some(at..page_end)?);
+        at = page_end;
+    }
+    Some(ranges)
 }
 
 /// Passes over a list of `DELTA_BINARY_PACKED` integers, if it declares no more than `most`.

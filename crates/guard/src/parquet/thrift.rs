@@ -9,6 +9,8 @@ const MOST_DEPTH: usize = 64;
 pub(super) struct Thrift<'a>(pub &'a [u8]);
 
 impl Thrift<'_> {
+    pub const STRUCT: u8 = 12;
+
     pub fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
@@ -68,7 +70,7 @@ impl Thrift<'_> {
                     self.skip_item(kinds >> 4, depth).and_then(|()| self.skip_item(kinds & 15, depth))
                 })
             }
-            12 => {
+            Self::STRUCT => {
                 let mut id = 0;
                 while let Some(kind) = self.field(&mut id)? {
                     self.skip(kind, depth + 1)?;

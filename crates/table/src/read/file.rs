@@ -13,8 +13,8 @@ use lcembed_guard::{Refusal, cause, ensure_room};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
-use super::pages;
 use super::shared_file::SharedFile;
+use super::{Picked, pages};
 use crate::checksum::Checksum;
 use crate::columns::EMBEDDING;
 use crate::{Error, Recipe, Shape, keys, restore_metadata};
@@ -238,7 +238,14 @@ impl StoredFile {
         chunk: &ColumnChunkMetaData,
         shape: &Shape,
         valid: &NullBuffer,
+        picked: Picked<'_>,
     ) -> Result<Option<MutableBuffer>, Error> {
+        if let Some(picked) = picked
+            && let Some(stored) = self.parquet.plain_values(chunk)
+        {
+            let numbers = self.file.read_picked(&stored, valid, shape.row_bytes(), picked);
+            return numbers.map_err(|error| Error::read(&self.path, error));
+        }
         let group = &self.row_groups()[slice.row_group];
         decode(&self.path, || pages::decode(self.parquet.pages(group, chunk)?, chunk, shape, valid))
     }

@@ -69,6 +69,9 @@ struct Group {
     rows: Range<u64>,
 }
 
+/// Whether a row's embedding is wanted, by its index in its group. `None` wants all.
+type Picked<'a> = Option<&'a dyn Fn(usize) -> bool>;
+
 fn no_column(schema: &Schema, column: &str) -> Error {
     let columns = schema.fields().iter().map(|field| field.name().clone()).collect();
     Error::NoColumn { column: column.to_owned(), columns }
@@ -145,7 +148,22 @@ impl Table {
     ) -> Result<impl Iterator<Item = Result<RecordBatch, Error>> + Send + use<>, Error> {
         let (table, schema) = (self.clone(), self.project(columns)?);
         let mut bookmark = Bookmark::default();
-        Ok(groups.into_iter().map(move |group| table.read(group, schema.clone(), &mut bookmark)))
+        Ok(groups.into_iter().map(move |group| table.read(group, schema.clone(), &mut bookmark, None)))
+    }
+
+    /// As [`batches_of`](Self::batches_of), but only the embeddings in the rows that are `picked` need be read, and others
+    /// may come as zeros. No checksum is verified, so a pass that verifies them must follow.
+    pub fn picked_batches<F: Fn(u64) -> bool + Send>(
+        &self,
+        groups: Vec<usize>,
+        columns: &[&str],
+        picked: F,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch, Error>> + Send + use<F>, Error> {
+        let (table, schema, mut bookmark) = (self.clone(), self.project(Some(columns))?, Bookmark::default());
+        Ok(groups.into_iter().map(move |group| {
+            let start = table.group_rows(group).start;
+            table.read(group, schema.clone(), &mut bookmark, Some(&|row| picked(start + row as u64)))
+        }))
     }
 
     /// One group, with these columns in this order, or with all. The first call verifies the group's whole file.
@@ -153,7 +171,7 @@ impl Table {
         let file = self.file(&self.0.groups[group])?;
         self.start_verifying(group, &file);
         self.finish_verifying(group, &file)?;
-        self.read(group, self.project(columns)?, &mut Bookmark::default())
+        self.read(group, self.project(columns)?, &mut Bookmark::default(), None)
     }
 
     /// Reads a single file or `.npy` pair whole, and returns whether it has a checksum.
@@ -197,18 +215,24 @@ impl Table {
         Ok(current.1.clone())
     }
 
-    fn read(&self, index: usize, schema: SchemaRef, bookmark: &mut Bookmark) -> Result<RecordBatch, Error> {
+    fn read(
+        &self,
+        index: usize,
+        schema: SchemaRef,
+        bookmark: &mut Bookmark,
+        picked: Picked<'_>,
+    ) -> Result<RecordBatch, Error> {
         let group = &self.0.groups[index];
         let file = self.file(group)?;
         let mut columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let (has_embeddings, mut vectors) = (columns.contains(&EMBEDDING), None);
-        if has_embeddings {
+        let verifies = columns.contains(&EMBEDDING) && picked.is_none();
+        if verifies {
             self.start_verifying(index, &file);
-            vectors = self.plain_vectors(group, &file)?;
         }
+        let vectors = if columns.contains(&EMBEDDING) { self.plain_vectors(group, &file, picked)? } else { None };
         columns.retain(|name| vectors.is_none() || *name != EMBEDDING);
         let stored = file.read_on(&group.slice, &columns, bookmark)?;
-        if has_embeddings && self.0.groups.get(index + 1).is_none_or(|next| next.file != group.file) {
+        if verifies && self.0.groups.get(index + 1).is_none_or(|next| next.file != group.file) {
             self.finish_verifying(index, &file)?;
         }
         let column = |name: &str| vectors.as_ref().filter(|_| name == EMBEDDING).or(stored.column_by_name(name));
@@ -216,7 +240,7 @@ impl Table {
     }
 
     /// The group's embeddings, if they are stored with the plain encoding.
-    fn plain_vectors(&self, group: &Group, file: &StoredFile) -> Result<Option<ArrayRef>, Error> {
+    fn plain_vectors(&self, group: &Group, file: &StoredFile, picked: Picked<'_>) -> Result<Option<ArrayRef>, Error> {
         let chunk = file.plain_chunk(&group.slice, self.shape());
         if chunk.is_none() && self.0.numbers.is_none() {
             return Ok(None);
@@ -229,8 +253,8 @@ impl Table {
             None => NullBuffer::new_valid(group.slice.rows.len()),
         };
         let numbers = match (&self.0.numbers, chunk) {
-            (Some(numbers), _) => Some(numbers.read(group.rows.clone())?),
-            (None, Some(chunk)) => file.plain_numbers(&group.slice, chunk, self.shape(), &valid)?,
+            (Some(numbers), _) => numbers.read(group.rows.clone(), picked)?,
+            (None, Some(chunk)) => file.plain_numbers(&group.slice, chunk, self.shape(), &valid, picked)?,
             (None, None) => None,
         };
         Ok(numbers.map(|numbers| self.shape().vectors(numbers, valid)).transpose()?)

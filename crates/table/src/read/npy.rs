@@ -3,11 +3,13 @@
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::slice;
 
-use arrow_buffer::MutableBuffer;
+use arrow_buffer::{MutableBuffer, NullBuffer};
 use lcembed_guard::parquet::ReadAt;
 use npyz::{NpyHeader, Order};
 
+use super::Picked;
 use super::shared_file::SharedFile;
 use crate::{Dtype, Error, Shape};
 
@@ -50,12 +52,19 @@ impl Numbers {
         self.file.finish_verifying(&self.path)
     }
 
-    /// The bytes of these rows.
-    pub fn read(&self, rows: Range<u64>) -> Result<MutableBuffer, Error> {
-        let row_bytes = self.shape.row_bytes() as u64;
-        let mut bytes = MutableBuffer::from_len_zeroed(((rows.end - rows.start) * row_bytes) as usize);
-        let mut file = self.file.at(self.file.position() + rows.start * row_bytes);
-        file.read_exact(&mut bytes).map_err(|error| Error::read(&self.path, error))?;
-        Ok(bytes)
+    /// The bytes of these rows, or of those among them that are `picked`.
+    pub fn read(&self, rows: Range<u64>, picked: Picked<'_>) -> Result<Option<MutableBuffer>, Error> {
+        let (row_bytes, count) = (self.shape.row_bytes(), (rows.end - rows.start) as usize);
+        let [start, end] = [rows.start, rows.end].map(|row| self.file.position() + row * row_bytes as u64);
+        let bytes = match picked {
+            Some(picked) => {
+                self.file.read_picked(slice::from_ref(&(start..end)), &NullBuffer::new_valid(count), row_bytes, picked)
+            }
+            None => {
+                let mut bytes = MutableBuffer::from_len_zeroed(count * row_bytes);
+                self.file.at(start).read_exact(&mut bytes).map(|()| Some(bytes))
+            }
+        };
+        bytes.map_err(|error| Error::read(&self.path, error))
     }
 }

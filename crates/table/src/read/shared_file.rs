@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use arrow_buffer::{MutableBuffer, NullBuffer};
 use lcembed_guard::parquet::ReadAt;
 
 use crate::Error;
@@ -54,6 +55,29 @@ impl SharedFile {
             Ok(false) => Err(Error::damaged(path, "its checksum does not match")),
             Err(error) => Err(Error::read(path, error)),
         }
+    }
+
+    /// Reads the rows that are `picked`, and leaves zeros for the others. Nothing is hashed.
+    ///
+    /// The `valid` rows lie one after another in the `stored` ranges. `None` if they do not fill those exactly.
+    pub fn read_picked(
+        &self,
+        stored: &[Range<u64>],
+        valid: &NullBuffer,
+        row_bytes: usize,
+        picked: &dyn Fn(usize) -> bool,
+    ) -> io::Result<Option<MutableBuffer>> {
+        let (sizes, present) = (stored.iter().map(|range| range.end - range.start), valid.len() - valid.null_count());
+        if sizes.clone().any(|size| size % row_bytes as u64 > 0) || sizes.sum::<u64>() != (present * row_bytes) as u64 {
+            return Ok(None);
+        }
+        let unverified = Self { verifier: Arc::default(), ..self.clone() };
+        let mut bytes = MutableBuffer::from_len_zeroed(valid.len() * row_bytes);
+        let offsets = stored.iter().flat_map(|range| range.clone().step_by(row_bytes));
+        for (row, offset) in valid.valid_indices().zip(offsets).filter(|&(row, _)| picked(row)) {
+            unverified.at(offset).read_exact(&mut bytes[row * row_bytes..][..row_bytes])?;
+        }
+        Ok(Some(bytes))
     }
 
     fn verifier(&self) -> Option<MutexGuard<'_, Verifier>> {

@@ -90,6 +90,26 @@ fn a_large_table_comes_in_bounded_groups() {
 }
 
 #[test]
+fn picked_rows_are_read_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let is_picked = |row: u64| row % 7 == 1;
+    for (name, dtype) in [("t.parquet", Dtype::Float32), ("half.parquet", Dtype::Float16), ("t.npy", Dtype::Float32)] {
+        let path = folder.path().join(name);
+        writer(&path, &[batch(&Shape { dtype, ..shape(4096) }, 0..2600, None)]).finish(&recipe("m")).unwrap();
+        let table = Table::open(&path).unwrap();
+        let batches = table.picked_batches((0..table.groups()).collect(), &["embedding"], is_picked).unwrap();
+        for (group, batch) in batches.enumerate() {
+            let vectors = Vectors::of(&batch.unwrap()).unwrap();
+            for (at, row) in table.group_rows(group).enumerate() {
+                let expected =
+                    numbers(row as usize, 4096).map(|all| if is_picked(row) { all } else { vec![0.0; 4096] });
+                assert_eq!(vectors.row(at), expected.as_deref(), "row {row} of {name}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_table_in_memory_can_be_saved_and_described() {
     let folder = tempfile::tempdir().unwrap();
     let rows = batch(&shape(4), 0..10, None);
@@ -137,7 +157,10 @@ fn a_copy_in_other_encodings_gives_the_same_rows() {
         let plain = WriterProperties::builder().set_dictionary_enabled(false).set_encoding(Encoding::PLAIN);
         let properties = plain.set_writer_version(version).set_compression(Compression::SNAPPY).build();
         save_with(&copy, &rows, Some(properties));
-        assert_eq!(whole(&Table::open(&copy).unwrap()).columns(), rows.columns());
+        let table = Table::open(&copy).unwrap();
+        assert_eq!(whole(&table).columns(), rows.columns());
+        let picked = table.picked_batches(vec![0], &["embedding"], |_| true).unwrap().next().unwrap().unwrap();
+        assert_eq!(picked.column(0), &rows["embedding"]);
     }
 }
 
