@@ -12,11 +12,11 @@ use arrow_schema::{DataType, Field, Schema};
 use lcembed_catalog::{Catalog, Chunk, Report};
 use lcembed_classifier::{Model, PREDICTED_CLASS, whole_objects};
 use lcembed_curves::Brightness;
-use lcembed_table::{Options, OutputKind, Recipe, Writer, first_repeat};
+use lcembed_table::{Options, OutputKind, Recipe, Writer, first_repeat, keep};
 use rayon::prelude::*;
 
 use crate::folder::{Folder, Share};
-use crate::{Control, ErrorKind, Fault, JobSpec, Output, Progress, Summary, Table, folder, keep, reading};
+use crate::{Control, ErrorKind, Fault, JobSpec, Output, Progress, Summary, Table, folder, reading};
 
 /// The most rows that one thread classifies at a time.
 const SLICE_ROWS: usize = 2048;
@@ -71,16 +71,14 @@ pub(crate) fn rows(
 fn check_objects_are_together(tables: &[Table]) -> Result<(), Fault> {
     let repeat = first_repeat(|visit| {
         for (index, table) in tables.iter().enumerate() {
-            let mut last = None::<String>;
             for batch in table.stored_batches(Some(&["id"]))? {
                 let ids = arrow_cast::cast(&batch?["id"], &DataType::Utf8).map_err(lcembed_table::Error::from)?;
-                for id in ids.as_string::<i32>().iter().map(Option::unwrap_or_default) {
-                    if last.as_deref() != Some(id) {
-                        id.clone_into(last.get_or_insert_default());
-                        visit(id.as_bytes(), index)?;
-                    }
+                for id in ids.as_string::<i32>() {
+                    visit(id.unwrap_or_default().as_bytes(), index)?;
                 }
             }
+            // No text has this byte. So an object that goes on in the next table is found too.
+            visit(&[&[0xff][..], &index.to_le_bytes()].concat(), index)?;
         }
         Ok::<_, Fault>(())
     })?;

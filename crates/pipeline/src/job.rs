@@ -8,7 +8,7 @@ use lcembed_backend::profile;
 use lcembed_catalog::{Catalog, Input, ReadOptions, Reader};
 use lcembed_common::atomic::{PendingFile, remove_abandoned_files};
 use lcembed_features::{Analyser, View};
-use lcembed_table::{OutputKind, Recipe, Shape};
+use lcembed_table::{OutputKind, Recipe, Shape, keep};
 
 use crate::bands::{self, FoundBands, MAX_BANDS};
 use crate::folder::{self, Folder, Share};
@@ -16,7 +16,7 @@ use crate::join::{Join, Wanted};
 use crate::rows::RowMaker;
 use crate::stages::{self, Target};
 use crate::views::Views;
-use crate::{Control, Fault, JobSpec, Output, Summary, classify, keep, model, reading};
+use crate::{Control, Fault, JobSpec, Output, Summary, classify, model, reading};
 
 /// A job whose options are final.
 pub(crate) struct Run {
@@ -35,7 +35,6 @@ impl Run {
 
     /// Call it from inside the thread pool.
     pub fn run(mut self, catalog: &Catalog, output: &Output) -> Result<Summary, Fault> {
-        log::debug!("threads: {}", rayon::current_num_threads());
         let preparing = profile::span("stage", "prepare");
         let (inputs, is_folder) = (catalog.inputs(), matches!(output, Output::Folder(_)));
         self.check_output(catalog, output)?;

@@ -30,7 +30,6 @@ mod folder;
 pub mod front_end;
 mod job;
 mod join;
-use lcembed_table::keep;
 mod model;
 mod output;
 mod reading;

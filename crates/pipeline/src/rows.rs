@@ -9,13 +9,13 @@ use lcembed_backend::profile;
 use lcembed_catalog::{Chunk, ObjectColumns, ReadOptions, Row};
 use lcembed_curves::MAX_SPAN_DAYS;
 use lcembed_features::{Analyser, Analysis, VARIABILITY, Variability};
-use lcembed_table::{Columns, Embedded, Rows, Shape};
+use lcembed_table::{Columns, Embedded, Rows, Shape, keep};
 use rayon::prelude::*;
 
 use crate::join::{Column, Join};
 use crate::reading::split_bands;
 use crate::views::Views;
-use crate::{Fault, Summary, fold, keep};
+use crate::{Fault, Summary, fold};
 
 /// A search takes milliseconds, and far more for some objects than for others, so threads take few at a time.
 const OBJECTS_PER_TASK: usize = 8;

@@ -9,12 +9,12 @@ use lcembed::{Device, Parallelism, Pooling, Precision, Reduction};
 use lcembed_catalog::{InputOptions, Limits};
 use lcembed_common::options::{de, parse};
 use lcembed_common::text::escaped;
-use lcembed_table::Dtype;
+use lcembed_table::{Dtype, keep};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::model::ModelChoice;
-use crate::{Fault, Shard, keep};
+use crate::{Fault, Shard};
 
 /// The definition of every option, as a flag.
 static ARGUMENTS: LazyLock<clap::Command> = LazyLock::new(|| JobSpec::augment_args(clap::Command::new("job")));
@@ -160,9 +160,9 @@ impl JobSpec {
     /// A switch takes a boolean, and a list takes a list. Any value may also be the text that the command takes, and
     /// null is the default.
     pub(crate) fn from_keywords(mut keywords: Map<String, Value>) -> Result<Self, Fault> {
-        let known = Self::keywords();
-        if let Some(name) = keywords.keys().find(|name| !known.contains(name)) {
-            return Err(Fault::UnknownOption { name: name.clone(), similar: most_similar(name, known) });
+        if let Some(name) = keywords.keys().find(|name| Self::arguments().all(|known| known.get_id() != name.as_str()))
+        {
+            return Err(Fault::UnknownOption { name: name.clone(), similar: most_similar(name, Self::keywords()) });
         }
         keywords.retain(|_, value| !value.is_null());
         let mut spec = Self::deserialize(&keywords).map_err(|error| {

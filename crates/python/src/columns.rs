@@ -51,14 +51,13 @@ impl Column<'_> {
 }
 
 fn plain(values: &Bound<'_, PyAny>, nulls: Option<NullBuffer>) -> PyResult<ArrayRef> {
-    Ok(match values.getattr("dtype")?.getattr("name")?.extract::<String>()?.as_str() {
-        "float32" => Arc::new(primitive::<Float32Type>(values, nulls)?),
-        "int64" => Arc::new(primitive::<Int64Type>(values, nulls)?),
-        "uint64" => Arc::new(primitive::<UInt64Type>(values, nulls)?),
-        "bool" => Arc::new(BooleanArray::new(flags(values)?.into(), nulls)),
-        "datetime64[us]" => {
-            Arc::new(primitive::<TimestampMicrosecondType>(&values.call_method1("view", ("int64",))?, nulls)?)
-        }
+    // The code of the type, after its byte order. NumPy takes far longer to give its name.
+    Ok(match &values.getattr("dtype")?.getattr("str")?.extract::<String>()?[1..] {
+        "f4" => Arc::new(primitive::<Float32Type>(values, nulls)?),
+        "i8" => Arc::new(primitive::<Int64Type>(values, nulls)?),
+        "u8" => Arc::new(primitive::<UInt64Type>(values, nulls)?),
+        "b1" => Arc::new(BooleanArray::new(flags(values)?.into(), nulls)),
+        "M8[us]" => Arc::new(primitive::<TimestampMicrosecondType>(&values.call_method1("view", ("int64",))?, nulls)?),
         _ => Arc::new(primitive::<Float64Type>(values, nulls)?),
     })
 }

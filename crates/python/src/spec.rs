@@ -5,24 +5,19 @@ use std::path::PathBuf;
 use lcembed_pipeline::Options;
 use lcembed_pipeline::front_end::JobSpec;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyBool, PyDict, PyString};
 
-/// A keyword's value, as `lcembed._options.encode` gives it.
-#[derive(FromPyObject)]
-enum Encoded {
-    Switch(bool),
-    /// As a path, since the name of a file need not be UTF-8.
-    Text(PathBuf),
-    List(Vec<String>),
-}
-
+/// `keywords` are as `lcembed._options.encode` gives them.
 pub fn parse(keywords: &Bound<'_, PyDict>) -> PyResult<Options> {
     keywords.iter().try_fold(Options::default(), |options, (name, value)| {
         let name: String = name.extract()?;
-        Ok(match value.extract()? {
-            Encoded::Switch(is_on) => options.set(&name, is_on),
-            Encoded::Text(text) => options.set_path(&name, text),
-            Encoded::List(texts) => options.set_all(&name, texts),
+        Ok(if value.is_instance_of::<PyString>() {
+            // As a path, since the name of a file need not be UTF-8.
+            options.set_path(&name, value.extract::<PathBuf>()?)
+        } else if value.is_instance_of::<PyBool>() {
+            options.set(&name, value.is_truthy()?)
+        } else {
+            options.set_all(&name, value.extract::<Vec<String>>()?)
         })
     })
 }

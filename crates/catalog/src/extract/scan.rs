@@ -23,7 +23,7 @@ struct Work<T> {
     inputs: Arc<[Input]>,
     options: Arc<ReadOptions>,
     pass: Pass,
-    plan: LastPlan,
+    plan: Arc<LastPlan>,
     /// Processes each block while it is still in the cache. Returns the result and its size in bytes.
     finish: Box<dyn Fn(Block) -> (T, usize) + Send + Sync>,
 }
@@ -123,10 +123,10 @@ impl<T: Send + 'static> Scan<T> {
     pub fn new(
         inputs: &Arc<[Input]>,
         options: &Arc<ReadOptions>,
-        pass: Pass,
+        (pass, plan): (Pass, &Arc<LastPlan>),
         finish: impl Fn(Block) -> (T, usize) + Send + Sync + 'static,
     ) -> Self {
-        let (plan, finish) = (LastPlan::default(), Box::new(finish));
+        let (plan, finish) = (plan.clone(), Box::new(finish));
         let work = Arc::new(Work { inputs: inputs.clone(), options: options.clone(), pass, plan, finish });
         let shared = work.clone();
         let open = move |input| {

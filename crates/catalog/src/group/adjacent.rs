@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Build;
 use crate::error::Parsed;
 use crate::extract::{Block, Pass, Piece, Scan, check_size};
+use crate::mapping::LastPlan;
 use crate::{Error, Input, Limits, ReadOptions, memory};
 
 pub(super) enum Portion<T> {
@@ -56,9 +57,9 @@ fn join(open: &mut Block, mut next: Block, limits: Limits) -> Parsed<()> {
 }
 
 impl<T: Send + 'static> Adjacent<T> {
-    pub fn new(inputs: &Arc<[Input]>, options: &Arc<ReadOptions>, build: Build<T>) -> Self {
+    pub fn new(inputs: &Arc<[Input]>, options: &Arc<ReadOptions>, plan: &Arc<LastPlan>, build: Build<T>) -> Self {
         let on_any_thread = build.clone();
-        let scan = Scan::new(inputs, options, Pass::Points, move |block| split(block, &on_any_thread));
+        let scan = Scan::new(inputs, options, (Pass::Points, plan), move |block| split(block, &on_any_thread));
         Self { scan, inputs: inputs.clone(), limits: options.limits, build, queue: VecDeque::new(), open: None }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::buckets::{self, Buckets};
 use crate::extract::{Block, Pass, Piece, Scan, check_size};
+use crate::mapping::LastPlan;
 use crate::{Error, Input, ObjectColumns, ReadOptions};
 
 /// How many ids are watched for a repeat as they come, so that shuffled input shows itself early.
@@ -17,8 +18,9 @@ const HELD_BYTES: usize = 2 << 20;
 pub(super) fn count_if_adjacent(
     inputs: &Arc<[Input]>,
     options: &Arc<ReadOptions>,
+    plan: &Arc<LastPlan>,
 ) -> Result<Option<(ObjectColumns, u64)>, Error> {
-    let mut scan = Scan::new(inputs, options, Pass::Ids, |block: Block| {
+    let mut scan = Scan::new(inputs, options, (Pass::Ids, plan), |block: Block| {
         let bytes = block.bytes();
         (block.pieces, bytes)
     });

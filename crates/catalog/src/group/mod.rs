@@ -36,14 +36,15 @@ enum Order<T> {
 
 impl<T: Send + 'static> Objects<T> {
     pub fn open(inputs: &Arc<[Input]>, options: &Arc<ReadOptions>, build: Build<T>) -> Result<Self, Error> {
+        let plan = &Arc::default();
         if !Input::are_small_files(inputs) && Input::are_cheap_to_reread(inputs) {
-            if let Some((columns, count)) = id_pass::count_if_adjacent(inputs, options)? {
-                let order = Order::Adjacent(Box::new(Adjacent::new(inputs, options, build)));
+            if let Some((columns, count)) = id_pass::count_if_adjacent(inputs, options, plan)? {
+                let order = Order::Adjacent(Box::new(Adjacent::new(inputs, options, plan, build)));
                 return Ok(Self { columns, count, order });
             }
             log::debug!("the rows of an object are not all adjacent, so they are grouped first");
         }
-        let (scattered, columns, count) = Scattered::group(inputs, options, build)?;
+        let (scattered, columns, count) = Scattered::group(inputs, options, plan, build)?;
         Ok(Self { columns, count, order: Order::Scattered(Box::new(scattered)) })
     }
 

@@ -9,6 +9,7 @@ use super::join::Grouper;
 use super::merge::{BLOCK_BYTES, Merge};
 use super::record::{self, Key, Record};
 use crate::extract::{Block, Dictionary, Pass, Piece, Point, Scan};
+use crate::mapping::LastPlan;
 use crate::read_ahead::{ReadAhead, Step};
 use crate::{Error, Input, ObjectColumns, ReadOptions, Report, memory};
 
@@ -26,10 +27,11 @@ impl<T: Send + 'static> Scattered<T> {
     pub fn group(
         inputs: &Arc<[Input]>,
         options: &Arc<ReadOptions>,
+        plan: &Arc<LastPlan>,
         build: Build<T>,
     ) -> Result<(Self, ObjectColumns, u64), Error> {
         let budget = options.limits.memory / 32;
-        let mut scan = Scan::new(inputs, options, Pass::Scattered, |block: Block| {
+        let mut scan = Scan::new(inputs, options, (Pass::Scattered, plan), |block: Block| {
             let bytes = block.bytes();
             (block, bytes)
         });

@@ -1,6 +1,6 @@
 //! Which preset a file belongs to, and which of its kinds of curve to read.
 
-use std::cell::RefCell;
+use std::sync::LazyLock;
 
 use super::columns::{Column, Columns, nest_key, split_name};
 use super::wide;
@@ -67,9 +67,12 @@ impl Signature {
 
 /// Those of the presets' prefixes that the file's name has.
 pub(super) fn file_prefixes(input: &Input) -> Vec<&'static str> {
+    static PREFIXES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
+        let all = BUILT_IN.iter().flat_map(|survey| &survey.detect).filter_map(|sign| sign.file_prefix.as_deref());
+        all.map(|prefix| (prefix, key(prefix))).collect()
+    });
     let name = key(input.file_name());
-    let all = BUILT_IN.iter().flat_map(|survey| &survey.detect).filter_map(|sign| sign.file_prefix.as_deref());
-    all.filter(|prefix| name.starts_with(&key(prefix))).collect()
+    PREFIXES.iter().filter(|(_, key)| name.starts_with(key)).map(|&(prefix, _)| prefix).collect()
 }
 
 /// The columns called `value` that have one of `times` in the same nest.
@@ -98,31 +101,10 @@ fn held<'a>(entry: &CurveColumns, columns: &'a Columns, options: &ReadOptions) -
     if values.iter().all(has_sign) { values } else { Vec::new() }
 }
 
-/// The presets that some columns fit, in order, each with a signature.
-struct Candidates {
-    /// The names of the columns, and then `--time`.
-    names: Vec<String>,
-    presets: Vec<(&'static Survey, &'static Signature)>,
-}
-
-thread_local! {
-    /// The files of a folder usually have the same columns, which then are tried against the presets only once.
-    static LAST_CANDIDATES: RefCell<Option<Candidates>> = const { RefCell::new(None) };
-}
-
 fn detect(columns: &Columns, input: &Input, options: &ReadOptions) -> Option<&'static Survey> {
-    let time = options.time.clone().unwrap_or_default();
-    let names = || columns.all.iter().map(|column| &column.name).chain([&time]);
-    let candidates = LAST_CANDIDATES.take().filter(|last| last.names.iter().eq(names())).unwrap_or_else(|| {
-        let holds = |survey: &Survey| survey.curve.iter().any(|entry| !held(entry, columns, options).is_empty());
-        let all = BUILT_IN.iter().flat_map(|survey| survey.detect.iter().map(move |sign| (survey, sign)));
-        let fits =
-            |(survey, sign): &(&Survey, &Signature)| sign.columns.iter().all(|name| columns.has(name)) && holds(survey);
-        Candidates { names: names().cloned().collect(), presets: all.filter(fits).collect() }
-    });
-    let found = candidates.presets.iter().find(|(_, sign)| sign.matches(columns, input)).map(|(survey, _)| *survey);
-    LAST_CANDIDATES.set(Some(candidates));
-    found
+    let fits = |sign: &Signature| sign.columns.iter().all(|name| columns.has(name)) && sign.matches(columns, input);
+    let holds = |survey: &Survey| survey.curve.iter().any(|entry| !held(entry, columns, options).is_empty());
+    BUILT_IN.iter().find(|survey| survey.detect.iter().any(fits) && holds(survey))
 }
 
 pub(super) fn recognise<'a>(columns: &'a Columns, input: &Input, options: &'a ReadOptions) -> Parsed<Recognised<'a>> {

@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use lcembed::Embedder;
@@ -19,6 +20,8 @@ const FOR_TABLES: [&str; 5] = ["keep", "threads", "shard", "force", "separate_fi
 #[must_use]
 pub struct Job {
     pub(super) options: Options,
+    /// The options over their defaults.
+    named: Arc<JobSpec>,
     embedder: Option<Embedder>,
     classifier: Option<Classifier>,
     joined: Option<Catalog>,
@@ -29,8 +32,16 @@ pub struct Job {
 impl Job {
     /// Fails if the options are wrong whatever the input.
     pub fn new(options: Options) -> Result<Self, Error> {
-        options.spec()?;
-        Ok(Self { options, embedder: None, classifier: None, joined: None, control: Control::default(), trace: None })
+        let named = Arc::new(options.spec()?);
+        Ok(Self {
+            options,
+            named,
+            embedder: None,
+            classifier: None,
+            joined: None,
+            control: Control::default(),
+            trace: None,
+        })
     }
 
     /// Uses a model that is already loaded. The job then fails if an option asks for another.
@@ -93,7 +104,7 @@ impl Job {
 
     /// The options over their defaults, or over those of the classifier's training table.
     fn spec(&self) -> Result<JobSpec, Fault> {
-        let Some(Classifier(classifier)) = &self.classifier else { return self.options.spec() };
+        let Some(Classifier(classifier)) = &self.classifier else { return Ok(JobSpec::clone(&self.named)) };
         let no_recipe = || Fault::ClassifierWithoutRecipe { classifier: classifier.name().to_owned() };
         let mut spec = self.options.spec_over(classifier.recipe().ok_or_else(no_recipe)?, Purpose::Query)?;
         let further = Vec::from_iter(classifier.kept_columns().filter(|(name, _)| !keep::makes(&spec.read.keep, name)));
@@ -111,7 +122,7 @@ impl Job {
         if let Some(keyword) = self.options.keywords().find(|keyword| !FOR_TABLES.contains(&keyword.as_str())) {
             return Err(Fault::OptionForCurves { name: keyword.clone(), table: tables[0].name.clone() }.into());
         }
-        let spec = &self.options.spec()?;
+        let spec = &*self.named;
         let job = OfTables { classifier, spec, control: &self.control, tables, done: 0.into() };
         let summary = Threads::new(spec.run.threads).install(|| match output {
             Output::Folder(path) => job.run_into_folder(&named.find(&self.control)?, path),
@@ -133,8 +144,13 @@ impl Job {
         let (catalog, run) = (curves.find(&self.control)?, self.prepare(spec)?);
         drop(finding);
         let trace = self.trace.as_ref().map(|path| trace_file(path, &run.spec, &catalog, output)).transpose()?;
-        let threads = Threads::new(run.spec.run.threads);
-        let mut summary = threads.install(|| run.run(&catalog, output))??;
+        let (threads, starts_threads) = (Threads::new(run.spec.run.threads), rayon::current_thread_index().is_none());
+        let mut summary = threads.install(|| {
+            if starts_threads {
+                log::debug!("threads: {}", rayon::current_num_threads());
+            }
+            run.run(&catalog, output)
+        })??;
         if let Some(mut file) = trace {
             let trace = profile::finish();
             trace.write_chrome(&mut file).map_err(|error| file.fail(error))?;
@@ -146,7 +162,7 @@ impl Job {
 
     fn prepare(&self, mut spec: JobSpec) -> Result<Run, Fault> {
         if let Some(embedder) = &self.embedder {
-            model::adopt(&mut spec, &self.options.spec()?, embedder)?;
+            model::adopt(&mut spec, &self.named, embedder)?;
         }
         spec.check()?;
         let joined = self.joined.clone().or_else(|| spec.output.join.as_ref().map(|name| Catalog::new([name])));

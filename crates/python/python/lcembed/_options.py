@@ -141,12 +141,13 @@ class FileOptions(JobOptions, LoadOptions, total=False):
 
 # Each item of these has commas of its own, or may have.
 _ITEMISED = ("where", "band_groups")
+_SWITCHES = (bool, np.bool_)
 _OF_THE_COMMAND = ("output", "profile", "help")
 
 
 def is_set(value: Any) -> bool:
     """None and False leave any option at its default."""
-    return bool(value) if isinstance(value, bool | np.bool_) else value is not None
+    return bool(value) if isinstance(value, _SWITCHES) else value is not None
 
 
 def encode(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -157,7 +158,7 @@ def encode(options: Mapping[str, Any]) -> dict[str, Any]:
             continue
         if name in _OF_THE_COMMAND:
             raise ValueError(f"`{name}` is not an option here; it belongs to the command")
-        if isinstance(value, bool | np.bool_):
+        if isinstance(value, _SWITCHES):
             encoded[name] = True
         elif name in _ITEMISED:
             items = [value] if isinstance(value, str | Mapping) else value

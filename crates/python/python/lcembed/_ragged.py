@@ -59,7 +59,7 @@ def table(model: BatchModel, options: dict[str, Any]) -> Table:
         if is_set(options.get(name)) and not isinstance(options[name], str):
             columns[name] = _periods(name, options[name], count)
     for name, array in flat.items():
-        columns[name] = Column(np.require(array, requirements=["C", "A"]), offsets=offsets)
+        columns[name] = Column(array if array.flags.carray else array.copy(), offsets=offsets)
     if band is not None:
         codes, labels = _band_codes(band, value, offsets, ids, is_list)
         if model._facts.bands and not options.get("band_groups"):
@@ -73,11 +73,11 @@ def table(model: BatchModel, options: dict[str, Any]) -> Table:
 
 def _check_needs_no_times(options: dict[str, Any]) -> None:
     """The times that stand in for missing ones only keep the values in order."""
-    timed = [name for name in (*OF_CURVES, "features") if is_set(options.get(name))]
+    timed = [name for name in (*OF_CURVES, "features") if name in options and is_set(options[name])]
     # As text, which unlike an iterator can be read again.
-    options.update(encode({"view": options.get("view")}))
-    if any(grid in str(options.get("view")).lower() for grid in ("phase", "shape")):
-        timed.append("view")
+    if "view" in options:
+        options.update(encode({"view": options["view"]}))
+        timed += ["view" for grid in ("phase", "shape") if grid in str(options["view"]).lower()]
     if timed:
         raise ValueError(f"`{timed[0]}` needs `time`; give each curve's times")
 
