@@ -22,7 +22,7 @@ const FLOPS: f64 = 4e9;
 const CURVES: [usize; 2] = [8, 24];
 /// How far 8 bits may move the embeddings, over the distance to their nearest neighbours. Under it, real stars keep 99%
 /// of theirs.
-const MOST_ERROR: f64 = 0.009;
+const MOST_ERROR: f64 = 0.0085;
 /// The first batches, which are the cheapest, are enough to measure that on.
 const MEASURED_BATCHES: usize = 2;
 

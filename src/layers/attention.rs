@@ -1,8 +1,8 @@
 use burn::tensor::Tensor;
 use burn::tensor::activation::softmax;
 use lcembed_backend::gpu::kernels::{self, Kernels};
-use lcembed_backend::slices::Strided;
-use lcembed_backend::{Bodies, current_split, matmul};
+use lcembed_backend::slices::{Floats, Strided};
+use lcembed_backend::{Arithmetic, Bodies, current_split, matmul};
 use lcembed_kernels::{Epilogue, Int16Isa, Isa, Matrix, MatrixMut, ScoreBias, Scratch};
 
 use super::dense::{Affine, Dense};
@@ -13,6 +13,7 @@ use super::pair_bias::PairBias;
 use super::residual::{PreNormed, Residual, load_with_pre_norm};
 use super::rotary::Rotary;
 use super::slot::{Layer, Loader};
+use super::slow_waves::SlowWaves;
 use crate::weights::Fault;
 
 /// Multi-head self-attention.
@@ -21,6 +22,7 @@ pub(crate) struct Attention {
     entry: Option<Dense>,
     /// Set if the projections read the coordinates of the tokens.
     origin: Option<Origin>,
+    slow_waves: Option<SlowWaves>,
     residual: Residual,
     projections: Projections,
     output: Dense,
@@ -54,9 +56,14 @@ impl Layer for Attention {
         if let Some(basis) = basis {
             (query, key_value) = (query.after(&basis), key_value.after(&basis));
         }
+        // Rounding to integers would spoil the polynomials, whose terms cancel.
+        let is_float32 = loader.backend.isa().is_some() && matches!(loader.backend.arithmetic(), Arithmetic::Float32);
+        let slow_waves =
+            (loader.has("waves_rates") && is_float32).then(|| SlowWaves::load(loader, [&query, &key_value]));
         Ok(Self {
             entry: entry.map(|entry| entry.place(loader)),
             origin,
+            slow_waves: slow_waves.transpose()?.flatten(),
             residual,
             projections: match loader.backend.bodies() {
                 Bodies::Gpu(_) => Projections::Joined(Box::new(query.beside(key_value).place(loader))),
@@ -74,7 +81,8 @@ impl Layer for Attention {
 
 impl Attention {
     /// `mask` and `pair_bias` broadcast to `[batch, heads, queries, keys]` and are added to the scores. With `rows`,
-    /// only that many leading tokens are queries, and so have an output. `features` are those of an [`Origin`].
+    /// only that many leading tokens are queries, and so have an output. `features` are those of an [`Origin`], or
+    /// of [`SlowWaves`].
     pub fn forward(
         &self,
         x: Tensor<3>,
@@ -95,11 +103,20 @@ impl Attention {
         match (&self.projections, self.bodies) {
             (Projections::Apart(maps), Bodies::Plain) => self.plain(maps, x, biases(pair_bias, mask), rows),
             (Projections::Apart(maps), Bodies::Tuned(isa)) => {
+                let features = || features.clone().expect("the graph gives this block the features");
                 let input = match &self.origin {
-                    Some(origin) => origin.pre_norm(x, features.expect("the graph gives an origin its features")),
+                    Some(origin) => origin.pre_norm(x, features()),
                     None => self.residual.pre_norm(isa, x),
                 };
-                self.tuned(isa, maps, input, biases(pair_bias, mask).map(Strided::new).collect(), rows)
+                let (projected, input) = match &self.slow_waves {
+                    Some(waves) => (waves.project(maps, input.normalised(), Floats::new(features()).as_slice()), input),
+                    None => {
+                        let key_value = maps[1].to_scratch(input.normalised(), Epilogue::Store);
+                        let input = input.leading(rows);
+                        ([maps[0].to_scratch(input.normalised(), Epilogue::Store), key_value], input)
+                    }
+                };
+                self.tuned(isa, projected, input, biases(pair_bias, mask).map(Strided::new).collect())
             }
             (Projections::Joined(map), Bodies::Gpu(kernels)) => self.on_gpu(kernels, map, x, mask, pair_bias, rows),
             _ => unreachable!("the projections are joined on a GPU, and nowhere else"),
@@ -169,18 +186,16 @@ impl Attention {
         self.residual.finish_on_gpu(kernels, x.narrow(1, 0, rows), output)
     }
 
+    /// `input` has only the rows that are queries.
     fn tuned(
         &self,
         isa: Isa,
-        [query, key_value]: &[Dense; 2],
+        [mut queries, mut key_value]: [Scratch; 2],
         input: PreNormed,
         biases: Vec<Strided<4>>,
-        rows: usize,
     ) -> Tensor<3> {
-        let ([batch, tokens, _], [inner, width]) = (input.shape, self.output.sizes());
-        let mut key_value = key_value.to_scratch(input.normalised(), Epilogue::Store);
-        let input = input.leading(rows);
-        let mut queries = query.to_scratch(input.normalised(), Epilogue::Store);
+        let ([batch, rows, _], [inner, width]) = (input.shape, self.output.sizes());
+        let tokens = key_value.len() / (batch * 2 * inner);
         if let Some(rotary) = &self.rotary {
             rotary.tuned(isa, &mut key_value, [tokens, 2 * inner, inner]);
             rotary.tuned(isa, &mut queries, [rows, inner, inner]);

@@ -16,6 +16,7 @@ use super::slot::{Layer, Loader};
 use crate::weights::{Fault, transposed};
 
 /// `y = weight · x + bias`, on the host.
+#[derive(Clone)]
 pub(super) struct Affine {
     /// `[outputs, inputs]`.
     pub weight: Vec<f32>,

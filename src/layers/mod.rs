@@ -17,6 +17,7 @@ mod positions;
 mod residual;
 mod rotary;
 mod slot;
+mod slow_waves;
 mod time;
 mod tokens;
 

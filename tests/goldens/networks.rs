@@ -1,8 +1,9 @@
 //! Each generated module against ONNX Runtime's padded computation of the same graph.
 
+use lcembed::testing::{Simulated, relative_error};
 use lcembed::{Device, Embedder};
 
-use crate::golden::{check, devices, model, seeded};
+use crate::golden::{TOLERANCE, check, devices, model, seeded};
 
 fn seeded_on(devices: &[Device], names: &[&str]) {
     for name in names {
@@ -34,6 +35,16 @@ fn moment() {
 #[test]
 fn astromer1() {
     seeded_on(&devices(), &["astromer1"]);
+}
+
+/// On `cpu`, times near a window's mean go through polynomials, and the others do not. `flex` has only the plain form.
+#[test]
+fn astromer_on_a_curve_of_decades() {
+    let mut curve = Simulated::new(model("astromer1"), &[60], 0);
+    curve.time.iter_mut().zip(0..).for_each(|(time, step)| *time = 45_000.0 + 271.3 * f64::from(step));
+    let [tuned, plain] = [Device::Cpu, Device::Flex]
+        .map(|device| seeded("astromer1", device).embed(curve.curve()).unwrap().embedding().unwrap().values().to_vec());
+    assert!(relative_error(&tuned, &plain) < TOLERANCE);
 }
 
 #[test]

@@ -26,15 +26,28 @@ def astromer(version: int, blocks: int, hidden: int) -> Graph:
         return version == 2 and Dense(name, WIDTH, WIDTH)
 
     graph = Graph(3, WIDTH)
-    x = linear(graph, graph.columns("features", 0, 1), Dense("input", 1, WIDTH))
-    x = add_waves(graph, x, graph.columns("features", 1, 2), Weight("time.rates", (WIDTH,)))
+    of_magnitude, rates = Dense("input", 1, WIDTH), Weight("time.rates", (WIDTH,))
+    x = linear(graph, graph.columns("features", 0, 1), of_magnitude)
+    x = add_waves(graph, x, graph.columns("features", 1, 2), rates)
     bonus = _padding_bonus(graph) if version == 1 else None
     norm = entry = None
     for block in range(blocks):
         layer, last = f"block.{block}", block == blocks - 1
         dense = projections(f"{layer}.attention", WIDTH, WIDTH, bias=True)
-        around = skip(f"{layer}.skip1")
-        x = attention(graph, x, dense, 4, scale=1 / 8, skip=around, last=last, norm=norm, entry=entry, pair_bias=bonus)
+        around, waves = skip(f"{layer}.skip1"), (of_magnitude, rates) if block == 0 else None
+        x = attention(
+            graph,
+            x,
+            dense,
+            4,
+            scale=1 / 8,
+            skip=around,
+            last=last,
+            norm=norm,
+            entry=entry,
+            waves=waves,
+            pair_bias=bonus,
+        )
         up, down = Dense(f"{layer}.up", WIDTH, hidden), Dense(f"{layer}.down", hidden, WIDTH)
         norm = Norm(f"{layer}.norm1", WIDTH, "layer")
         if version == 1 and not last:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .builder import Graph, Nodes
+from .builder import Graph, Nodes, Weight
 from .parts import Dense, Norm, Origin, count_tokens, weights_of
 
 
@@ -111,6 +111,7 @@ def attention(
     norm: Norm | None = None,
     entry: Dense | None = None,
     origin: Origin | None = None,
+    waves: tuple[Dense, Weight] | None = None,
     pair_bias: str | None = None,
     rotary: tuple[float, int] | None = None,
 ) -> str:
@@ -118,8 +119,11 @@ def attention(
 
     `pair_bias` [1 or batch, 1 or heads, tokens, tokens] is added to the scores. `rotary` is the base of the rotary
     positions, and the most tokens that there can be. An `entry` comes before the norm, and folds into the projections.
-    An `origin` is a hint that changes no result: it folds into them too.
+    An `origin` is a hint that changes no result: it folds into them too. So are `waves`, which say that `x` is that
+    map of the first feature, plus the sinusoids of the second at those rates.
     """
+    if waves and (last or norm or entry):
+        raise ValueError("waves need all rows, and nothing before the projections")
     if origin and (last or skip is not True or not norm or norm.kind != "rms"):
         raise ValueError("an origin needs an RMS norm, a skip and all rows")
     if entry and (skip or not norm or norm.kind != "layer"):
@@ -162,6 +166,9 @@ def attention(
         arguments["origin"] = "features"
         settings["max_tokens"] = origin.max_tokens
         weights |= origin.weights()
+    if waves:
+        arguments["origin"] = "features"
+        weights |= waves[0].weights("waves") | {"waves_rates": waves[1]}
     return graph.call("Attention", arguments, weights, build, heads=heads, scale=float(scale), **settings)
 
 
