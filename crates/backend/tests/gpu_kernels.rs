@@ -215,9 +215,9 @@ fn attention_with_odd_widths_strided_keys_and_hidden_ones() {
 
 #[test]
 fn a_ragged_batch_is_its_sequences_one_by_one() {
-    ragged_agrees(8, &[&[0, 1, 2, 3, 4, 8, 9, 10, 11, 12], &[5, 13], &[17], &[14, 6, 7]]);
+    ragged_agrees([140, 8], &[&[0, 1, 2, 3, 4, 8, 9, 10, 11, 12], &[5, 13], &[17], &[14, 6, 7]]);
     let long = Vec::from_iter([3].into_iter().chain(10..79));
-    ragged_agrees(20, &[&long, &Vec::from_iter(80..137), &[5, 138]]);
+    ragged_agrees([140, 20], &[&long, &Vec::from_iter(80..137), &[5, 138]]);
 }
 
 #[test]
@@ -226,17 +226,21 @@ fn sequences_are_long_if_their_mean_length_is_over_64() {
     assert!(!Ragged::are_long([64]) && !Ragged::are_long([126, 2]));
 }
 
-fn ragged_agrees(width: usize, sequences: &[&[usize]]) {
-    const ROWS: usize = 140;
+#[test]
+fn a_ragged_batch_may_have_more_pairs_of_rows_than_32_bits_count() {
+    ragged_agrees([1 << 16, 4], &[&[0, 1, 65_535], &[40_000, 40_001]]);
+}
+
+fn ragged_agrees([capacity, width]: [usize; 2], sequences: &[&[usize]]) {
     let is_long = Ragged::are_long([sequences[0].len()]);
     agree_in_both("ragged", |side| {
         let pick = |tensor: Tensor<4>, axis: usize, rows: &[usize]| {
             let runs = rows.chunk_by(|a, b| a + 1 == *b).map(|run| tensor.clone().narrow(axis, run[0], run.len()));
             Tensor::cat(runs.collect(), axis)
         };
-        let [queries, keys, values] = [1, 2, 3].map(|seed| side.noise(seed, [1, 2, ROWS, width]));
-        let (table, of_queries) = (side.noise(4, [1, 2, 70, 70]), side.noise(5, [1, 1, ROWS, 1]));
-        let [of_keys, mask] = [6, 7].map(|seed| side.noise(seed, [1, 1, 1, ROWS]));
+        let [queries, keys, values] = [1, 2, 3].map(|seed| side.noise(seed, [1, 2, capacity, width]));
+        let (table, of_queries) = (side.noise(4, [1, 2, 70, 70]), side.noise(5, [1, 1, capacity, 1]));
+        let [of_keys, mask] = [6, 7].map(|seed| side.noise(seed, [1, 1, 1, capacity]));
         let of_rows = |rows: &[usize], places: usize, ragged| Attention {
             queries: pick(queries.clone(), 2, rows),
             keys: pick(keys.clone(), 2, rows),
@@ -253,10 +257,10 @@ fn ragged_agrees(width: usize, sequences: &[&[usize]]) {
                 1,
             );
         }
-        let mut layout = vec![0.0; Ragged::LINES * ROWS];
+        let mut layout = vec![0.0; Ragged::LINES * capacity];
         Ragged::write(&mut layout, is_long, sequences.iter().map(|rows| rows.iter().copied()));
-        let ragged = Ragged::new(side.tensor(layout, [Ragged::LINES * ROWS]), is_long);
-        pick(attend(side, of_rows(&Vec::from_iter(0..ROWS), 70, Some(ragged))), 1, &sequences.concat())
+        let ragged = Ragged::new(side.tensor(layout, [Ragged::LINES * capacity]), is_long);
+        pick(attend(side, of_rows(&Vec::from_iter(0..capacity), 70, Some(ragged))), 1, &sequences.concat())
     });
 }
 

@@ -40,9 +40,16 @@ impl Operand {
         Self(tensor).addressable()
     }
 
-    /// An axis of size 1 is repeated, without a copy.
+    /// An axis of size 1 is repeated by a stride of 0. It keeps that size, since CubeCL counts a tensor's numbers in 32
+    /// bits, and a full batch has more pairs of tokens than that.
     fn broadcast<const D: usize>(tensor: Tensor<D>, shape: [usize; D]) -> Self {
-        Self::new(tensor.expand(shape), shape)
+        let Self(mut tensor) = Self::new(tensor.expand(shape), shape);
+        for axis in 0..D {
+            if shape[axis] == 1 || tensor.meta.strides()[axis] == 0 {
+                (tensor.meta.shape_mut()[axis], tensor.meta.strides_mut()[axis]) = (1, 0);
+            }
+        }
+        Self(tensor)
     }
 
     fn addressable(self) -> Self {

@@ -347,14 +347,20 @@ fn bias_of(bias: ComptimeOption<&Tensor<f32>>, sequence: usize, head: usize) -> 
     match bias {
         ComptimeOption::Some(bias) => {
             let start = sequence * bias.stride(0) + head * bias.stride(1);
-            let first = Line { start, step: bias.stride(3), count: bias.shape(3) };
-            Rows { first, stride: bias.stride(2), count: bias.shape(2) }
+            let first = Line { start, step: bias.stride(3), count: extent(bias, 3usize) };
+            Rows { first, stride: bias.stride(2), count: extent(bias, 2usize) }
         }
         ComptimeOption::None => {
             let zero = 0usize.runtime();
             Rows { first: Line { start: zero, step: zero, count: zero }, stride: zero, count: zero }
         }
     }
+}
+
+/// An axis with a stride of 0 repeats without end.
+#[cube]
+fn extent(bias: &Tensor<f32>, #[comptime] axis: usize) -> usize {
+    select(bias.stride(axis) == 0, comptime![i32::MAX as usize], bias.shape(axis))
 }
 
 /// The same rows. With one query a thread is short of registers, so they get the equal sizes that it holds already.
