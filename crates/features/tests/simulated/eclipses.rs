@@ -45,8 +45,8 @@ fn a_secondary_too_faint_for_a_search_still_settles_the_orbit() {
     let undoubled = |secondary: f64| {
         let shape = |phase| dip(0.3, 0.05, 0.5)(phase) + dip(0.8, 0.05, secondary)(phase);
         let periods =
-            (0..20).filter_map(|seed| Found::of(&Star::new(nights(400, seed), 2.7183, shape, 0.02)).get("period"));
-        periods.filter(|period| (period / 2.7183 - 1.0).abs() < 0.002).count()
+            (0..20).filter_map(|seed| Found::of(&Star::new(nights(400, seed), 2.6391, shape, 0.02)).get("period"));
+        periods.filter(|period| (period / 2.6391 - 1.0).abs() < 0.002).count()
     };
     // About 4 times the error of its 20 points. Without it, the eclipses are taken for those of twins.
     let counts = [undoubled(0.02), undoubled(0.0)];

@@ -126,8 +126,10 @@ pub enum Primitive {
 pub struct Routine {
     /// About how many multiply-adds its time is worth.
     pub work: usize,
-    pub compute: Arc<dyn Fn(&[Data], Split, &mut Numbers) -> Result<()> + Send + Sync>,
+    pub compute: Arc<HostFunction>,
 }
+
+type HostFunction = dyn Fn(&[Data], Split, &mut Numbers) -> Result<()> + Send + Sync;
 
 /// The memory of a [`Routine`], which is kept from run to run.
 #[derive(Default)]
