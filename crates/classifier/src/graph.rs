@@ -121,16 +121,18 @@ impl Graph {
 
     /// The least of ‖x‖² - 2 x·p + ‖p‖² over the prototypes p of a set, as a mean over the sets, in units of the limit.
     fn novelty(&mut self, scaled: &str, novelty: &Novelty) -> String {
-        let (rows, axis) = (novelty.prototypes.chunks(novelty.width), self.integers(vec![-1]));
+        let width = novelty.weights.len();
+        let weighted = &self.with_constant("Mul", scaled, &[width], novelty.weights.clone());
+        let (rows, axis) = (novelty.prototypes.chunks(width), self.integers(vec![-1]));
         let norms = Vec::from_iter(rows.clone().map(|row| row.iter().map(|value| value * value).sum()));
-        let factors = (0..novelty.width).flat_map(|column| rows.clone().map(move |row| -2.0 * row[column]));
-        let mut values = self.with_constant("MatMul", scaled, &[novelty.width, norms.len()], factors.collect());
+        let factors = (0..width).flat_map(|column| rows.clone().map(move |row| -2.0 * row[column]));
+        let mut values = self.with_constant("MatMul", weighted, &[width, norms.len()], factors.collect());
         values = self.with_constant("Add", &values, &[norms.len()], norms);
         let by_set = self.integers(vec![0, novelty.sets as i64, (rows.len() / novelty.sets) as i64]);
         values = self.node("Reshape", &[&values, &by_set], &[]);
         values = self.node("ReduceMin", &[&values, &axis], &[("keepdims", 0)]);
         values = self.node("ReduceMean", &[&values, &axis], &[]);
-        let squares = self.node("Mul", &[scaled, scaled], &[]);
+        let squares = self.node("Mul", &[weighted, weighted], &[]);
         let own = self.node("ReduceSum", &[&squares, &axis], &[]);
         values = self.node("Add", &[&values, &own], &[]);
         // Rounding can make it a little negative.

@@ -16,19 +16,23 @@ const MAX_MEASURED: usize = 8192;
 const FALSE_ALARMS: f32 = 0.02;
 
 pub(crate) struct Novelty {
-    /// Rows of scaled inputs, set after set.
+    /// What each scaled input is multiplied by.
+    pub weights: Vec<f32>,
+    /// Rows of weighted inputs, set after set.
     pub prototypes: Vec<f32>,
     pub sets: usize,
-    pub width: usize,
     /// The squared distance above which an object is unknown.
     pub limit: f32,
 }
 
 impl Novelty {
-    /// Distances are over the first `width` values of each row. `by_class` lists each class's objects in a random order.
-    pub fn fit(rows: &[f32], width: usize, by_class: &[Vec<usize>]) -> Self {
+    /// Distances are over the first values of each row, which have `weights`. `by_class` lists each class's objects in a
+    /// random order.
+    pub fn fit(rows: &[f32], weights: Vec<f32>, by_class: &[Vec<usize>]) -> Self {
         let objects: usize = by_class.iter().map(Vec::len).sum();
-        let row = |object: usize| &rows[object * (rows.len() / objects)..][..width];
+        let weighted = rows.chunks(rows.len() / objects).flat_map(|row| row.iter().zip(&weights).map(|(a, b)| a * b));
+        let (rows, width) = (Vec::from_iter(weighted), weights.len());
+        let row = |object: usize| &rows[object * width..][..width];
         let sets = deal(by_class, objects);
         let nearest = |object: usize| {
             let distance = |&other: &usize| squared_distance(row(object), row(other));
@@ -43,7 +47,8 @@ impl Novelty {
         // As in conformal prediction, a new object counts as one more among those measured.
         let rank = ((1.0 - FALSE_ALARMS) * (distances.len() + 1) as f32).ceil() as usize;
         let limit = distances[rank.min(distances.len()) - 1].max(1e-2);
-        Self { prototypes: sets.concat().into_iter().flat_map(row).copied().collect(), sets: sets.len(), width, limit }
+        let prototypes = sets.concat().into_iter().flat_map(row).copied().collect();
+        Self { weights, prototypes, sets: sets.len(), limit }
     }
 }
 

@@ -15,6 +15,8 @@ const PERIOD_PIECES: usize = 40;
 pub(crate) struct Ranks {
     /// For each number, its score below the first ramp.
     pub lowest: Vec<f32>,
+    /// For each number, how far apart the scores of "missing" and "present" would be, were those its two values.
+    gaps: Vec<f32>,
     /// For each ramp: the number that it reads, where it starts, the inverse of its length, and how much it rises.
     pub columns: Vec<usize>,
     pub starts: Vec<f32>,
@@ -41,6 +43,8 @@ impl Ranks {
                 (value, normal_deviate(ends as f64 / (2 * sorted.len()) as f64) as f32)
             };
             ranks.lowest.push(knot(0).1);
+            let present = (sorted.len() as f64 + 0.5) / (rows.len() / width + 1) as f64;
+            ranks.gaps.push((normal_deviate((1.0 + present) / 2.0) - normal_deviate(present / 2.0)) as f32);
             for ((start, low), (end, high)) in (0..pieces).map(|piece| (knot(piece), knot(piece + 1))) {
                 ranks.columns.push(column);
                 ranks.starts.push(start);
@@ -51,9 +55,10 @@ impl Ranks {
         ranks
     }
 
-    /// How many of the first values of an [`encoded`](Self::encoded) row are the scores and the flags.
-    pub fn summary_width(&self) -> usize {
-        2 * self.lowest.len()
+    /// For the scores and the flags, with which an [`encoded`](Self::encoded) row starts. To lack a number that
+    /// training objects all had counts as much as to have an extreme one.
+    pub fn distance_weights(&self) -> Vec<f32> {
+        [vec![1.0; self.gaps.len()], self.gaps.clone()].concat()
     }
 
     /// For each row: the scores, a 1 for each missing number, and then each ramp by itself, from -1 to 1. The ramps let

@@ -90,12 +90,12 @@ pub fn train(
         left_out,
     };
 
-    let (rows, width) = match of_numbers {
-        Some(_) => (&scaled[0], ranks.summary_width()),
-        None => (&scaled[1], inputs.embedding_length()),
+    let (rows, weights) = match of_numbers {
+        Some(_) => (&scaled[0], ranks.distance_weights()),
+        None => (&scaled[1], vec![1.0; inputs.embedding_length()]),
     };
     let learnt = Learnt {
-        novelty: Novelty::fit(rows, width, &by_class),
+        novelty: Novelty::fit(rows, weights, &by_class),
         of_numbers: of_numbers.map(|network| (ranks, network)),
         of_embedding: of_embedding.map(|network| (standard, network, weight)),
         classes: classes.len(),
