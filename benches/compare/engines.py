@@ -19,6 +19,7 @@ from compare.workloads import Curve, Key
 
 ORT = "ORT"
 OPENVINO = "OpenVINO"
+OPENVINO_BFLOAT16 = "OpenVINO's bfloat16"
 # In a round of `light_curve.embed`, however slow, as parity rests on them.
 FEWEST_CURVES = 4
 
@@ -71,7 +72,8 @@ def load(engine: Engine, shapes: Shapes) -> Callable[[Feeds], Any]:
     if shapes:
         needed.reshape({name: list(shape) for name, shape in shapes})
     # Left alone, it computes in bfloat16 where the processor has that.
-    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": engine.threads, "NUM_STREAMS": 1}
+    precision = "bf16" if engine.runtime == OPENVINO_BFLOAT16 else "f32"
+    config = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": engine.threads, "NUM_STREAMS": 1}
     request = core.compile_model(needed, "CPU", {**config, "ENABLE_CPU_PINNING": False}).create_infer_request()
     return lambda feeds: request.infer(feeds, share_inputs=True)[0]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from compare import engines
 from compare.common import Failure, last_line, worst_error
-from compare.engines import OPENVINO, Engine, Windows
+from compare.engines import ORT, Engine, Windows
 from compare.files import Graph
 from compare.models import Model
 
@@ -73,7 +73,7 @@ class Peer:
         self.runtime = runtime
         self.graphs = graphs
         self.output = model.pooling
-        self.may_be_static = runtime == OPENVINO and model.parameters <= LARGEST_STATIC_MODEL
+        self.may_be_static = runtime != ORT and model.parameters <= LARGEST_STATIC_MODEL
         self.workers = Workers()
         self.chosen: Graph | None = None
         # The last search for a batch size: the tokens of its windows, its result and its duration.

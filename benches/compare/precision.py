@@ -1,10 +1,11 @@
-"""What a lower precision gains in speed, and what it costs on the RR Lyrae stars. ONNX Runtime's int8 runs beside."""
+"""What a lower precision gains in speed, and what it costs on the RR Lyrae stars. The peers' own run beside."""
 
 import csv
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -29,12 +30,13 @@ class Precision:
     name: str
     # Over lcembed in float32, as are the errors.
     speedup: float
-    median_error: float
-    worst_error: float
+    # None for a peer that is only timed.
+    median_error: float | None = None
+    worst_error: float | None = None
     # The share of a star's nearest neighbours that stay so, and how well they tell type ab from type c. None if the
     # model is too slow for a run to cover every star.
-    overlap: float | None
-    accuracy: float | None
+    overlap: float | None = None
+    accuracy: float | None = None
 
 
 def nearest(stars: np.ndarray, count: int) -> np.ndarray:
@@ -77,7 +79,7 @@ def compared(
     return Precision(model.name, name, speedup, float(np.median(errors)), float(errors.max()), overlap, accuracy)
 
 
-def ort_int8(peer: Peer, model: Model, curves: list[Curve], settings: Settings) -> Callable[[], float]:
+def timer(peer: Peer, model: Model, curves: list[Curve], settings: Settings) -> Callable[[], float]:
     """A timer of the peer's faster graph at its best batch size, in seconds for those curves."""
     lengths, searching = sampling.typical_windows(curves, model), settings.peer_seconds / 4
     setup = peer.best_batch(peer.choose_graph(lengths[0], {}, searching), lengths[0], searching)
@@ -106,21 +108,29 @@ def measure(model: Model, settings: Settings, notes: list[str]) -> list[Precisio
     seconds: dict[str, float] = {}
     rows = {}
 
-    # The peer runs only where its neighbours can be compared.
+    # The peers run only where neighbours can be compared.
     sources = (
         [Graph("export", export), Graph("our graph", files.own_graph(model, settings))] if is_ab is not None else []
     )
-    with closing(Peer(engines.ORT, [files.quantised(model, graph, settings) for graph in sources], model)) as peer:
+    with (
+        closing(Peer(engines.ORT, [files.quantised(model, graph, settings) for graph in sources], model)) as peer,
+        closing(Peer(engines.OPENVINO_BFLOAT16, sources, model)) as bfloat16,
+    ):
+        if sources and "_bf16" in Path("/proc/cpuinfo").read_text():
+            timers[engines.OPENVINO_BFLOAT16] = timer(bfloat16, model, curves, settings)
         if sources:
             # Only the export has the same weights as lcembed.
-            timers[ORT_INT8], path = ort_int8(peer, model, curves, settings), peer.graphs[0].path
+            timers[ORT_INT8], path = timer(peer, model, curves, settings), peer.graphs[0].path
             ((embeddings, _),) = peer.workers.each(1, engines.embed_one_by_one, model, path, 1, stars, np.inf)
             rows[ORT_INT8] = np.array([embeddings[curve.key] for curve in stars], dtype=np.float64)
         for name in list(timers) * settings.rounds:
             seconds[name] = min(seconds.get(name, np.inf), timers[name]())
-            if name not in rows:
+            if name in names and name not in rows:
                 embeddings = command.embeddings(len(curves))
                 rows[name] = np.array([embeddings[curve.key] for curve in stars], dtype=np.float64)
     return [
-        compared(model, name, seconds[FLOAT32] / seconds[name], (rows[FLOAT32], rows[name]), is_ab) for name in timers
+        compared(model, name, seconds[FLOAT32] / seconds[name], (rows[FLOAT32], rows[name]), is_ab)
+        if name in rows
+        else Precision(model.name, name, seconds[FLOAT32] / seconds[name])
+        for name in timers
     ]

@@ -139,6 +139,8 @@ def executor_line(row: Execution) -> list[str]:
 
 
 def precision_line(row: Precision) -> list[str]:
+    if row.median_error is None:
+        return [row.model, row.name, ratio(row.speedup), "", "", "", ""]
     shares = ["too few stars" if share is None else f"{share:.4f}" for share in (row.overlap, row.accuracy)]
     return [row.model, row.name, ratio(row.speedup), f"{row.median_error:.1e}", f"{row.worst_error:.1e}", *shares]
 
