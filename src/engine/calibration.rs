@@ -4,11 +4,13 @@
 //! One pass in the wider arithmetic gives each linear map the statistics of its inputs. More passes measure what 8 bits
 //! then do to the embeddings, and the maps that would spoil them stay wide.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use lcembed_curves::{CurveBuf, SplitMix64};
 use rayon::prelude::*;
 
+use super::remembered::Remembered;
 use crate::families::Inputs;
 use crate::layers::Calibrated;
 use crate::probes::{counts_with, inputs_of};
@@ -25,6 +27,8 @@ const CURVES: [usize; 2] = [8, 24];
 const MOST_ERROR: f64 = 0.0085;
 /// The first batches, which are the cheapest, are enough to measure that on.
 const MEASURED_BATCHES: usize = 2;
+/// With this many weights, measuring takes seconds, so the choice is kept in the cache.
+const WORTH_REMEMBERING: usize = 10_000_000;
 
 /// Batches of windows of one length, in the order in which they are run.
 pub(super) fn batches(model: Model) -> Vec<Vec<Inputs>> {
@@ -55,60 +59,62 @@ fn curve(model: Model, points: usize, seed: u64) -> CurveBuf {
 /// Gives the embeddings of the first so many batches, with the maps as they are set now.
 pub(super) type Embed<'a> = &'a dyn Fn(usize) -> Result<Vec<Vec<f32>>, Error>;
 
-/// Leaves each of `maps` in the form that it keeps.
-pub(super) fn calibrate(maps: &[Arc<Calibrated>], embed: Embed<'_>) -> Result<(), Error> {
-    let mut reference = embed(POINTS.len())?;
-    // Fewer curves lie further apart. Their distances fall about as the fourth root of their number.
-    let gap = squared_gap(&reference) * (reference.len() as f64 / (POINTS.len() * CURVES[1]) as f64).sqrt();
-    reference.truncate(reference.len() / POINTS.len() * MEASURED_BATCHES);
-    maps.par_iter().for_each(|map| map.round());
-    let squared_error = |chosen: &[usize]| {
-        maps.iter().enumerate().for_each(|(index, map)| map.use_int8(chosen.contains(&index)));
-        embed(MEASURED_BATCHES).map(|found| squared_scatter(&found, &reference) / gap)
+/// Leaves each of `maps` in the form that it keeps. `instructions` names those of the 8-bit products.
+pub(super) fn calibrate(maps: &[Arc<Calibrated>], instructions: &str, embed: Embed<'_>) -> Result<(), Error> {
+    let (reference, weights) = (embed(POINTS.len())?, Vec::from_iter(maps.iter().map(|map| map.weights())));
+    let all_weights: usize = weights.iter().sum();
+    let remembered = (all_weights >= WORTH_REMEMBERING).then(|| Remembered::calibration(&reference, instructions));
+    let chosen = match remembered.as_ref().and_then(|file| choice_in(&file.recall()?, maps.len())) {
+        Some(chosen) => chosen,
+        None => {
+            maps.par_iter().for_each(|map| map.round());
+            let chosen = choose(&weights, &measure(maps, &reference, embed))?;
+            let text = String::from_iter(chosen.iter().map(|&is_chosen| if is_chosen { '1' } else { '0' }));
+            remembered.inspect(|file| file.remember(&text));
+            chosen
+        }
     };
-    let weights = Vec::from_iter(maps.iter().map(|map| map.weights()));
-    let (chosen, error) = choose(&weights, &squared_error)?;
-    for (index, map) in maps.iter().enumerate() {
-        map.use_int8(chosen.contains(&index));
-        map.settle();
-    }
-    let share = 100 * chosen.iter().map(|&index| weights[index]).sum::<usize>() / weights.iter().sum::<usize>().max(1);
-    let (count, error) = (chosen.len(), error.abs().sqrt());
-    log::debug!(
-        "int8 takes {count} of {} layers, with {share}% of the weights, and errs by {error:.4} of a neighbour's distance",
-        maps.len()
-    );
+    maps.par_iter().zip(&chosen).for_each(|(map, &is_chosen)| map.settle(is_chosen));
+    let taken = Vec::from_iter(weights.iter().zip(chosen).filter_map(|(&count, is_chosen)| is_chosen.then_some(count)));
+    let share = 100 * taken.iter().sum::<usize>() / all_weights.max(1);
+    log::debug!("int8 takes {} of {} dense layers, with {share}% of their weights", taken.len(), maps.len());
     Ok(())
 }
 
-/// Some neighbouring maps, and the squared error that they make together.
-struct Group {
-    maps: Vec<usize>,
-    error: f64,
+/// A 1 or a 0 for each map.
+fn choice_in(text: &str, maps: usize) -> Option<Vec<bool>> {
+    let digits = text.chars().map(|digit| digit.to_digit(2).map(|digit| digit == 1));
+    digits.collect::<Option<Vec<_>>>().filter(|chosen| chosen.len() == maps)
 }
 
-/// The maps that go to 8 bits, and their squared error. Those of different maps add up, so the group with the most error
-/// for each weight is halved, or dropped if it is one map, until the rest are within the limit.
-fn choose(
-    weights: &[usize],
-    squared_error: &dyn Fn(&[usize]) -> Result<f64, Error>,
-) -> Result<(Vec<usize>, f64), Error> {
-    let measured = |maps: &[usize]| {
-        let error = squared_error(maps).map(|error| if error.is_nan() { f64::INFINITY } else { error })?;
-        Ok::<_, Error>(Group { maps: maps.to_vec(), error })
-    };
-    let mut groups = vec![measured(&Vec::from_iter(0..weights.len()))?];
-    let total = |groups: &[Group]| groups.iter().map(|group| group.error).sum::<f64>();
-    while total(&groups) > MOST_ERROR.powi(2) {
-        let density =
-            |group: &Group| group.error / group.maps.iter().map(|&index| weights[index]).sum::<usize>() as f64;
-        groups.sort_by(|a, b| density(a).total_cmp(&density(b)));
-        if let Some(worst) = groups.pop().filter(|worst| worst.maps.len() > 1) {
-            let (first, second) = worst.maps.split_at(worst.maps.len() / 2);
-            groups.extend([measured(first)?, measured(second)?]);
-        }
+/// The squared error, in units of the neighbours' distance, with a range of the maps in 8 bits.
+fn measure(
+    maps: &[Arc<Calibrated>],
+    reference: &[Vec<f32>],
+    embed: Embed<'_>,
+) -> impl Fn(Range<usize>) -> Result<f64, Error> {
+    // Fewer curves lie further apart. Their distances fall about as the fourth root of their number.
+    let gap = squared_gap(reference) * (reference.len() as f64 / (POINTS.len() * CURVES[1]) as f64).sqrt();
+    move |tried| {
+        maps.iter().enumerate().for_each(|(index, map)| map.use_int8(tried.contains(&index)));
+        Ok(squared_scatter(&embed(MEASURED_BATCHES)?, reference) / gap)
     }
-    Ok((groups.iter().flat_map(|group| group.maps.clone()).collect(), total(&groups)))
+}
+
+/// Which maps go to 8 bits. Their squared errors add up, so those with the least for each weight are taken first.
+fn choose(weights: &[usize], squared_error: &dyn Fn(Range<usize>) -> Result<f64, Error>) -> Result<Vec<bool>, Error> {
+    let mut allowed = MOST_ERROR.powi(2);
+    if squared_error(0..weights.len())? <= allowed {
+        return Ok(vec![true; weights.len()]);
+    }
+    let errors = (0..weights.len()).map(|map| squared_error(map..map + 1)).collect::<Result<Vec<_>, _>>()?;
+    let (mut order, mut chosen) = (Vec::from_iter(0..weights.len()), vec![false; weights.len()]);
+    order.sort_by(|&a, &b| (errors[a] / weights[a] as f64).total_cmp(&(errors[b] / weights[b] as f64)));
+    for map in order {
+        chosen[map] = errors[map] <= allowed;
+        allowed -= if chosen[map] { errors[map] } else { 0.0 };
+    }
+    Ok(chosen)
 }
 
 /// The mean squared distance from each embedding to its nearest neighbour.
@@ -140,9 +146,13 @@ mod tests {
     fn only_the_layers_that_spoil_the_most_for_their_size_stay_wide() {
         let limit = MOST_ERROR.powi(2);
         let errors = [0.1, 0.1, 30.0, 0.1, 0.4, 0.4, f64::NAN].map(|share| share * limit);
-        let squared_error = |chosen: &[usize]| Ok(chosen.iter().map(|&index| errors[index]).sum());
-        let (mut chosen, error) = choose(&[1, 1, 1, 1, 9, 1, 1], &squared_error).unwrap();
-        chosen.sort_unstable();
-        assert!(chosen == [0, 1, 3, 4] && error <= limit, "{chosen:?}");
+        let squared_error = |tried: Range<usize>| Ok(errors[tried].iter().sum());
+        assert_eq!(choose(&[1, 1, 1, 1, 9, 1, 1], &squared_error).unwrap(), choice_in("1101100", 7).unwrap());
+        assert_eq!(choose(&[1, 1], &squared_error).unwrap(), [true, true]);
+    }
+
+    #[test]
+    fn a_damaged_choice_is_not_used() {
+        assert_eq!(["10", "1", "1x"].map(|text| choice_in(text, 2)), [Some(vec![true, false]), None, None]);
     }
 }

@@ -8,7 +8,7 @@ mod graphs;
 mod module;
 mod proof;
 mod published;
-mod verdicts;
+mod remembered;
 
 use lcembed_backend::Backend;
 

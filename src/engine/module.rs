@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use burn::tensor::{DType, Tensor, TensorData};
-use lcembed_backend::{Backend, profile, with_split};
+use lcembed_backend::{Arithmetic, Backend, profile, with_split};
 use lcembed_kernels::Split;
 use rayon::prelude::*;
 
@@ -41,20 +41,20 @@ impl LoadedModule {
         let pipeline = backend.gpu().map(|gpu| Box::new(Pipeline::new(model, gpu, backend.arithmetic())));
         let maps = Vec::from_iter(module.slots().iter().flat_map(|slot| slot.calibrated()).cloned());
         let loaded = Self { model, module, backend: Box::new(backend.clone()), pipeline };
-        if !maps.is_empty() {
-            loaded.calibrate(&maps).map_err(|error| Fault::Io(std::io::Error::other(error)))?;
+        if let Arithmetic::Int8(isa) = backend.arithmetic() {
+            loaded.calibrate(&maps, isa.name()).map_err(|error| Fault::Io(std::io::Error::other(error)))?;
         }
         Ok(loaded)
     }
 
     /// The batches run in turn, so that each map sees its inputs in one order whatever the threads.
-    fn calibrate(&self, maps: &[Arc<Calibrated>]) -> Result<(), Error> {
+    fn calibrate(&self, maps: &[Arc<Calibrated>], instructions: &str) -> Result<(), Error> {
         let poolings = self.model.poolings();
         let pooling = if poolings.contains(&Pooling::Mean) { Pooling::Mean } else { poolings[0] };
         let batches = Vec::from_iter(calibration::batches(self.model).iter().map(|batch| self.tokens(batch, pooling)));
         let run =
             |batch: &Vec<Tokens>| with_split(Split::AcrossPool, || self.run_batch(&Vec::from_iter(batch), pooling));
-        calibration::calibrate(maps, &|count| {
+        calibration::calibrate(maps, instructions, &|count| {
             Ok(batches[..count].iter().map(run).collect::<Result<Vec<_>, _>>()?.concat())
         })
     }

@@ -4,7 +4,7 @@
 use lcembed_backend::{Arithmetic, Backend};
 use lcembed_onnx::loader::{self, proto};
 
-use super::verdicts::Verdicts;
+use super::remembered::Remembered;
 use super::{Engine, Executor, RunOptions};
 use crate::error::listed;
 use crate::probes::{AGREEMENT, answers, largest_error, probes};
@@ -41,10 +41,10 @@ impl<'a> PublishedFile<'a> {
         let (model, path) = (self.options.model, self.file.path.display());
         let reason = match self.bind() {
             Ok(binding) => {
-                let verdicts = Verdicts::of(binding.graph, &self.file.sha256, self.options.cache.clone());
-                let error = match verdicts.recall() {
+                let verdict = Remembered::verdict(binding.graph, &self.file.sha256, self.options.cache.clone());
+                let error = match verdict.recall().and_then(|line| line.parse::<f64>().ok()) {
                     Some(error) => error,
-                    None => verdicts.remember(self.disagreement(&binding)?),
+                    None => self.disagreement(&binding).inspect(|error| verdict.remember(&format!("{error:e}")))?,
                 };
                 if error <= AGREEMENT {
                     log::debug!("{path} runs on the generated module, which agrees with it to {error:.1e}");

@@ -20,7 +20,6 @@ pub(crate) struct Calibrated {
 struct Watch {
     isa: Int8Isa,
     map: Affine,
-    is_after_relu: bool,
     rows: f64,
     /// Of each input, and of its square.
     sums: Vec<[f64; 2]>,
@@ -40,9 +39,9 @@ impl Forms {
 }
 
 impl Calibrated {
-    pub(super) fn new(isa: Int8Isa, map: Affine, wider: Dense, is_after_relu: bool) -> Self {
+    pub(super) fn new(isa: Int8Isa, map: Affine, wider: Dense) -> Self {
         let (sizes, sums) = (wider.sizes(), vec![[0.0; 2]; map.inputs]);
-        let watch = Mutex::new(Some(Watch { isa, map, is_after_relu, rows: 0.0, sums }));
+        let watch = Mutex::new(Some(Watch { isa, map, rows: 0.0, sums }));
         Self { sizes, watch, forms: RwLock::new(Forms { int8: None, wider: Some(wider), uses_int8: false }) }
     }
 
@@ -75,12 +74,10 @@ impl Calibrated {
         let Some(watch) = self.watch.lock().unwrap_or_else(PoisonError::into_inner).take() else { return };
         let usual = |sums: &[f64; 2]| {
             let [mean, mean_square] = sums.map(|sum| sum / watch.rows.max(1.0));
-            let centre = if watch.is_after_relu { 0.0 } else { mean };
-            (centre as f32, (mean_square - centre * centre).max(0.0).sqrt() as f32)
+            (mean as f32, (mean_square - mean * mean).max(0.0).sqrt() as f32)
         };
         let (centres, spreads): (Vec<f32>, Vec<f32>) = watch.sums.iter().map(usual).unzip();
-        let (map, centres) = (&watch.map, (!watch.is_after_relu).then_some(&centres[..]));
-        let usual = InputStatistics { centres, spreads: &spreads };
+        let (map, usual) = (&watch.map, InputStatistics { centres: &centres, spreads: &spreads });
         let int8 = Int8Matrix::calibrated(watch.isa, Matrix::new(&map.weight, map.inputs), map.bias.as_deref(), usual);
         self.forms.write().unwrap_or_else(PoisonError::into_inner).int8 = Some(int8);
     }
@@ -89,9 +86,14 @@ impl Calibrated {
         self.forms.write().unwrap_or_else(PoisonError::into_inner).uses_int8 = uses_int8;
     }
 
-    /// Frees the form that is not in use.
-    pub fn settle(&self) {
+    /// Keeps one form for good, and frees the rest.
+    pub fn settle(&self, uses_int8: bool) {
+        if uses_int8 {
+            self.round();
+        }
+        self.watch.lock().unwrap_or_else(PoisonError::into_inner).take();
         let mut forms = self.forms.write().unwrap_or_else(PoisonError::into_inner);
-        if forms.uses_int8 { forms.wider = None } else { forms.int8 = None }
+        forms.uses_int8 = uses_int8;
+        if uses_int8 { forms.wider = None } else { forms.int8 = None }
     }
 }

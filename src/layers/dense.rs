@@ -93,7 +93,11 @@ impl Affine {
             Arithmetic::Int16(isa) => in_int16(isa),
             arithmetic @ Arithmetic::Int8(isa) => {
                 let wider = arithmetic.int16().map_or_else(|| self.place_in_float32(loader), in_int16);
-                let map = Arc::new(Calibrated::new(isa, self, wider, is_relu));
+                // Skipping the zeros saves more than 8 bits would.
+                if is_relu {
+                    return wider;
+                }
+                let map = Arc::new(Calibrated::new(isa, self, wider));
                 loader.calibrated.borrow_mut().push(map.clone());
                 Dense::Calibrated(map)
             }

@@ -28,6 +28,12 @@ fn plain_activation(function: Function) -> fn(Tensor<3>) -> Tensor<3> {
     }
 }
 
+fn in_place(x: Tensor<3>, change: impl FnOnce(&mut [f32])) -> Tensor<3> {
+    let mut x = Floats::new(x);
+    change(x.as_mut_slice());
+    x.into_tensor()
+}
+
 /// Two linear maps with an activation between them.
 pub(crate) struct FeedForward {
     residual: Residual,
@@ -99,13 +105,18 @@ impl FeedForward {
 
     fn tuned(&self, isa: Isa, up: &Dense, x: Tensor<3>) -> Tensor<3> {
         let [units, width] = self.down.sizes();
-        if let (Dense::Calibrated(up), Dense::Calibrated(down), false) = (up, &self.down, self.gated)
-            && let Some(norm) = self.residual.norm_with_identity(width)
-            && let (Some(up), Some(down)) = (up.forms().int8(), down.forms().int8())
+        let after_relu = self.down.after_relu().filter(|_| self.activation == Function::Relu);
+        if let (Dense::Calibrated(up), false) = (up, self.gated)
+            && let (Some(up), Some(norm)) = (up.forms().int8(), self.residual.norm_with_identity(width))
         {
-            let mut x = Floats::new(x);
-            up.add_block(norm, self.activation, down, x.as_mut_slice(), current_split());
-            return x.into_tensor();
+            if let Some(down) = after_relu.filter(|_| up.has_whole_blocks()) {
+                return in_place(x, |rows| up.add_relu_block(norm, down, rows, current_split()));
+            }
+            if let Dense::Calibrated(down) = &self.down
+                && let Some(down) = down.forms().int8()
+            {
+                return in_place(x, |rows| up.add_block(norm, self.activation, down, rows, current_split()));
+            }
         }
         let input = self.residual.pre_norm(isa, x);
         let epilogue = if self.gated { Epilogue::Store } else { Epilogue::Activate(self.activation) };
@@ -116,7 +127,7 @@ impl FeedForward {
         let hidden = Matrix::new(&hidden, up.sizes()[1]).columns(0..units);
 
         let mut result = self.residual.skipped(input, width);
-        match self.down.after_relu().filter(|_| self.activation == Function::Relu) {
+        match after_relu {
             Some(down) => down.add_product(hidden, MatrixMut::new(result.as_mut_slice(), width), current_split()),
             None => self.down.multiply_rows(hidden, result.as_mut_slice(), Epilogue::Add),
         }

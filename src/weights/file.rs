@@ -69,7 +69,7 @@ fn in_folder(model: Model, folder: &Path) -> Result<PathBuf, Error> {
     Err(Error::WrongWeights { path: folder.to_owned(), model, cause })
 }
 
-pub(super) fn hexadecimal(digest: Sha256) -> String {
+pub(crate) fn hexadecimal(digest: Sha256) -> String {
     digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -10,7 +10,7 @@ pub(crate) mod seeded;
 use std::path::Path;
 
 pub(crate) use binding::Binding;
-pub(crate) use file::{Format, WeightsFile, format_of, locate, sha256};
+pub(crate) use file::{Format, WeightsFile, format_of, hexadecimal, locate, sha256};
 pub(crate) use hub::{from_hub, store};
 pub(crate) use safetensors_file::SafetensorsFile;
 

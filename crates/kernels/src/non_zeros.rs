@@ -39,7 +39,13 @@ impl NonZeros {
 
     /// Lists the rows of `input`. Gives up, with `false`, as soon as more than the share `density` is non-zero.
     pub(crate) fn list(&mut self, isa: Isa, input: Matrix<'_>, density: f32) -> bool {
+        self.clear(input.columns);
         isa.run(List { input, density, listed: self })
+    }
+
+    /// Lists the rows of `input` after those that are there.
+    pub(crate) fn append(&mut self, isa: Isa, input: Matrix<'_>) {
+        isa.run(List { input, density: f32::INFINITY, listed: self });
     }
 
     /// Lists the non-zero values of one more row. `indices`, if given, are theirs.
@@ -108,7 +114,6 @@ impl Kernel for List<'_> {
     fn run<S: Simd>(self, simd: S) -> bool {
         const TRIAL_ROWS: usize = 24;
         let Self { input, density, listed } = self;
-        listed.clear(input.columns);
         for row in 0..input.rows {
             listed.push_row(simd, input.row(row), None);
             if listed.len as f32 > (input.rows.min(row + TRIAL_ROWS) * input.columns) as f32 * density {

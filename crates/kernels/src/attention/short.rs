@@ -27,7 +27,11 @@ impl Kernel for Short<'_> {
                     let scores = &mut scores[..sizes.keys];
                     for bias in all.biases {
                         for (lane, head) in group.iter().enumerate() {
-                            scores.iter_mut().zip(bias.row(head, query)).for_each(|(score, bias)| score[lane] += bias);
+                            // With a known bound, the compiler unrolls this, and does not gather and scatter.
+                            let bias = bias.row(head, query);
+                            for key in 0..FEW_KEYS.min(bias.len()) {
+                                scores[key][lane] += bias[key];
+                            }
                         }
                     }
                     for (key, scores) in scores.iter_mut().enumerate() {

@@ -6,22 +6,26 @@ use crate::buffer::{Aligned, Scratch};
 use crate::elementwise::{Function, apply};
 use crate::matrix::{Matrix, MatrixMut};
 use crate::microkernel::TileEpilogue;
+use crate::non_zeros::NonZeros;
 use crate::norm::Norm;
-use crate::product::{Epilogue, for_each_part};
+use crate::packed::BLOCK_DEPTH;
+use crate::product::{BLOCK_ROWS, Epilogue, for_each_part};
 use crate::resident::Resident;
-use crate::screen::{Margins, Passed, SCREENED_TOGETHER};
+use crate::screen::{Margins, Passed, SCREENED_TOGETHER, SecondLayer};
 use crate::simd::Simd;
 use crate::tile::{Prefetch, TILE_ROWS, Tiled, add_terms};
 use crate::work::{Split, count_multiply_adds};
 
 /// The rows of a feed-forward block whose hidden units wait in the L2 cache for the second layer.
 const HIDDEN_ROWS: usize = 10 * TILE_ROWS;
+/// The rows whose hidden units are listed while they are in the L1 cache.
+const LISTED_ROWS: usize = 2 * TILE_ROWS;
 
 /// What is usual for each input of a layer.
 #[derive(Clone, Copy)]
 pub struct InputStatistics<'a> {
-    /// It is taken off before rounding. `None` after a ReLU, whose zeros are best left as they are: rounding keeps them.
-    pub centres: Option<&'a [f32]>,
+    /// It is taken off before rounding.
+    pub centres: &'a [f32],
     /// The root mean square of the rest.
     pub spreads: &'a [f32],
 }
@@ -33,7 +37,6 @@ pub struct Int8Matrix {
     outputs: usize,
     /// The gain and the shift of each input, before it is rounded.
     adjustment: Option<[Vec<f32>; 2]>,
-    mixes: bool,
     /// Panel after panel; in each, for every four inputs, four signed bytes per output.
     bytes: Resident,
     /// The rest have an entry for each output, padded to whole panels.
@@ -51,8 +54,7 @@ impl Int8Matrix {
     /// then mixed by a Hadamard transform (Ashkboos et al. 2024).
     pub fn calibrated(isa: Int8Isa, weights: Matrix<'_>, bias: Option<&[f32]>, usual: InputStatistics<'_>) -> Self {
         let (outputs, inputs) = (weights.rows, weights.columns);
-        let zeros = vec![0.0; inputs];
-        let centres = usual.centres.unwrap_or(&zeros);
+        let (zeros, centres) = (vec![0.0; inputs], usual.centres);
         let (mut squares, mut bias) = (vec![0.0_f32; inputs], Aligned::padded(bias, outputs));
         for (output, bias) in bias.iter_mut().enumerate() {
             squares.iter_mut().zip(weights.row(output)).for_each(|(sum, weight)| *sum += weight * weight);
@@ -61,11 +63,10 @@ impl Int8Matrix {
         let (spreads, norms) =
             (with_a_floor(usual.spreads.iter().copied()), with_a_floor(squares.iter().map(|sum| sum.sqrt())));
         let divisors = Vec::from_iter(spreads.iter().zip(norms).map(|(spread, norm)| (spread / norm).sqrt()));
-        let mixes = usual.centres.is_some();
-        let mixed = if mixes { mixed_together(inputs) as f32 } else { 1.0 };
+        let mixed = mixed_together(inputs) as f32;
         let gains = Vec::from_iter(divisors.iter().map(|divisor| (divisor * mixed).recip()));
         let shifts = gains.iter().zip(centres).map(|(gain, centre)| -gain * centre).collect();
-        let rounding = Rounding { adjustment: Some([&divisors, &zeros]), mixes, ..Rounding::default() };
+        let rounding = Rounding { adjustment: Some([&divisors, &zeros]), ..Rounding::default() };
         Self { adjustment: Some([gains, shifts]), ..Self::rounded(isa, weights, Some(&bias), rounding).0 }
     }
 
@@ -96,10 +97,7 @@ impl Int8Matrix {
         }
         let scales = Vec::from_iter(quantisations.iter().map(|quantisation| quantisation.scale));
         let [scales, sums, bias] = [Some(&scales[..]), Some(&sums), bias].map(|values| Aligned::padded(values, padded));
-        (
-            Self { isa, inputs, outputs, adjustment: None, mixes: rounding.mixes, bytes, scales, sums, bias },
-            quantisations,
-        )
+        (Self { isa, inputs, outputs, adjustment: None, bytes, scales, sums, bias }, quantisations)
     }
 
     /// The width of the rows that go in.
@@ -116,7 +114,7 @@ impl Int8Matrix {
     pub fn multiply(&self, input: Matrix<'_>, output: MatrixMut<'_>, epilogue: Epilogue, split: Split) {
         assert!(input.columns == self.inputs && output.columns == self.outputs);
         for_each_part(input, output, self.isa.panel_width(), split, |input, first_column, output| {
-            self.multiply_part(&self.round(input, None), first_column, output, epilogue);
+            self.multiply_part(&self.round(input, None), [0, first_column], output, epilogue);
         });
     }
 
@@ -130,18 +128,54 @@ impl Int8Matrix {
             let (input, mut hidden) =
                 (Matrix::new(rows, self.inputs), Scratch::new(rows.len() / self.inputs * self.outputs));
             let to_hidden = MatrixMut::new(&mut hidden, self.outputs);
-            self.multiply_part(&self.round(input, norm), 0, to_hidden, Epilogue::Activate(activation));
+            self.multiply_part(&self.round(input, norm), [0, 0], to_hidden, Epilogue::Activate(activation));
             let hidden = down.round(Matrix::new(&hidden, down.inputs), None);
-            down.multiply_part(&hidden, 0, MatrixMut::new(rows, down.outputs), Epilogue::Add);
+            down.multiply_part(&hidden, [0, 0], MatrixMut::new(rows, down.outputs), Epilogue::Add);
         });
+    }
+
+    /// The same after a ReLU, whose zeros `down` skips. That is faster than a dense product in 8 bits, and more exact.
+    pub fn add_relu_block(&self, norm: Option<Norm<'_>>, down: SecondLayer<'_>, rows: &mut [f32], split: Split) {
+        assert!(down.sizes() == [self.outputs, self.inputs] && self.has_whole_blocks());
+        let count = rows.len() / self.inputs;
+        let together = count.div_ceil(count.div_ceil(BLOCK_ROWS).max(split.parts()).max(1));
+        split.for_each(rows.chunks_mut(together.max(1) * self.inputs), |rows| {
+            let (bytes, count) = (self.round(Matrix::new(rows, self.inputs), norm), rows.len() / self.inputs);
+            let mut hidden = Scratch::new(LISTED_ROWS * BLOCK_DEPTH);
+            NonZeros::with_spare(|listed| {
+                for index in 0..self.outputs / BLOCK_DEPTH {
+                    listed.clear(BLOCK_DEPTH);
+                    for top in (0..count).step_by(LISTED_ROWS) {
+                        let hidden = &mut hidden[..LISTED_ROWS.min(count - top) * BLOCK_DEPTH];
+                        let (start, relu) = ([top, index * BLOCK_DEPTH], Epilogue::Activate(Function::Relu));
+                        self.multiply_part(&bytes, start, MatrixMut::new(hidden, BLOCK_DEPTH), relu);
+                        listed.append(self.isa.floats, Matrix::new(hidden, BLOCK_DEPTH));
+                    }
+                    down.add_block(index, listed, &mut MatrixMut::new(rows, self.inputs));
+                }
+            });
+        });
+    }
+
+    /// Whether its outputs suit [`add_relu_block`](Self::add_relu_block).
+    pub fn has_whole_blocks(&self) -> bool {
+        self.outputs.is_multiple_of(BLOCK_DEPTH)
     }
 
     fn round(&self, input: Matrix<'_>, norm: Option<Norm<'_>>) -> Int8Rows {
         let adjustment = self.adjustment.as_ref().map(|[gains, shifts]| [&gains[..], shifts]);
-        Rounding { norm, adjustment, mixes: self.mixes, is_of_weights: false }.apply(self.isa, input)
+        Rounding { norm, adjustment, is_of_weights: false }.apply(self.isa, input)
     }
 
-    fn multiply_part(&self, rows: &Int8Rows, first_column: usize, mut output: MatrixMut<'_>, epilogue: Epilogue) {
+    /// The part of the product that starts at that row and column.
+    fn multiply_part(
+        &self,
+        rows: &Int8Rows,
+        [top, first_column]: [usize; 2],
+        mut output: MatrixMut<'_>,
+        epilogue: Epilogue,
+    ) {
+        let rows = rows.part(top..top + output.rows);
         count_multiply_adds(output.rows * self.inputs * output.columns);
         let ((tile_epilogue, afterwards), width) = (epilogue.for_block(true, true), self.isa.panel_width());
         for left in (0..output.columns).step_by(width) {
@@ -164,7 +198,7 @@ impl Int8Matrix {
         upcoming: &[f32],
         passed: &mut [Passed],
     ) {
-        let width = self.isa.panel_width();
+        let (width, rows) = (self.isa.panel_width(), rows.part(0..passed.len()));
         let mut upcoming = upcoming.chunks(upcoming.len().div_ceil(SCREENED_TOGETHER / width).max(1));
         for column in (first_unit..first_unit + SCREENED_TOGETHER).step_by(width) {
             let (upcoming, finish) = (upcoming.next().unwrap_or_default(), Finish::Screen(margins, passed));
@@ -182,9 +216,9 @@ fn dot_in_float64(a: &[f32], b: &[f32]) -> f64 {
     sums.iter().sum()
 }
 
-/// An input that hardly varied in calibration, such as a unit that never fired, may yet do so.
+/// An input that hardly varied in calibration may yet do so.
 fn with_a_floor(sizes: impl Iterator<Item = f32> + Clone) -> Vec<f32> {
-    const SHARE_OF_MEAN: f32 = 0.7;
+    const SHARE_OF_MEAN: f32 = 0.2;
     let floor = SHARE_OF_MEAN * sizes.clone().sum::<f32>() / sizes.clone().count() as f32;
     sizes.map(|size| if floor.is_normal() { size.max(floor) } else { 1.0 }).collect()
 }
@@ -192,7 +226,7 @@ fn with_a_floor(sizes: impl Iterator<Item = f32> + Clone) -> Vec<f32> {
 /// All rows times the panel that starts at output `column`.
 struct Panel<'a> {
     matrix: &'a Int8Matrix,
-    rows: &'a Int8Rows,
+    rows: (Matrix<'a>, &'a [Quantisation]),
     column: usize,
     /// Memory to bring into cache meanwhile, in place of the next panel.
     upcoming: &'a [f32],
@@ -209,9 +243,8 @@ impl Int8Kernel for Panel<'_> {
 
     #[inline(always)]
     fn run<Q: Quads>(self, quads: Q) {
-        let (count, depth, width) =
-            (self.rows.quantisations.len(), self.matrix.inputs.div_ceil(QUAD), Q::TILE[1] * Q::Simd::LANES);
-        let left = Matrix::new(&self.rows.bytes, self.rows.stride).part(0..count, 0..depth);
+        let (count, depth, width) = (self.rows.1.len(), self.matrix.inputs.div_ceil(QUAD), Q::TILE[1] * Q::Simd::LANES);
+        let left = self.rows.0.columns(0..depth);
         let (panel, rest) = self.matrix.bytes[self.column * depth..].split_at(width * depth);
         let upcoming = if self.upcoming.is_empty() { &rest[..rest.len().min(panel.len())] } else { self.upcoming };
         (Prefetch::during::<Q>(left, upcoming), left, panel, self).whole_tiles_down(quads, count);
@@ -225,15 +258,15 @@ impl<Q: Quads> Tiled<Q> for (Prefetch, Matrix<'_>, &[f32], Panel<'_>) {
         let (simd, column) = (quads.simd(), *column);
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
         add_terms(quads, &mut sums, left.part(top..top + ROWS, 0..left.columns), panel, prefetch);
-        let rows = &rows.quantisations[top..top + ROWS];
-        for at in 0..VECTORS {
-            let first = column + at * Q::Simd::LANES;
-            let [scale] = simd.load_vectors(&matrix.scales[first..]);
-            let ([sum], [bias]) = (simd.load_vectors(&matrix.sums[first..]), simd.load_vectors(&matrix.bias[first..]));
-            for row in 0..ROWS {
-                let start = simd.mul_add(simd.splat(rows[row].zero), sum, bias);
-                sums[row][at] =
-                    simd.mul_add(quads.to_floats(sums[row][at]), simd.mul(simd.splat(rows[row].scale), scale), start);
+        let rows = &rows.1[top..top + ROWS];
+        let scales = simd.load_vectors::<VECTORS>(&matrix.scales[column..]);
+        let weights = simd.load_vectors::<VECTORS>(&matrix.sums[column..]);
+        let bias = simd.load_vectors::<VECTORS>(&matrix.bias[column..]);
+        for row in 0..ROWS {
+            let (zero, scale) = (simd.splat(rows[row].zero), simd.splat(rows[row].scale));
+            for at in 0..VECTORS {
+                let start = simd.mul_add(zero, weights[at], bias[at]);
+                sums[row][at] = simd.mul_add(quads.to_floats(sums[row][at]), simd.mul(scale, scales[at]), start);
             }
         }
         match finish {

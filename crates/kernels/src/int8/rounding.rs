@@ -1,5 +1,7 @@
 //! Rows of floats as bytes.
 
+use std::ops::Range;
+
 use super::{Int8Isa, Int8Kernel, QUAD, Quads};
 use crate::buffer::Scratch;
 use crate::math::ROUNDER;
@@ -10,13 +12,16 @@ use crate::tile::TILE_ROWS;
 
 /// The vectors that are measured together.
 const GROUP: usize = 4;
+/// The rows that go through each stage together, so that one's divisions and roots overlap the next one's work.
+const TOGETHER: usize = 4;
 
 /// How one vector was rounded: each value is `zero + scale · byte`.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Quantisation {
     pub(crate) scale: f32,
     pub(crate) zero: f32,
-    /// The L2 norms of the vector, and of what rounding changed.
+    /// The L2 norms of the vector, and of what rounding changed. Only a screen needs the second, so adjusted
+    /// rows have NaN.
     pub(crate) size: f32,
     pub(crate) change: f32,
 }
@@ -34,10 +39,9 @@ pub(crate) struct Int8Rows {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rounding<'a> {
     pub norm: Option<Norm<'a>>,
-    /// After the norm, each value is multiplied by its entry in the first, and its entry in the second is added.
+    /// After the norm, each value is multiplied by its entry in the first, and its entry in the second is added. Then
+    /// the values are [mixed](mix).
     pub adjustment: Option<[&'a [f32]; 2]>,
-    /// Then the values are [mixed](mix), which is done alike to inputs and to weights.
-    pub mixes: bool,
     /// Weights are signed, and their grid is even about zero.
     pub is_of_weights: bool,
 }
@@ -60,6 +64,10 @@ impl Int8Rows {
         self.bytes.chunks_exact(self.stride).take(self.quantisations.len())
     }
 
+    pub(super) fn part(&self, rows: Range<usize>) -> (Matrix<'_>, &[Quantisation]) {
+        (Matrix::new(&self.bytes, self.stride).part(rows.clone(), 0..self.stride), &self.quantisations[rows])
+    }
+
     pub(crate) fn stride(columns: usize) -> usize {
         columns.next_multiple_of(MAX_LANES) / QUAD
     }
@@ -70,35 +78,63 @@ impl Rounding<'_> {
         isa.run((self, rows))
     }
 
-    /// `values` end in zeros, up to whole groups. A row that is not finite gets a scale that is not, which carries on
-    /// to its results.
+    /// Fills `values` from `row`.
     #[inline(always)]
-    fn round<Q: Quads>(self, quads: Q, values: &[f32], bytes: &mut [f32]) -> Quantisation {
-        let (simd, lanes) = (quads.simd(), Q::Simd::LANES);
-        let [mut highest, mut lowest, mut squares, mut changes] = [simd.splat(0.0); 4];
-        for group in values.chunks_exact(GROUP * lanes) {
+    fn adjust<S: Simd>(self, simd: S, row: &[f32], (mean, scale): (f32, f32), values: &mut [f32]) {
+        let Some([gains, shifts]) = self.adjustment else {
+            return values.iter_mut().zip(row).for_each(|(to, from)| *to = (from - mean) * scale);
+        };
+        for (to, (from, (gain, shift))) in values.iter_mut().zip(row.iter().zip(gains.iter().zip(shifts))) {
+            *to = (from - mean) * scale * gain + shift;
+        }
+        match mixed_together(row.len()) {
+            16 => mix::<_, 16>(simd, values),
+            8 => mix::<_, 8>(simd, values),
+            4 => mix::<_, 4>(simd, values),
+            _ => {}
+        }
+    }
+
+    /// `values` end in zeros, up to whole groups.
+    #[inline(always)]
+    fn steps<S: Simd>(self, simd: S, values: &[f32]) -> Steps {
+        let [mut highest, mut lowest, mut squares] = [simd.splat(0.0); 3];
+        for group in values.chunks_exact(GROUP * S::LANES) {
             let [a, b, c, d] = simd.load_vectors::<GROUP>(group);
             highest = simd.max(highest, simd.max(simd.max(a, b), simd.max(c, d)));
             lowest = simd.min(lowest, simd.min(simd.min(a, b), simd.min(c, d)));
             squares = simd.add(squares, simd.mul_add(a, a, simd.mul_add(b, b, simd.mul_add(c, c, simd.mul(d, d)))));
         }
         let (above, below) = (simd.max_lane(highest), simd.max_lane(simd.sub(simd.splat(0.0), lowest)));
-        let size = simd.sum_lanes(squares).sqrt();
-        let (step, start, least_byte) = match self.is_of_weights {
-            true => (above.max(below) / 127.0, 0.0, 0.0),
-            false => ((above + below) / 255.0, -below, Q::LEAST_INPUT),
+        let (step, start) = match self.is_of_weights {
+            true => (above.max(below) / 127.0, 0.0),
+            false => ((above + below) / 255.0, -below),
         };
         let scale = step.max(f32::MIN_POSITIVE);
-        let (per_step, first_step) = (simd.splat(1.0 / scale), simd.splat(-start / scale));
-        let into_byte = simd.splat(ROUNDER + least_byte);
+        Steps { step, start, size: simd.sum_lanes(squares).sqrt(), per_step: 1.0 / scale, first: -start / scale }
+    }
+
+    /// A row that is not finite gets a scale that is not, which carries on to its results.
+    #[inline(always)]
+    fn round<Q: Quads, const MEASURES: bool>(
+        self,
+        quads: Q,
+        values: &[f32],
+        steps: Steps,
+        bytes: &mut [f32],
+    ) -> Quantisation {
+        let (simd, lanes, Steps { step, start, size, per_step, first }) = (quads.simd(), Q::Simd::LANES, steps);
+        let least_byte = if self.is_of_weights { 0.0 } else { Q::LEAST_INPUT };
+        let (into_byte, mut changes) = (simd.splat(ROUNDER + least_byte), simd.splat(0.0));
         for (chunk, bytes) in values.chunks_exact(lanes).zip(bytes.chunks_exact_mut(lanes / QUAD)) {
-            let steps = simd.mul_add(simd.load(chunk), per_step, first_step);
+            let steps = simd.mul_add(simd.load(chunk), simd.splat(per_step), simd.splat(first));
             let rounded = simd.add(steps, into_byte);
             let change = simd.sub(steps, simd.sub(rounded, into_byte));
             changes = simd.add(changes, simd.mul(change, change));
             quads.store_low_bytes(bytes, rounded);
         }
-        let change = scale * simd.sum_lanes(changes).sqrt();
+        let scale = step.max(f32::MIN_POSITIVE);
+        let change = if MEASURES { scale * simd.sum_lanes(changes).sqrt() } else { f32::NAN };
         // A row of zeros has the step 0, so that its results are the biases exactly.
         let scale = if size.is_nan() {
             size
@@ -109,6 +145,17 @@ impl Rounding<'_> {
         };
         Quantisation { scale, zero: start - least_byte * scale, size, change }
     }
+}
+
+/// The grid of one row: a value lies `first + per_step · value` steps from `start`.
+#[derive(Clone, Copy, Default)]
+struct Steps {
+    step: f32,
+    start: f32,
+    per_step: f32,
+    first: f32,
+    /// The row's L2 norm.
+    size: f32,
 }
 
 /// The values that [`mix`] combines lie this far apart, on every instruction set.
@@ -148,30 +195,31 @@ impl Int8Kernel for (Rounding<'_>, Matrix<'_>) {
     #[inline(always)]
     fn run<Q: Quads>(self, quads: Q) -> Int8Rows {
         let (rounding, rows) = self;
-        let (mut rounded, mut padded) =
-            (Int8Rows::for_matrix(rows), Scratch::new(rows.columns.next_multiple_of(GROUP * MAX_LANES)));
-        padded[rows.columns..].fill(0.0);
-        for (row, bytes) in rounded.bytes.chunks_exact_mut(rounded.stride).take(rows.rows).enumerate() {
-            let (row, values) = (rows.row(row), &mut padded[..rows.columns]);
-            let (mean, scale) = match rounding.norm {
-                Some(norm) => norm.mean_and_scale(quads.simd(), row),
-                None => (0.0, 1.0),
-            };
-            match rounding.adjustment {
-                Some([gains, shifts]) => {
-                    for (to, (from, (gain, shift))) in values.iter_mut().zip(row.iter().zip(gains.iter().zip(shifts))) {
-                        *to = (from - mean) * scale * gain + shift;
-                    }
+        let (simd, width) = (quads.simd(), rows.columns.next_multiple_of(GROUP * MAX_LANES));
+        let (mut rounded, mut padded) = (Int8Rows::for_matrix(rows), Scratch::new(TOGETHER * width));
+        padded.chunks_exact_mut(width).for_each(|values| values[rows.columns..].fill(0.0));
+        for top in (0..rows.rows).step_by(TOGETHER) {
+            let count = TOGETHER.min(rows.rows - top);
+            let (mut norms, mut steps) = ([(0.0, 1.0); TOGETHER], [Steps::default(); TOGETHER]);
+            if let Some(norm) = rounding.norm {
+                for row in 0..count {
+                    norms[row] = norm.mean_and_scale(simd, rows.row(top + row));
                 }
-                None => values.iter_mut().zip(row).for_each(|(to, from)| *to = (from - mean) * scale),
             }
-            match if rounding.mixes { mixed_together(rows.columns) } else { 1 } {
-                16 => mix::<_, 16>(quads.simd(), values),
-                8 => mix::<_, 8>(quads.simd(), values),
-                4 => mix::<_, 4>(quads.simd(), values),
-                _ => {}
+            for row in 0..count {
+                rounding.adjust(simd, rows.row(top + row), norms[row], &mut padded[row * width..][..rows.columns]);
             }
-            rounded.quantisations.push(rounding.round(quads, &padded, bytes));
+            for row in 0..count {
+                steps[row] = rounding.steps(simd, &padded[row * width..][..width]);
+            }
+            for row in 0..count {
+                let values = &padded[row * width..][..width];
+                let bytes = &mut rounded.bytes[(top + row) * rounded.stride..][..rounded.stride];
+                rounded.quantisations.push(match rounding.adjustment {
+                    Some(_) => rounding.round::<_, false>(quads, values, steps[row], bytes),
+                    None => rounding.round::<_, true>(quads, values, steps[row], bytes),
+                });
+            }
         }
         rounded
     }

@@ -1,9 +1,10 @@
 //! The 8-bit kernels against float64, on this processor's instructions and on the model of the widest.
 
 use super::*;
-use crate::screen::{Margins, Passed, SCREENED_TOGETHER};
+use crate::packed::BLOCK_DEPTH;
+use crate::screen::{Margins, Passed, SCREENED_TOGETHER, SecondLayer};
 use crate::support::{assert_close, assert_near, bits, dot, noise, on_three_threads};
-use crate::{Epilogue, Function, Matrix, MatrixMut, Norm, NormKind, Split};
+use crate::{Epilogue, Function, Matrix, MatrixMut, Norm, NormKind, Order, PackedMatrix, Split};
 
 fn all() -> impl Iterator<Item = Int8Isa> {
     let model = Int8Isa { floats: Isa::best(), choice: Choice::Model(model::Model) };
@@ -122,7 +123,7 @@ fn calibration_saves_small_inputs_beside_large_ones() {
     let sums = product(&input, &weights, INPUTS).into_iter().zip(bias.iter().cycle());
     let expected = Vec::from_iter(sums.map(|(sum, &bias)| sum + f64::from(bias)));
     for isa in all() {
-        let usual = InputStatistics { centres: Some(&centres), spreads: &spreads };
+        let usual = InputStatistics { centres: &centres, spreads: &spreads };
         let matrix = Int8Matrix::calibrated(isa, Matrix::new(&weights, INPUTS), Some(&bias), usual);
         let found = multiply(&matrix, &input, Epilogue::Store, Split::No);
         assert_near(&found, &expected, 0.01, isa);
@@ -135,7 +136,7 @@ fn calibration_saves_small_inputs_beside_large_ones() {
 
 #[test]
 fn a_block_is_near_float64_for_any_batch_and_threads() {
-    let [rows, width, units] = [131, 40, 100];
+    let [rows, width, units] = [67, 40, 2 * BLOCK_DEPTH];
     let (input, up, down) = (noise(1, rows * width, 30.0), noise(2, units * width, 1.0), noise(3, width * units, 1.0));
     let norm = Norm { kind: NormKind::Rms, width, epsilon: 1e-6, gain: None, bias: None };
     let mut normalised = input.clone();
@@ -143,17 +144,21 @@ fn a_block_is_near_float64_for_any_batch_and_threads() {
     let hidden = Vec::from_iter(product(&normalised, &up, width).iter().map(|sum| sum.max(0.0) as f32));
     let added = product(&hidden, &down, units).into_iter().zip(&input);
     let expected = Vec::from_iter(added.map(|(sum, &before)| sum + f64::from(before)));
-    for isa in all() {
+    let sparse = PackedMatrix::new(Isa::best(), Matrix::new(&down, units), Order::OutputMajor, None);
+    for (isa, skips_zeros) in all().flat_map(|isa| [(isa, false), (isa, true)]) {
         let (up, down) = (uncalibrated(isa, &up, width), uncalibrated(isa, &down, units));
         let run = |input: &[f32], split| {
             let mut rows = input.to_vec();
-            up.add_block(Some(norm), Function::Relu, &down, &mut rows, split);
+            match skips_zeros {
+                true => up.add_relu_block(Some(norm), SecondLayer::Float32(&sparse), &mut rows, split),
+                false => up.add_block(Some(norm), Function::Relu, &down, &mut rows, split),
+            }
             rows
         };
         let found = run(&input, Split::No);
         assert_near(&found, &expected, 0.01, isa);
         assert_eq!(bits(&on_three_threads(|| run(&input, Split::AcrossPool))), bits(&found));
-        assert_eq!(bits(&run(&input[70 * width..71 * width], Split::No)), bits(&found[70 * width..71 * width]));
+        assert_eq!(bits(&run(&input[20 * width..21 * width], Split::No)), bits(&found[20 * width..21 * width]));
     }
 }
 

@@ -102,14 +102,14 @@ impl SecondLayer<'_> {
         }
     }
 
-    fn sizes(self) -> [usize; 2] {
+    pub(crate) fn sizes(self) -> [usize; 2] {
         match self {
             Self::Float32(weights) => [weights.inputs(), weights.outputs()],
             Self::Int16(weights) => [weights.inputs(), weights.outputs()],
         }
     }
 
-    fn add_block(self, index: usize, hidden: &NonZeros, output: &mut MatrixMut<'_>) {
+    pub(crate) fn add_block(self, index: usize, hidden: &NonZeros, output: &mut MatrixMut<'_>) {
         let block = index * BLOCK_DEPTH..(index + 1) * BLOCK_DEPTH;
         match self {
             Self::Float32(weights) => weights.add_listed(block, 0, hidden, output),

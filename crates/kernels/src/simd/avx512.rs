@@ -97,19 +97,26 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn list_non_zero(self, row: &[f32], values: &mut [f32], indices: &mut [u32]) -> usize {
         assert!(values.len().min(indices.len()) >= row.len() + MAX_LANES);
-        let mut count = 0;
+        let (mut count, (whole, rest)) = (0, row.as_chunks::<16>());
         // SAFETY: `count` never passes `row.len()`, so each whole-vector store stays within the room just asserted.
         unsafe {
             let mut lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-            for chunk in row.chunks(16) {
-                let vector = self.load(chunk);
-                let kept = _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(vector, _mm512_setzero_ps());
-                _mm512_storeu_ps(values.as_mut_ptr().add(count), _mm512_maskz_compress_ps(kept, vector));
-                _mm512_storeu_si512(indices.as_mut_ptr().add(count).cast(), _mm512_maskz_compress_epi32(kept, lanes));
-                count += kept.count_ones() as usize;
+            macro_rules! list {
+                ($chunk:expr) => {
+                    let kept = _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.load($chunk), _mm512_setzero_ps());
+                    let listed = _mm512_mask_compress_epi32(lanes, kept, lanes);
+                    _mm512_storeu_si512(indices.as_mut_ptr().add(count).cast(), listed);
+                    count += kept.count_ones() as usize;
+                };
+            }
+            for chunk in whole {
+                list!(chunk);
                 lanes = _mm512_add_epi32(lanes, _mm512_set1_epi32(16));
             }
+            list!(rest);
         }
+        // Few are listed, so fetching them is faster than a second unaligned store for each vector.
+        values.iter_mut().zip(&indices[..count]).for_each(|(value, &index)| *value = row[index as usize]);
         count
     }
 }
