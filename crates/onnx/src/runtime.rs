@@ -84,14 +84,24 @@ impl OnnxRuntime {
 
     /// Computes all outputs, in the order of [`outputs`](Self::outputs).
     pub fn run(&self, inputs: &[(&str, &Array)]) -> Result<Vec<Array>, Error> {
-        self.caught(|| self.execute(inputs, &Few::from_iter(0..self.outputs().len())))
+        let mut results = Vec::new();
+        self.run_into(inputs, &mut results).map(|()| results)
+    }
+
+    /// As [`run`](Self::run), but the outputs replace the contents of `results`, whose memory is reused. After
+    /// [`prepare`](Self::prepare), a small run on `cpu` then allocates nothing.
+    pub fn run_into(&self, inputs: &[(&str, &Array)], results: &mut Vec<Array>) -> Result<(), Error> {
+        results.clear();
+        self.caught(|| self.execute(inputs, &Few::from_iter(0..self.outputs().len()), results))
+            .inspect_err(|_| results.clear())
     }
 
     /// Computes the outputs named, in that order, and nothing that they do not need.
     pub fn run_only(&self, inputs: &[(&str, &Array)], outputs: &[&str]) -> Result<Vec<Array>, Error> {
         self.caught(|| {
             let wanted = outputs.iter().map(|name| position(self.outputs(), name, "output"));
-            self.execute(inputs, &wanted.collect::<Result<Few<_>>>()?)
+            let mut results = Vec::new();
+            self.execute(inputs, &wanted.collect::<Result<Few<_>>>()?, &mut results).map(|()| results)
         })
     }
 
@@ -125,7 +135,7 @@ impl OnnxRuntime {
         // On a GPU the first run compiles kernels, and the second records graphs.
         let runs = if self.replay(&*self.plan(shapes, false, true)?) { 2 } else { 1 };
         let everything = Vec::from_iter(0..self.outputs().len());
-        Ok((0..runs).try_for_each(|_| self.execute(inputs, &everything).map(drop)))
+        Ok((0..runs).try_for_each(|_| self.execute(inputs, &everything, &mut Vec::new())))
     }
 
     /// Has `plan` run through a GPU's queue from now on, and returns whether it can.
@@ -236,26 +246,24 @@ impl OnnxRuntime {
     }
 
     /// A light run on `cpu` stays on the caller's thread, since moving to the pool would take longer than the run.
-    fn execute(&self, inputs: &[(&str, &Array)], wanted: &[usize]) -> Result<Vec<Array>> {
+    fn execute(&self, inputs: &[(&str, &Array)], wanted: &[usize], arrays: &mut Vec<Array>) -> Result<()> {
         let is_outside_pool = rayon::current_thread_index().is_none();
         if is_outside_pool && self.engine.isa.is_none() {
-            return self.engine.in_pool(|| self.execute(inputs, wanted));
+            return self.engine.in_pool(|| self.execute(inputs, wanted, arrays));
         }
         let (given, data) = self.bind(inputs)?;
         let plan = self.plan(&Few::from_iter(given.into_iter().map(Array::shape)), false, false)?;
         if self.replays {
             self.replay(&plan);
         }
-        let run = || {
-            let mut arrays = Vec::with_capacity(wanted.len());
+        let mut run = || {
             self.executor().run(&plan, &data, wanted, |value, data| {
                 let output = wanted[arrays.len()];
                 let mut spare = lock(&self.spares)[output].take();
                 arrays.push(Array::from_data(value, data, &self.labels, &mut spare)?);
                 lock(&self.spares)[output] = spare;
                 Ok(())
-            })?;
-            Ok(arrays)
+            })
         };
         if plan.is_heavy && !self.engine.is_single_threaded { self.engine.in_pool(run) } else { run() }
     }

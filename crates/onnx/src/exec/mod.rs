@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex};
 use lcembed_backend::gpu::Program;
 use lcembed_backend::profile::{self, Span};
 use replay::Replay;
+use smallvec::SmallVec;
 
 use crate::builder::Builder;
-use crate::compute::{Engine, Machine, Primitive};
+use crate::compute::{Engine, Machine, Memory, Primitive};
 use crate::error::Result;
 use crate::graph::{Graph, Node};
 use crate::plan::{Feed, Plan, PlanCache, Purpose, Schedule};
@@ -111,20 +112,21 @@ impl Executor<'_> {
                 .filter(|(id, _)| !is_constant(*id))
                 .filter_map(|(id, value)| Some((id, value.as_ref()?)))
         };
-        let inputs = fed().map(|(_, value)| contents(value)).collect::<Result<_>>()?;
         // The branches of an If may differ in their types as well as their shapes.
-        let mut key = vec![builder.iterations as usize];
+        let (mut inputs, mut key) = (Vec::new(), SmallVec::<[usize; 32]>::from_slice(&[builder.iterations as usize]));
         for (_, value) in fed() {
-            key.extend([value.dtype as usize, value.placement as usize, value.rank()].iter().chain(&value.shape));
+            inputs.push(contents(value)?);
+            key.extend([value.dtype as usize, value.placement as usize, value.rank()]);
+            key.extend_from_slice(&value.shape);
         }
         let purpose = Purpose::RestOf(schedule.id);
-        if let Some(rest) = lock(self.plans).find(&[&key], purpose, false) {
+        if let Some(rest) = lock(self.plans).find(&[&key[..]], purpose, false) {
             return Ok((rest, inputs));
         }
         let feeds: Vec<Feed> = fed().map(|(id, value)| Feed::like(id, value)).collect();
         let nodes = schedule.late_nodes.iter().filter(|late| late.cause.is_none()).map(|late| late.node);
         let rest = Plan::lower_nodes(self.graph, nodes, builder, values, &feeds)?.optimise(self.graph, self.engine)?;
-        Ok((lock(self.plans).insert(vec![key], purpose, rest, false), inputs))
+        Ok((lock(self.plans).insert(vec![key.to_vec()], purpose, rest, false), inputs))
     }
 }
 
@@ -175,19 +177,21 @@ fn run_steps(
         let node = &graph.nodes[step.node];
         let spans = machine.engine.profiled.then(|| spans(node, step.fused_name()));
         for operand in &step.operands {
-            let data = match operand.step() {
-                Some(source) => {
-                    let (readers, result) = (&mut machine.memory.readers[source], &mut machine.memory.results[source]);
-                    *readers -= 1;
-                    // The last reader takes the result, and so may write over it or free it.
-                    if *readers == 0 { result.take() } else { result.clone() }
-                        .expect("a step follows those that it reads")
-                }
-                None => machine.constant(operand).map_err(|fault| fault.at(&node.label))?,
+            let Some(source) = operand.step() else {
+                let data = machine.constant(operand).map_err(|fault| fault.at(&node.label))?;
+                machine.memory.operands.push(data);
+                continue;
             };
-            machine.memory.operands.push(data);
+            let Memory { readers, results, operands, .. } = &mut machine.memory;
+            readers[source] -= 1;
+            // The last reader takes the result, and so may write over it or free it.
+            let data = if readers[source] == 0 { results[source].take() } else { results[source].clone() };
+            operands.push(data.expect("a step follows those that it reads"));
         }
-        machine.memory.results[index] = Some(machine.compute(step).map_err(|fault| fault.at(&node.label))?);
+        match machine.compute(step) {
+            Ok(data) => machine.memory.results[index] = Some(data),
+            Err(fault) => return Err(fault.at(&node.label)),
+        }
         finish(machine.engine, spans)?;
     }
     Ok(())

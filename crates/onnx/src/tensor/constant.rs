@@ -30,8 +30,9 @@ pub struct Constant {
     origin: ConstantOrigin,
     id: u64,
     live: bool,
-    read: OnceLock<Data>,
-    uploaded: OnceLock<Data>,
+    // Boxed, as a run with data-dependent shapes makes many constants, and fills neither.
+    read: OnceLock<Box<Data>>,
+    uploaded: OnceLock<Box<Data>>,
     derived: Mutex<Vec<Derived>>,
 }
 
@@ -148,10 +149,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn cached(cell: &OnceLock<Data>, make: impl FnOnce() -> Result<Data>) -> Result<Data> {
+fn cached(cell: &OnceLock<Box<Data>>, make: impl FnOnce() -> Result<Data>) -> Result<Data> {
     match cell.get() {
-        Some(data) => Ok(data.clone()),
-        None => make().map(|data| cell.get_or_init(|| data).clone()),
+        Some(data) => Ok(Data::clone(data)),
+        None => make().map(|data| Data::clone(cell.get_or_init(|| Box::new(data)))),
     }
 }
 

@@ -78,12 +78,13 @@ impl Data {
         }
     }
 
+    #[inline]
     pub fn shaped(self, shape: &[usize]) -> Self {
         match self {
             Self::Float(tensor) if tensor.shape() != burn_shape(shape) => {
                 Self::Float(Dispatch::float_reshape(tensor, burn_shape(shape)))
             }
-            Self::Buffer(buffer) => Self::Buffer(Pool::default().reshape(buffer, shape)),
+            Self::Buffer(buffer) if buffer.shape() != shape => Self::Buffer(Pool::default().reshape(buffer, shape)),
             same => same,
         }
     }
@@ -101,6 +102,7 @@ impl Data {
     }
 
     /// The values as float32 on the host. Only a buffer keeps its shape.
+    #[inline]
     pub fn into_buffer(self) -> Result<Buffer> {
         match self {
             Self::Buffer(buffer) => Ok(buffer),
