@@ -50,7 +50,7 @@ pub(crate) fn is_missing_number(cell: &str) -> bool {
 pub(crate) fn looks_numeric(cell: &str) -> bool {
     let digits = cell.trim_start_matches(['+', '-', '−', '.', '<', '>', ' ']);
     digits.starts_with(|letter: char| letter.is_ascii_digit())
-        && digits.chars().all(|letter| letter.is_ascii_digit() || ".,+-eEdDTZ:/ Nan".contains(letter))
+        && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.' || b",+-eEdDTZ:/ Nan".contains(&byte))
 }
 
 pub(crate) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {

@@ -10,8 +10,8 @@ use crate::units::origin_in;
 
 /// `Byte-by-byte Description of file`; journals also write `Byte-to-byte`.
 pub(super) fn starts_columns(line: &str) -> bool {
-    let start = line.get(..26).unwrap_or(line).to_ascii_lowercase();
-    start.starts_with("byte-") && start.contains("-byte description")
+    line.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("byte-"))
+        && line.get(..26).unwrap_or(line).to_ascii_lowercase().contains("-byte description")
 }
 
 fn is_rule(line: &str) -> bool {

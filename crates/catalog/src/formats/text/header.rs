@@ -1,6 +1,7 @@
 //! Finds the header and the delimiter of a text table in its first lines.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
 use super::cells::array_body;
 use super::ecsv::Declarations;
@@ -32,11 +33,13 @@ pub(super) struct Header {
     pub is_qdp: bool,
 }
 
-struct Line {
+struct Line<'a> {
     number: u64,
     /// Without the comment marks.
-    text: String,
+    text: &'a str,
     is_comment: bool,
+    /// Whether it has only digits, signs, points and separators, as most rows do. It then holds no name and no array.
+    is_plain: bool,
 }
 
 /// `!` starts a comment in QDP, a backslash a keyword of an IPAC table, and backticks a Markdown fence.
@@ -55,12 +58,15 @@ pub(super) fn is_qdp_command(line: &[u8]) -> bool {
 
 /// `READ SERR` or `READ TERR`, which tells QDP where the errors are.
 fn is_qdp_read(line: &str) -> bool {
-    let mut words = line.split_whitespace().map(str::to_ascii_uppercase);
-    words.next().is_some_and(|word| word == "READ") && words.next().is_some_and(|word| word == "SERR" || word == "TERR")
+    let mut words = line.split_whitespace();
+    let mut next_is =
+        |known: &[&str]| words.next().is_some_and(|word| known.iter().any(|own| own.eq_ignore_ascii_case(word)));
+    is_qdp_command(line.as_bytes()) && next_is(&["READ"]) && next_is(&["SERR", "TERR"])
 }
 
-fn sample(lines: &mut Lines) -> Parsed<Vec<Line>> {
-    let (mut sample, mut rows, mut bytes, mut line) = (Vec::new(), 0, 0, Vec::new());
+/// The first lines. Their texts are kept in `all`.
+fn sample<'a>(lines: &mut Lines, all: &'a mut String) -> Parsed<Vec<Line<'a>>> {
+    let (mut sample, mut rows, mut bytes, mut line) = (Vec::with_capacity(SAMPLE_LINES), 0, 0, Vec::new());
     while rows < SAMPLE_LINES && (bytes < SAMPLE_BYTES || rows < 2) && lines.append(&mut line)? {
         if line.contains(&0) && rows == 0 {
             return Err(Fault::new(
@@ -73,13 +79,19 @@ fn sample(lines: &mut Lines) -> Parsed<Vec<Line>> {
         let text = if is_comment { text.trim_start().trim_start_matches(['#', '!']) } else { &text };
         let is_blank = text.bytes().all(|byte| b" \t,;\"".contains(&byte));
         if !is_blank && (!is_comment || bytes < SAMPLE_BYTES) {
-            sample.push(Line { number: lines.number, text: text.to_owned(), is_comment });
+            sample.push((lines.number, all.len()..all.len() + text.len(), is_comment));
+            all.push_str(text);
             rows += usize::from(!is_comment);
             bytes += line.len();
         }
         line.clear();
     }
-    Ok(sample)
+    let line = |(number, place, is_comment)| {
+        let text: &str = &all[place];
+        let is_plain = text.bytes().all(|byte| matches!(byte, b'+'..=b';' | b' ' | b'\t'));
+        Line { number, text, is_comment, is_plain }
+    };
+    Ok(sample.into_iter().map(line).collect())
 }
 
 fn refuse_html(first: &str) -> Parsed<()> {
@@ -89,10 +101,12 @@ fn refuse_html(first: &str) -> Parsed<()> {
 }
 
 struct Sniffer<'a> {
-    sample: &'a [Line],
+    sample: &'a [Line<'a>],
     delimiters: Vec<u8>,
     known: &'a KnownNames,
     limit: usize,
+    /// Kept from line to line for its memory.
+    fields: RefCell<Fields>,
 }
 
 fn numeric_cells(cells: &[Cow<str>]) -> usize {
@@ -109,7 +123,12 @@ fn is_rule(line: &str) -> bool {
 
 impl<'a> Sniffer<'a> {
     fn cells(&self, index: usize, delimiter: u8) -> Parsed<Vec<Cow<'a, str>>> {
-        let (mut fields, line) = (Fields::default(), &self.sample[index]);
+        let mut cells = Vec::new();
+        self.add_cells(index, delimiter, &mut cells).map(|()| cells)
+    }
+
+    fn add_cells(&self, index: usize, delimiter: u8, cells: &mut Vec<Cow<'a, str>>) -> Parsed<()> {
+        let (mut fields, line) = (self.fields.borrow_mut(), &self.sample[index]);
         if fields.split(line.text.as_bytes(), delimiter, self.limit) == Split::TooManyFields && !line.is_comment {
             let found = line.text.bytes().filter(|&byte| byte == delimiter).count() + 1;
             let fault = Fault::over_limit(found, "columns", self.limit, "‹max_columns›");
@@ -119,7 +138,8 @@ impl<'a> Sniffer<'a> {
             Cow::Borrowed(cell) => str::from_utf8(cell).unwrap_or_default().trim().into(),
             Cow::Owned(cell) => String::from_utf8_lossy(&cell).trim().to_owned().into(),
         };
-        Ok((0..fields.len()).map(cell).collect())
+        cells.extend((0..fields.len()).map(cell));
+        Ok(())
     }
 
     fn rows_from(&self, index: usize) -> impl Iterator<Item = usize> + Clone {
@@ -134,7 +154,8 @@ impl<'a> Sniffer<'a> {
     /// The line among `candidates` with the most names of light-curve columns, and its delimiter.
     fn by_names(&self, candidates: impl Iterator<Item = usize>) -> Parsed<Option<(usize, u8)>> {
         let mut best = None;
-        for index in candidates.filter(|&index| self.sample[index].text.contains(char::is_alphabetic)) {
+        let has_letters = |line: &Line| !line.is_plain && line.text.contains(char::is_alphabetic);
+        for index in candidates.filter(|&index| has_letters(&self.sample[index])) {
             // Within a line, fitting the rows counts most: spaces would split `UT Date` into more names.
             let mut of_line = None;
             let mut has_delimiter = false;
@@ -241,20 +262,21 @@ fn is_two_numbers(cell: &str) -> bool {
 }
 
 pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parsed<Header> {
-    let mut sample = sample(lines)?;
+    let mut texts = String::with_capacity(64 * SAMPLE_LINES);
+    let mut sample = sample(lines, &mut texts)?;
     let top = sample.first().ok_or_else(|| Fault::new("it holds only blank lines; export it again"))?;
-    refuse_html(&top.text)?;
+    refuse_html(top.text)?;
     let is_ecsv = top.is_comment && top.text.trim_start().starts_with("%ECSV");
     let yaml = sample.iter().take_while(|line| is_ecsv && line.is_comment);
-    let mut declared = Declarations::parse(yaml.skip(1).map(|line| line.text.strip_prefix(' ').unwrap_or(&line.text)));
+    let mut declared = Declarations::parse(yaml.skip(1).map(|line| line.text.strip_prefix(' ').unwrap_or(line.text)));
     if top.text.trim_matches('"').strip_prefix("sep=").is_some_and(|rest| rest.len() == 1) {
         sample.remove(0);
     }
-    let is_qdp = sample.iter().any(|line| !line.is_comment && is_qdp_read(&line.text));
+    let is_qdp = sample.iter().any(|line| !line.is_comment && is_qdp_read(line.text));
     sample.retain(|line| line.is_comment || !(is_qdp && is_qdp_command(line.text.as_bytes())));
     // Files that were saved again may no longer have the delimiter that they declare.
     let delimiters = declared.delimiter.into_iter().chain(DELIMITERS).collect();
-    let sniffer = Sniffer { sample: &sample, delimiters, known, limit };
+    let sniffer = Sniffer { sample: &sample, delimiters, known, limit, fields: RefCell::default() };
 
     let first = sniffer.rows_from(0).next();
     let comments = (0..first.unwrap_or(sample.len())).rev().take(if is_ecsv { 0 } else { SAMPLE_LINES });
@@ -274,7 +296,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
         for above in sniffer.rows_from(0).take_while(|&row| row < index) {
             let cells = sniffer.cells(above, delimiter)?;
             if cells.len() == names.len() && is_data(&cells) {
-                let (text, header) = (quoted(&sample[above].text), sample[index].number);
+                let (text, header) = (quoted(sample[above].text), sample[index].number);
                 let problem = format!("{text} looks like data, but the header is line {header}; move that to the top");
                 return Err(Fault::at(format!("line {}", sample[above].number), problem));
             }
@@ -287,7 +309,7 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
             let is_rdb = cells.iter().all(|cell| ["N", "S"].contains(&cell.trim_start_matches(char::is_numeric)));
             if is_words && !is_rdb && cells.iter().any(|cell| is_unit(cell)) && units.is_empty() {
                 units = cells;
-            } else if !(is_rule(&sample[row].text) || is_rdb || is_words && delimiter == b'|') {
+            } else if !(is_rule(sample[row].text) || is_rdb || is_words && delimiter == b'|') {
                 break;
             }
             next = row + 1;
@@ -307,8 +329,13 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
     }
 
     if header.is_none() {
-        let rows = sniffer.rows_from(0).map(|row| sniffer.cells(row, delimiter)).collect::<Parsed<Vec<_>>>()?;
-        let guesses = guesses(&rows);
+        let (mut cells, mut rows) = (Vec::with_capacity(4 * SAMPLE_LINES), Vec::with_capacity(SAMPLE_LINES));
+        for row in sniffer.rows_from(0) {
+            let start = cells.len();
+            sniffer.add_cells(row, delimiter, &mut cells)?;
+            rows.push(start..cells.len());
+        }
+        let guesses = guesses(&Vec::from_iter(rows.into_iter().map(|row| &cells[row])));
         // A comment may be any remark, so it never displaces reading by position.
         let is_by_position = names.len() == 3 || guesses.contains(&(1, ColumnGuess::Magnitude));
         match sniffer.names_in_comment(first.unwrap_or(0), names.len(), delimiter)? {
@@ -320,7 +347,9 @@ pub(super) fn find(lines: &mut Lines, known: &KnownNames, limit: usize) -> Parse
     let mut is_array: Vec<_> =
         names.iter().map(|name| declared.get(name, "subtype").is_some_and(|kind| kind.contains('['))).collect();
     let mut is_plain = vec![false; names.len()];
-    for row in sniffer.rows_from(next).filter(|&row| sample[row].text.contains(['[', '(', '{'])) {
+    for row in
+        sniffer.rows_from(next).filter(|&row| !sample[row].is_plain && sample[row].text.contains(['[', '(', '{']))
+    {
         for (column, cell) in sniffer.cells(row, delimiter)?.iter().take(names.len()).enumerate() {
             let is_bracketed = array_body(cell).is_some();
             is_plain[column] |= !is_bracketed && !is_missing(cell);

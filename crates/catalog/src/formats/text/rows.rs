@@ -63,6 +63,9 @@ pub(super) fn parse(format: &RowFormat, block: Block) -> Parsed<Batch> {
             field_starts = structure.field_starts;
         }
     }
+    if rows.at < bytes.len() {
+        rows.reserve_for_the_rest();
+    }
     while rows.at < bytes.len() {
         rows.read_general_row()?;
     }
@@ -119,6 +122,15 @@ impl<'a> Rows<'a> {
         self.at += usize::from(splits_line_end(self.bytes, self.at));
         self.line += 1;
         self.check_length(line.len()).map(|()| line)
+    }
+
+    /// Room for the first rows, which are all that a small file has.
+    fn reserve_for_the_rest(&mut self) {
+        const ROWS: usize = 128;
+        self.lines.reserve(ROWS);
+        self.first_fields.reserve(ROWS);
+        self.copied.reserve((self.bytes.len() - self.at).min(64 * ROWS));
+        self.copied_starts.reserve(4 * ROWS);
     }
 
     fn check_length(&self, bytes: usize) -> Parsed<()> {
