@@ -67,7 +67,7 @@ impl Layer for Attention {
             residual,
             projections: match loader.backend.bodies() {
                 Bodies::Gpu(_) => Projections::Joined(Box::new(query.beside(key_value).place(loader))),
-                _ => Projections::Apart(Box::new([query, key_value].map(|map| map.place(loader)))),
+                _ => Projections::Apart(Box::new([query.place(loader), key_value.place_in_halves(loader)])),
             },
             heads,
             scale: loader.number("scale"),

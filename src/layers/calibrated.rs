@@ -53,13 +53,13 @@ impl Calibrated {
         self.forms.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn multiply_rows(&self, input: Matrix<'_>, output: &mut [f32], epilogue: Epilogue) {
+    pub(super) fn multiply_rows(&self, input: Matrix<'_>, output: MatrixMut<'_>, epilogue: Epilogue) {
         let forms = self.forms();
         if let Some(int8) = forms.int8() {
-            return int8.multiply(input, MatrixMut::new(output, self.sizes[1]), epilogue, current_split());
+            return int8.multiply(input, output, epilogue, current_split());
         }
         if let Some(watch) = &mut *self.watch.lock().unwrap_or_else(PoisonError::into_inner) {
-            for row in 0..output.len() / self.sizes[1] {
+            for row in 0..input.rows() {
                 watch.rows += 1.0;
                 for ([sum, squares], &value) in watch.sums.iter_mut().zip(input.row(row)) {
                     (*sum, *squares) = (*sum + f64::from(value), *squares + f64::from(value).powi(2));

@@ -73,6 +73,19 @@ impl Affine {
         self.place_after(false, loader)
     }
 
+    /// For keys beside values, of which only the keys may bear 8 bits. Under `int8` each half is then calibrated by
+    /// itself, if the map is so wide that rounding its input twice costs little.
+    pub fn place_in_halves(mut self, loader: &Loader<'_>) -> Dense {
+        if self.inputs < 512 || !matches!(loader.backend.arithmetic(), Arithmetic::Int8(_)) {
+            return self.place(loader);
+        }
+        let half = self.outputs() / 2;
+        let bias = self.bias.as_mut().map(|bias| bias.split_off(half));
+        let second = Self { weight: self.weight.split_off(half * self.inputs), inputs: self.inputs, bias };
+        self.weight.shrink_to_fit();
+        Dense::Halves(Box::new([self, second].map(|half| half.place(loader))))
+    }
+
     /// For a map whose inputs come from a ReLU, so that a tuned body can skip their zeros.
     pub fn place_after_relu(self, loader: &Loader<'_>) -> Dense {
         self.place_after(true, loader)
@@ -143,6 +156,8 @@ pub(super) enum Dense {
     Int16(Int16Matrix),
     SparseInt16(SparseInt16Matrix),
     Calibrated(Arc<Calibrated>),
+    /// Each gives half of the outputs.
+    Halves(Box<[Dense; 2]>),
 }
 
 impl Dense {
@@ -182,6 +197,7 @@ impl Dense {
             Self::Int16(int16) => [int16.inputs(), int16.outputs()],
             Self::SparseInt16(int16) => [int16.inputs(), int16.outputs()],
             Self::Calibrated(map) => map.sizes,
+            Self::Halves(halves) => [halves[0].sizes()[0], 2 * halves[0].sizes()[1]],
         }
     }
 
@@ -195,17 +211,20 @@ impl Dense {
     }
 
     pub fn multiply(&self, input: &[f32], output: &mut [f32], epilogue: Epilogue) {
-        self.multiply_rows(Matrix::new(input, self.sizes()[0]), output, epilogue);
+        let [inputs, outputs] = self.sizes();
+        self.multiply_rows(Matrix::new(input, inputs), MatrixMut::new(output, outputs), epilogue);
     }
 
-    pub fn multiply_rows(&self, input: Matrix<'_>, output: &mut [f32], epilogue: Epilogue) {
-        if let Self::Calibrated(map) = self {
-            return map.multiply_rows(input, output, epilogue);
-        }
-        let output = MatrixMut::new(output, self.sizes()[1]);
+    pub fn multiply_rows(&self, input: Matrix<'_>, mut output: MatrixMut<'_>, epilogue: Epilogue) {
         match self {
+            Self::Calibrated(map) => map.multiply_rows(input, output, epilogue),
+            Self::Halves(halves) => {
+                let width = halves[0].sizes()[1];
+                for (half, left) in halves.iter().zip([0, width]) {
+                    half.multiply_rows(input, output.part(0..input.rows(), left..left + width), epilogue);
+                }
+            }
             Self::Int16(int16) => int16.multiply(input, output, epilogue, current_split()),
-            Self::SparseInt16(int16) if epilogue == Epilogue::Add => int16.add_product(input, output, current_split()),
             Self::Packed(packed) => packed.multiply(input, output, epilogue, current_split()),
             _ => unreachable!("a tuned body runs only where the weights were packed for it"),
         }

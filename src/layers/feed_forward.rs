@@ -127,9 +127,10 @@ impl FeedForward {
         let hidden = Matrix::new(&hidden, up.sizes()[1]).columns(0..units);
 
         let mut result = self.residual.skipped(input, width);
+        let output = MatrixMut::new(result.as_mut_slice(), width);
         match after_relu {
-            Some(down) => down.add_product(hidden, MatrixMut::new(result.as_mut_slice(), width), current_split()),
-            None => self.down.multiply_rows(hidden, result.as_mut_slice(), Epilogue::Add),
+            Some(down) => down.add_product(hidden, output, current_split()),
+            None => self.down.multiply_rows(hidden, output, Epilogue::Add),
         }
         result.into_tensor()
     }

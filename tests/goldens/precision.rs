@@ -34,7 +34,9 @@ fn another_device_refuses_int16() {
 #[test]
 #[ignore = "real-data suite; without VNNI it needs LCEMBED_EMULATE_INT8=1"]
 fn int8_is_within_two_percent_whatever_the_threads() {
-    for name in generated_families().into_iter().map(Model::name) {
+    // This size is the least whose keys are calibrated apart, and whose second load finds its calibration in the cache.
+    const CACHED: &str = "chronos-bolt-small";
+    for name in generated_families().into_iter().map(Model::name).chain([CACHED]) {
         let in_int8 =
             |threads| build_seeded(Embedder::builder(model(name)).precision(Precision::Int8).threads(threads));
         let embedder = in_int8(2).unwrap();
@@ -47,7 +49,7 @@ fn int8_is_within_two_percent_whatever_the_threads() {
             found.iter().all(|&error| error < 0.02) && found.iter().any(|&error| error > 1e-5),
             "{name}: {found:?}"
         );
-        if model(name).parameters() < Some(10_000_000) {
+        if name == CACHED || model(name).parameters() < Some(10_000_000) {
             assert_eq!(errors(&in_int8(1).unwrap()), found, "{name}");
         }
     }

@@ -53,6 +53,11 @@ impl<'a> Matrix<'a> {
         self.part(0..self.rows, columns)
     }
 
+    /// How many rows it has.
+    pub fn rows(self) -> usize {
+        self.rows
+    }
+
     #[inline(always)]
     pub fn row(self, row: usize) -> &'a [f32] {
         &self.data[row * self.stride..][..self.columns]
