@@ -103,10 +103,11 @@ fn measure(
 
 /// Which maps go to 8 bits. Their squared errors add up, so those with the least for each weight are taken first.
 fn choose(weights: &[usize], squared_error: &dyn Fn(Range<usize>) -> Result<f64, Error>) -> Result<Vec<bool>, Error> {
-    let mut allowed = MOST_ERROR.powi(2);
-    if squared_error(0..weights.len())? <= allowed {
+    if squared_error(0..weights.len())? <= MOST_ERROR.powi(2) {
         return Ok(vec![true; weights.len()]);
     }
+    // Picking favours the maps whose errors happened to be measured low, so it needs a margin.
+    let mut allowed = 0.8 * MOST_ERROR.powi(2);
     let errors = (0..weights.len()).map(|map| squared_error(map..map + 1)).collect::<Result<Vec<_>, _>>()?;
     let (mut order, mut chosen) = (Vec::from_iter(0..weights.len()), vec![false; weights.len()]);
     order.sort_by(|&a, &b| (errors[a] / weights[a] as f64).total_cmp(&(errors[b] / weights[b] as f64)));
@@ -145,7 +146,7 @@ mod tests {
     #[test]
     fn only_the_layers_that_spoil_the_most_for_their_size_stay_wide() {
         let limit = MOST_ERROR.powi(2);
-        let errors = [0.1, 0.1, 30.0, 0.1, 0.4, 0.4, f64::NAN].map(|share| share * limit);
+        let errors = [0.1, 0.1, 30.0, 0.1, 0.3, 0.3, f64::NAN].map(|share| share * limit);
         let squared_error = |tried: Range<usize>| Ok(errors[tried].iter().sum());
         assert_eq!(choose(&[1, 1, 1, 1, 9, 1, 1], &squared_error).unwrap(), choice_in("1101100", 7).unwrap());
         assert_eq!(choose(&[1, 1], &squared_error).unwrap(), [true, true]);
