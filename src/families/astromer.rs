@@ -9,6 +9,7 @@ use lcembed_curves::{Brightness, CurveBuf, Reduction};
 
 use super::{Facts, Family, HIDDEN, Input, Inputs, Time, Tokens, is_set, padded};
 use crate::Pooling;
+use crate::layers::REACH;
 
 const WINDOW: usize = 200;
 
@@ -58,7 +59,8 @@ impl Family for Astromer {
     /// The padded slots are all alike, so one token stands for them.
     fn tokens(&self, inputs: &Inputs, pooling: Pooling) -> Option<Tokens> {
         let real = self.real_rows(inputs);
-        let mut tokens = Tokens::default();
+        let has_far_times = inputs[TIME].iter().any(|time| time.abs() > REACH);
+        let mut tokens = Tokens { has_far_times, ..Tokens::default() };
         let count = real.iter().filter(|&&real| real).count();
         for (slot, &real) in real.iter().enumerate() {
             let token = if real { tokens.push_real(&[inputs[MAG][slot], inputs[TIME][slot], 0.0]) } else { count };

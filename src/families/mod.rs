@@ -93,6 +93,8 @@ pub(crate) struct Tokens {
     pub pooled: Vec<bool>,
     /// For each row of `sequence`, its token.
     pub rows: Vec<usize>,
+    /// Whether a time of Astromer's is too far from the mean for the narrow encoding.
+    pub has_far_times: bool,
 }
 
 impl Tokens {

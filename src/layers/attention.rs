@@ -1,6 +1,6 @@
 use burn::tensor::Tensor;
 use burn::tensor::activation::softmax;
-use lcembed_backend::gpu::kernels::{self, Kernels};
+use lcembed_backend::gpu::kernels::{self, Kernels, Product};
 use lcembed_backend::slices::{Floats, Strided};
 use lcembed_backend::{Arithmetic, Bodies, current_split, matmul};
 use lcembed_kernels::{Epilogue, Int16Isa, Isa, Matrix, MatrixMut, ScoreBias, Scratch};
@@ -13,7 +13,7 @@ use super::pair_bias::PairBias;
 use super::residual::{PreNormed, Residual, load_with_pre_norm};
 use super::rotary::Rotary;
 use super::slot::{Layer, Loader};
-use super::slow_waves::SlowWaves;
+use super::slow_waves::{SlowWaves, redo_far_tokens};
 use crate::weights::Fault;
 
 /// Multi-head self-attention.
@@ -22,7 +22,8 @@ pub(crate) struct Attention {
     entry: Option<Dense>,
     /// Set if the projections read the coordinates of the tokens.
     origin: Option<Origin>,
-    slow_waves: Option<SlowWaves>,
+    /// With the projections of its narrow encoding.
+    slow_waves: Option<(SlowWaves, Projections)>,
     residual: Residual,
     projections: Projections,
     output: Dense,
@@ -38,6 +39,15 @@ enum Projections {
     Apart(Box<[Dense; 2]>),
     /// All three. To a GPU, a launch less is worth more than those few rows.
     Joined(Box<Dense>),
+}
+
+impl Projections {
+    fn place(query: Affine, key_value: Affine, loader: &Loader<'_>) -> Self {
+        match loader.backend.bodies() {
+            Bodies::Gpu(_) => Self::Joined(Box::new(query.beside(key_value).place(loader))),
+            _ => Self::Apart(Box::new([query.place(loader), key_value.place_in_halves(loader)])),
+        }
+    }
 }
 
 impl Layer for Attention {
@@ -56,19 +66,18 @@ impl Layer for Attention {
         if let Some(basis) = basis {
             (query, key_value) = (query.after(&basis), key_value.after(&basis));
         }
-        // Rounding to integers would spoil the polynomials, whose terms cancel.
-        let is_float32 = loader.backend.isa().is_some() && matches!(loader.backend.arithmetic(), Arithmetic::Float32);
-        let slow_waves =
-            (loader.has("waves_rates") && is_float32).then(|| SlowWaves::load(loader, [&query, &key_value]));
+        // Rounding would spoil the interpolation, whose terms cancel.
+        let is_exact = loader.backend.arithmetic() == Arithmetic::Float32;
+        let narrows = loader.has("waves_rates") && is_exact && !matches!(loader.backend.bodies(), Bodies::Plain);
+        let slow_waves = narrows.then(|| SlowWaves::load(loader)).transpose()?.flatten().map(|(waves, basis)| {
+            (waves, Projections::place(query.clone().after(&basis), key_value.clone().after(&basis), loader))
+        });
         Ok(Self {
             entry: entry.map(|entry| entry.place(loader)),
             origin,
-            slow_waves: slow_waves.transpose()?.flatten(),
+            slow_waves,
             residual,
-            projections: match loader.backend.bodies() {
-                Bodies::Gpu(_) => Projections::Joined(Box::new(query.beside(key_value).place(loader))),
-                _ => Projections::Apart(Box::new([query.place(loader), key_value.place_in_halves(loader)])),
-            },
+            projections: Projections::place(query, key_value, loader),
             heads,
             scale: loader.number("scale"),
             rotary: Rotary::load(loader, output.inputs / heads),
@@ -100,17 +109,25 @@ impl Attention {
         let biases = |pair_bias: Option<PairBias>, mask| {
             pair_bias.map(|bias| bias.into_table().narrow(2, 0, rows)).into_iter().chain([mask])
         };
+        let features = || features.clone().expect("the graph gives this block the features");
         match (&self.projections, self.bodies) {
             (Projections::Apart(maps), Bodies::Plain) => self.plain(maps, x, biases(pair_bias, mask), rows),
             (Projections::Apart(maps), Bodies::Tuned(isa)) => {
-                let features = || features.clone().expect("the graph gives this block the features");
                 let input = match &self.origin {
                     Some(origin) => origin.pre_norm(x, features()),
                     None => self.residual.pre_norm(isa, x),
                 };
                 let (projected, input) = match &self.slow_waves {
-                    Some(waves) => (waves.project(maps, input.normalised(), Floats::new(features()).as_slice()), input),
-                    None => {
+                    Some((waves, Projections::Apart(narrow))) => {
+                        let [encoded, features] = [waves.encode(features()), features()].map(Floats::new);
+                        let project = |map: usize| {
+                            let mut projected = narrow[map].to_scratch(encoded.as_slice(), Epilogue::Store);
+                            redo_far_tokens(&mut projected, &maps[map], input.normalised(), features.as_slice());
+                            projected
+                        };
+                        ([0, 1].map(project), input)
+                    }
+                    _ => {
                         let key_value = maps[1].to_scratch(input.normalised(), Epilogue::Store);
                         let input = input.leading(rows);
                         ([maps[0].to_scratch(input.normalised(), Epilogue::Store), key_value], input)
@@ -118,7 +135,15 @@ impl Attention {
                 };
                 self.tuned(isa, projected, input, biases(pair_bias, mask).map(Strided::new).collect())
             }
-            (Projections::Joined(map), Bodies::Gpu(kernels)) => self.on_gpu(kernels, map, x, mask, pair_bias, rows),
+            (Projections::Joined(map), Bodies::Gpu(kernels)) => {
+                let projection = match &self.slow_waves {
+                    Some((waves, Projections::Joined(narrow))) if !Layout::current().has_far_times => {
+                        narrow.product(waves.encode(features()))
+                    }
+                    _ => self.residual.normalised_product(map, x.clone()),
+                };
+                self.on_gpu(kernels, projection, x, mask, pair_bias, rows)
+            }
             _ => unreachable!("the projections are joined on a GPU, and nowhere else"),
         }
     }
@@ -153,14 +178,14 @@ impl Attention {
     fn on_gpu(
         &self,
         kernels: &dyn Kernels,
-        projections: &Dense,
+        projection: Product,
         x: Tensor<3>,
         mask: Tensor<4>,
         pair_bias: Option<PairBias>,
         rows: usize,
     ) -> Tensor<3> {
         let ([_, tokens, _], [inner, _], layout) = (x.dims(), self.output.sizes(), Layout::current());
-        let projected = kernels.multiply(self.residual.normalised_product(projections, x.clone()));
+        let projected = kernels.multiply(projection);
         let by_head = projected.reshape([1, tokens, 3 * self.heads, inner / self.heads]).swap_dims(1, 2);
         let [queries, keys, values] = [0, 1, 2].map(|part| by_head.clone().narrow(1, part * self.heads, self.heads));
         let [queries, keys] = [queries, keys].map(|heads| match &self.rotary {

@@ -18,6 +18,8 @@ pub(crate) struct Layout {
     /// Where that block starts, once the blocks are joined.
     pub first_token: usize,
     pub ragged: Ragged,
+    /// As in [`Tokens`](crate::families::Tokens), for any of the sequences.
+    pub has_far_times: bool,
 }
 
 thread_local! {

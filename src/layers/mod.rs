@@ -30,6 +30,7 @@ pub(crate) use norm::Norm;
 pub(crate) use pair_bias::FactoredBias;
 pub(crate) use positions::{Positions, RelativeBias};
 pub(crate) use slot::{Declaration, Fill, Setting, Slot, fill_all};
+pub(crate) use slow_waves::REACH;
 pub(crate) use time::{SinusoidalEncoding, TimeFilm};
 pub(crate) use tokens::{BlankToken, Token};
 

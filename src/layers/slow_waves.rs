@@ -1,94 +1,90 @@
 //! Astromer's first block reads a linear map of the magnitude plus sinusoids of time, most of which are slow.
 //!
-//! Over the span of a survey, a few polynomials of time give all the slow ones to float32's precision. So the projections
-//! read those polynomials, the magnitude and the fast channels: 110 values in place of 256.
+//! Over the span of a survey, interpolation between a few slow rates gives all the others to float32's precision. So the
+//! projections read a narrower encoding: the fast channels, those few rates and the magnitude, or 112 values for 256.
 
-use std::f64::consts::{FRAC_PI_2, PI};
+use std::f64::consts::PI;
 
+use burn::tensor::Tensor;
 use lcembed_kernels::{Epilogue, Scratch};
 
 use super::dense::{Affine, Dense};
 use super::slot::Loader;
+use super::time::SinusoidalEncoding;
 use crate::weights::Fault;
 
-/// The polynomials hold within this many days of a window's mean time. Other tokens take the whole projections.
-const REACH: f64 = 4096.0;
+/// The interpolation holds within this many days of a window's mean time. Other tokens take the whole projections.
+pub(crate) const REACH: f32 = 4096.0;
 /// The most radians that a slow sinusoid turns through within the reach.
-const SLOW_ANGLE: f64 = 8.0;
-/// Chebyshev's polynomials. The first that is left out has a coefficient of at most 2 J₂₂(8), or 2e-8.
-const TERMS: usize = 22;
+const SLOW_ANGLE: f32 = 8.0;
+/// Chebyshev's nodes above zero. With their negatives they err by at most 4 J₂₂(8), or 4e-8.
+const NODES: usize = 11;
 /// The features of a token are its magnitude, its time, and whether it is padding.
 const FEATURES: usize = 3;
 
 pub(super) struct SlowWaves {
-    /// The leading channels, which are read as they are.
-    fast: usize,
-    /// The projections, of those channels, the magnitude and the polynomials.
-    maps: [Dense; 2],
+    of_magnitude: Dense,
+    encoding: SinusoidalEncoding,
 }
 
-/// The coefficients of `function` on -1..1.
-fn chebyshev_series(function: impl Fn(f64) -> f64) -> [f64; TERMS] {
-    const NODES: usize = 2 * TERMS;
-    let angles = (0..NODES).map(|node| PI * (node as f64 + 0.5) / NODES as f64);
-    let values = Vec::from_iter(angles.map(|angle| (angle, function(angle.cos()))));
-    std::array::from_fn(|term| {
-        let sum: f64 = values.iter().map(|(angle, value)| value * (term as f64 * angle).cos()).sum();
-        sum * if term == 0 { 1.0 } else { 2.0 } / NODES as f64
+fn nodes() -> [f32; NODES] {
+    std::array::from_fn(|node| (PI * (node as f64 + 0.5) / (2 * NODES) as f64).cos() as f32 * SLOW_ANGLE / REACH)
+}
+
+/// The shares of the nodes' sines in the sine at `rate`, or of their cosines in the cosine. Over the rate, a cosine is a
+/// function of the rate's square, and so is a sine divided by the rate; these are Lagrange's weights for that.
+fn shares(rate: f32, is_sine: bool) -> [f32; NODES] {
+    let (rate, nodes) = (f64::from(rate), nodes().map(f64::from));
+    nodes.map(|own| {
+        let others = nodes.iter().filter(|&&other| other != own);
+        let share: f64 = others.map(|other| (rate * rate - other * other) / (own * own - other * other)).product();
+        (if is_sine { share * rate / own } else { share }) as f32
     })
 }
 
 impl SlowWaves {
-    /// `None` if too few of the sinusoids are slow.
-    pub fn load(loader: &Loader<'_>, projections: [&Affine; 2]) -> Result<Option<Self>, Fault> {
-        let (of_magnitude, rates) = (Affine::load(loader, "waves")?, loader.values("waves_rates")?);
-        let fast =
-            rates.iter().rposition(|&rate| f64::from(rate).abs() * REACH > SLOW_ANGLE).map_or(0, |last| last + 1);
-        let inputs = fast + 1 + TERMS;
+    /// Also gives the map from the narrow encoding to the whole one. `None` if too few of the sinusoids are slow.
+    pub fn load(loader: &Loader<'_>) -> Result<Option<(Self, Affine)>, Fault> {
+        let (whole, rates) = (Affine::load(loader, "waves")?, loader.values("waves_rates")?);
+        let fast = rates.iter().rposition(|&rate| rate.abs() * REACH > SLOW_ANGLE).map_or(0, |last| last + 1);
+        // Sines have the even channels. At the rate 0, the last sine adds nothing to the magnitude, and the cosine is 1.
+        let fast = fast.next_multiple_of(2);
+        let (magnitude, inputs) = (fast + 2 * NODES, fast + 2 * NODES + 2);
         if inputs >= rates.len() {
             return Ok(None);
         }
+        let bias = whole.bias.unwrap_or_else(|| vec![0.0; rates.len()]);
         let mut basis = Affine { weight: vec![0.0; rates.len() * inputs], inputs, bias: None };
         for (channel, row) in basis.weight.chunks_mut(inputs).enumerate() {
             if channel < fast {
                 row[channel] = 1.0;
                 continue;
             }
-            let bias = of_magnitude.bias.as_ref().map_or(0.0, |bias| f64::from(bias[channel]));
-            let (rate, shift) = (f64::from(rates[channel]) * REACH, FRAC_PI_2 * (channel % 2) as f64);
-            row[fast] = of_magnitude.weight[channel];
-            row[fast + 1..]
-                .copy_from_slice(&chebyshev_series(|x| bias + (rate * x + shift).sin()).map(|term| term as f32));
+            let of_nodes = row[fast + channel % 2..].iter_mut().step_by(2);
+            of_nodes.zip(shares(rates[channel], channel % 2 == 0)).for_each(|(weight, share)| *weight = share);
+            (row[magnitude], row[magnitude + 1]) = (whole.weight[channel], bias[channel]);
         }
-        Ok(Some(Self { fast, maps: projections.map(|map| map.clone().after(&basis).place(loader)) }))
+        let after_fast = |values: &[f32], rest: [f32; 2]| [&values[..fast], &[0.0; 2 * NODES], &rest].concat();
+        let (weight, bias) = (after_fast(&whole.weight, [1.0, 0.0]), Some(after_fast(&bias, [0.0; 2])));
+        let rates = [&rates[..fast], nodes().map(|node| [node; 2]).as_flattened(), &[0.0; 2]].concat();
+        let of_magnitude = Affine { weight, inputs: 1, bias }.place(loader);
+        Ok(Some((Self { of_magnitude, encoding: SinusoidalEncoding::new(rates, loader) }, basis)))
     }
 
-    /// What `projections` make of the `tokens`, which have these `features`.
-    pub fn project(&self, projections: &[Dense; 2], tokens: &[f32], features: &[f32]) -> [Scratch; 2] {
-        let (width, inputs) = (projections[0].sizes()[0], self.fast + 1 + TERMS);
-        let (mut coordinates, mut far) = (Scratch::new(tokens.len() / width * inputs), Vec::new());
-        let rows = coordinates.chunks_mut(inputs).zip(tokens.chunks(width).zip(features.chunks(FEATURES)));
-        for (row, (coordinates, (token, features))) in rows.enumerate() {
-            coordinates[..self.fast].copy_from_slice(&token[..self.fast]);
-            coordinates[self.fast] = features[0];
-            let x = f64::from(features[1]) / REACH;
-            far.extend((x.abs() > 1.0).then_some(row));
-            let (x, mut pair) = (x.clamp(-1.0, 1.0), [1.0, x.clamp(-1.0, 1.0)]);
-            for polynomial in &mut coordinates[self.fast + 1..] {
-                (*polynomial, pair) = (pair[0] as f32, [pair[1], 2.0 * x * pair[1] - pair[0]]);
-            }
-        }
-        let far_tokens = Vec::from_iter(far.iter().flat_map(|row| &tokens[row * width..][..width]).copied());
-        [0, 1].map(|map| {
-            let (mut projected, outputs) =
-                (self.maps[map].to_scratch(&coordinates, Epilogue::Store), self.maps[map].sizes()[1]);
-            for (row, whole) in
-                far.iter().zip(projections[map].to_scratch(&far_tokens, Epilogue::Store).chunks(outputs))
-            {
-                projected[row * outputs..][..outputs].copy_from_slice(whole);
-            }
-            projected
-        })
+    /// The narrow encoding.
+    pub fn encode(&self, features: Tensor<3>) -> Tensor<3> {
+        let [magnitudes, times] = [0, 1].map(|feature| features.clone().narrow(2, feature, 1));
+        self.encoding.forward(self.of_magnitude.forward(magnitudes), times)
+    }
+}
+
+/// Replaces the rows of `projected` whose `features` are beyond the reach by what `projection` makes of their `tokens`.
+pub(super) fn redo_far_tokens(projected: &mut Scratch, projection: &Dense, tokens: &[f32], features: &[f32]) {
+    let [width, outputs] = projection.sizes();
+    let far = features.chunks(FEATURES).enumerate().filter(|(_, own)| own[1].abs() > REACH).map(|(row, _)| row);
+    let far_tokens = Vec::from_iter(far.clone().flat_map(|row| &tokens[row * width..][..width]).copied());
+    for (row, whole) in far.zip(projection.to_scratch(&far_tokens, Epilogue::Store).chunks(outputs)) {
+        projected[row * outputs..][..outputs].copy_from_slice(whole);
     }
 }
 
@@ -97,14 +93,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_fastest_slow_sinusoid_is_met_to_the_precision_of_float32() {
-        for shift in [0.0, FRAC_PI_2] {
-            let wave = |x: f64| (SLOW_ANGLE * x + shift).sin();
-            let series = chebyshev_series(wave);
-            for x in (-100..=100).map(|step| f64::from(step) / 100.0) {
-                let sum: f64 =
-                    series.iter().zip(0..).map(|(factor, term)| factor * (f64::from(term) * x.acos()).cos()).sum();
-                assert!((sum - wave(x)).abs() < 3e-8, "{x}");
+    fn slow_sinusoids_are_met_to_the_precision_of_float32() {
+        for (is_sine, wave) in [(true, f64::sin as fn(f64) -> f64), (false, f64::cos)] {
+            for (rate, step) in (0..=40).flat_map(|rate| (-20..=20).map(move |step| (rate as f32 / 40.0, step))) {
+                let (rate, time) = (rate * SLOW_ANGLE / REACH, f64::from(REACH) * f64::from(step) / 20.0);
+                let at = |rate: f32| wave(f64::from(rate) * time);
+                let terms = shares(rate, is_sine).into_iter().zip(nodes());
+                let sum: f64 = terms.map(|(share, node)| f64::from(share) * at(node)).sum();
+                assert!((sum - at(rate)).abs() < 1e-7, "{rate} {time}");
             }
         }
     }

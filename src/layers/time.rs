@@ -20,10 +20,7 @@ pub(crate) struct SinusoidalEncoding {
 
 impl Layer for SinusoidalEncoding {
     fn load(loader: &Loader<'_>) -> Result<Self, Fault> {
-        let (rates, width) = loader.rows("rates")?;
-        let shifts = (0..width).map(|channel| 0.5 * (channel % 2) as f32).collect();
-        let [rates, shifts] = [rates, shifts].map(|values| loader.upload(values, [1, 1, width]));
-        Ok(Self { rates, shifts, bodies: loader.backend.bodies() })
+        Ok(Self::new(loader.values("rates")?, loader))
     }
 }
 
@@ -34,6 +31,13 @@ fn within_one_turn(angles: Tensor<3>) -> Tensor<3> {
 }
 
 impl SinusoidalEncoding {
+    pub(super) fn new(rates: Vec<f32>, loader: &Loader<'_>) -> Self {
+        let width = rates.len();
+        let shifts = (0..width).map(|channel| 0.5 * (channel % 2) as f32).collect();
+        let [rates, shifts] = [rates, shifts].map(|values| loader.upload(values, [1, 1, width]));
+        Self { rates, shifts, bodies: loader.backend.bodies() }
+    }
+
     /// `times` is `[batch, tokens, 1]`.
     pub fn forward(&self, x: Tensor<3>, times: Tensor<3>) -> Tensor<3> {
         let _span = super::span("time encoding");

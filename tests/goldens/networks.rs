@@ -37,14 +37,16 @@ fn astromer1() {
     seeded_on(&devices(), &["astromer1"]);
 }
 
-/// On `cpu`, times near a window's mean go through polynomials, and the others do not. `flex` has only the plain form.
+/// Times near a window's mean take a narrow encoding, and the others do not. `flex` has only the plain form.
 #[test]
-fn astromer_on_a_curve_of_decades() {
+fn astromer1_on_a_curve_of_decades() {
     let mut curve = Simulated::new(model("astromer1"), &[60], 0);
     curve.time.iter_mut().zip(0..).for_each(|(time, step)| *time = 45_000.0 + 271.3 * f64::from(step));
-    let [tuned, plain] = [Device::Cpu, Device::Flex]
-        .map(|device| seeded("astromer1", device).embed(curve.curve()).unwrap().embedding().unwrap().values().to_vec());
-    assert!(relative_error(&tuned, &plain) < TOLERANCE);
+    let on = |device| seeded("astromer1", device).embed(curve.curve()).unwrap().embedding().unwrap().values().to_vec();
+    let plain = on(Device::Flex);
+    for device in devices() {
+        assert!(relative_error(&on(device), &plain) < TOLERANCE, "{device}");
+    }
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub(super) struct Batch<'a> {
     pub capacity: Capacity,
     /// Whether attention shares its keys.
     pub is_long: bool,
+    /// For any of the windows, or any witness.
+    pub has_far_times: bool,
     pub windows: &'a [&'a Tokens],
     /// A last window, whose embedding is known.
     pub witness: Option<&'a Tokens>,
@@ -26,8 +28,9 @@ pub(super) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     /// All that tells one model's computations apart.
-    pub fn key(self) -> [usize; 4] {
-        [self.capacity.sequences, self.capacity.tokens, self.pooling as usize, usize::from(self.is_long)]
+    pub fn key(self) -> [usize; 5] {
+        let Self { capacity, pooling, is_long, has_far_times, .. } = self;
+        [capacity.sequences, capacity.tokens, pooling as usize, is_long.into(), has_far_times.into()]
     }
 
     fn all_windows(self) -> impl Iterator<Item = &'a Tokens> {
@@ -98,8 +101,8 @@ impl<'a> Batch<'a> {
         let (features, mask) = (features.reshape([1, tokens, self.width()]), biases.reshape([1, 1, 1, self.rows()]));
         let wanted = if self.pooling == Pooling::Token { sequences } else { token_rows.end };
         let own_rows = if self.rows() > tokens { sequences } else { 1 };
-        let layout =
-            Layout { own_rows, tokens, first_token: token_rows.start, ragged: Ragged::new(table, self.is_long) };
+        let (ragged, has_far_times) = (Ragged::new(table, self.is_long), self.has_far_times);
+        let layout = Layout { own_rows, tokens, first_token: token_rows.start, ragged, has_far_times };
         let rows = layout.during(|| module.run(features, mask, wanted));
         if matches!(self.pooling, Pooling::Token | Pooling::Sequence) {
             return rows;

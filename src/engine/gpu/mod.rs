@@ -141,7 +141,8 @@ impl Pipeline {
             log::trace!("a batch has {} tokens, of at most {most}", lengths.clone().sum::<usize>());
             let is_long = Ragged::are_long(lengths.map(|length| length + own_tokens[0] + own_tokens[1]));
             let (model, pooling, windows) = (self.model, work.pooling, &rest[..count]);
-            let batch = Batch { model, pooling, capacity, is_long, windows, witness: None };
+            let has_far_times = windows.iter().copied().chain(work.witnesses).any(|window| window.has_far_times);
+            let batch = Batch { model, pooling, capacity, is_long, has_far_times, windows, witness: None };
             let launched = self.launch(work, batch);
             rest = &rest[count..];
             self.collect(ahead.take(), done)?;
