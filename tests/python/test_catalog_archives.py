@@ -82,6 +82,24 @@ def test_each_json_of_pandas_gives_the_rows_of_its_csv(tmp_path, form):
     assert found == expected and found["objects"] == 2
 
 
+def test_json_keeps_every_digit_of_an_id_and_pairs_numbered_rows(tmp_path):
+    columns = {"mjd": {"2": 59002, "10": 59010}, "mag": {"10": None, "2": 17}}
+    (tmp_path / "in.jsonl").write_text("\n".join(json.dumps({"id": 10**22 + last} | columns) for last in [0, 1]))
+    report = inspect(tmp_path / "in.jsonl")
+    assert (report["objects"], report["kept_value_sum"], report["kept_mjd_max"]) == (2, 34, 59002)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_json_is_read_whole_and_by_line_across_many_reads(tmp_path, indent):
+    rows = [{"id": f"é{row // 7}", "mjd": 59000 + row, "mag": 17.5} for row in range(20_000)]
+    rows[9_000]["note"] = "long " * 100_000
+    text = "\n".join(json.dumps(row, indent=indent, ensure_ascii=False) for row in rows)
+    (tmp_path / "in.jsonl").write_text(text, encoding="utf-8")
+    assert inspect(tmp_path / "in.jsonl")["kept_value_sum"] == 350_000
+    (tmp_path / "in.jsonl").write_text(text + '\n{"mag": ?}', encoding="utf-8")
+    assert f"line {len(text.splitlines()) + 1}" in refusal(tmp_path / "in.jsonl")
+
+
 def test_alerts_in_json_may_lack_keys_and_hold_nan(tmp_path):
     point = {"jd": 2459000.5, "fid": 1, "magpsf": 18.0, "sigmapsf": 0.1}
     history = [{"jd": 2458999.5, "fid": 2}, point | {"jd": 2458998.5, "magpsf": float("nan")}, point]

@@ -40,7 +40,7 @@ impl Cells {
     /// Adds a cell, or an entry of an array. Fails if bytes that are not UTF-8 were replaced in it.
     pub fn push(&mut self, column: usize, cell: &str) -> Parsed<()> {
         let Some((cells, _)) = &mut self.columns[column] else { return Ok(()) };
-        if cell.contains(char::REPLACEMENT_CHARACTER) {
+        if !cell.is_ascii() && cell.contains(char::REPLACEMENT_CHARACTER) {
             return Err(Fault::new(format!("{} is not UTF-8; save the file as UTF-8", quoted(cell))));
         }
         cells.append_value(cell);

@@ -1,109 +1,100 @@
-//! Cuts JSON into records: the values of JSON Lines, or the items of one array. serde_json parses each.
+//! Reads JSON as records: the values of JSON Lines, or the items of one array.
 
-use std::io::{BufRead, BufReader, Read};
-
-use serde_json::Value;
+use std::io::Read;
 
 use super::FORMAT;
+use super::tape::Tape;
 use crate::error::{Fault, Parsed};
 use crate::input::Contents;
 use crate::memory;
 
-/// The memory that one byte of JSON may take once it is parsed.
-const GROWTH: usize = 100;
+/// The memory that one byte of JSON may take on a tape.
+const GROWTH: usize = 34;
+const LEAST_READ: usize = 64 << 10;
 
 pub(super) struct Records {
-    text: BufReader<Box<dyn Read + Send>>,
+    text: Box<dyn Read + Send>,
     limit: usize,
     line: u64,
     /// Whether the records are the items of an array that is still open.
     is_in_array: bool,
-    bytes: Vec<u8>,
+    /// Text that was read, and where its next record is.
+    buffer: Vec<u8>,
+    next: usize,
 }
 
 pub(super) struct Record {
-    pub value: Value,
     pub line: u64,
     pub bytes: usize,
+}
+
+fn line_ends(text: &[u8]) -> u64 {
+    // Most records have none, and a search is far quicker than a count on short text.
+    memchr::memchr(b'\n', text).map_or(0, |first| memchr::memchr_iter(b'\n', &text[first..]).count() as u64)
 }
 
 impl Records {
     /// `limit` is on the bytes of one record.
     pub fn new(contents: &Contents, limit: usize) -> Self {
-        Self { text: BufReader::new(contents.text()), limit, line: 1, is_in_array: false, bytes: Vec::new() }
+        Self { text: contents.text(), limit, line: 1, is_in_array: false, buffer: Vec::new(), next: 0 }
     }
 
-    pub fn next(&mut self) -> Parsed<Option<Record>> {
-        let Some(line) = self.cut()? else { return Ok(None) };
-        memory::ensure_room(GROWTH * self.bytes.len())?;
-        let value = serde_json::from_slice(&self.bytes).map_err(|error| {
-            let cause = error.to_string();
-            let cause = cause.split(" at line ").next().unwrap_or_default();
-            Fault::corrupt(FORMAT, cause).placed(format!("line {}", line + (error.line() as u64).saturating_sub(1)))
-        })?;
-        Ok(Some(Record { value, line, bytes: self.bytes.len() }))
-    }
-
-    /// Reads the next object into `bytes`, and returns its first line.
-    fn cut(&mut self) -> Parsed<Option<u64>> {
-        self.bytes.clear();
-        let (mut depth, mut first_line, mut is_in_string, mut is_escaped) = (0usize, 0, false, false);
+    /// Adds the next record to `tape`.
+    pub fn read(&mut self, tape: &mut Tape) -> Parsed<Option<Record>> {
+        if !self.find_object()? {
+            return if self.is_in_array { Err(ends_early()) } else { Ok(None) };
+        }
         loop {
-            let buffer = self.text.fill_buf()?;
-            if buffer.is_empty() {
-                return if depth > 0 || self.is_in_array {
-                    Err(Fault::corrupt(FORMAT, "it ends early"))
-                } else {
-                    Ok(None)
-                };
-            }
-            for (at, &byte) in buffer.iter().enumerate() {
-                self.line += u64::from(byte == b'\n');
-                if depth == 0 {
-                    match (byte, self.is_in_array) {
-                        (b'{', _) => (depth, first_line) = (1, self.line),
-                        (b'[', false) | (b']', true) => self.is_in_array ^= true,
-                        (b',', true) => {}
-                        _ if byte.is_ascii_whitespace() => {}
-                        _ => {
-                            let problem = "a row is not a JSON object; write each as {\"name\": value, ...}";
-                            return Err(Fault::at(format!("line {}", self.line), problem));
-                        }
-                    }
-                    self.bytes.extend((depth == 1).then_some(byte));
-                    continue;
+            let (rest, line) = (&self.buffer[self.next..], self.line);
+            match tape.parse(rest) {
+                Ok(bytes) => {
+                    (self.line, self.next) = (line + line_ends(&rest[..bytes]), self.next + bytes);
+                    return Ok(Some(Record { line, bytes }));
                 }
-                self.bytes.push(byte);
-                match byte {
-                    _ if is_escaped => is_escaped = false,
-                    b'\\' => is_escaped = is_in_string,
-                    b'"' => is_in_string ^= true,
-                    _ if is_in_string => {}
-                    b'{' | b'[' => depth += 1,
-                    b'}' | b']' => depth -= 1,
-                    b'N' | b'y' => replace_python_float(&mut self.bytes),
-                    _ => {}
+                Err(error) if error.index < rest.len() => {
+                    let line = line + line_ends(&rest[..error.index]);
+                    return Err(Fault::corrupt(FORMAT, error.error_type.to_string()).placed(format!("line {line}")));
                 }
-                if depth == 0 {
-                    self.text.consume(at + 1);
-                    return Ok(Some(first_line));
+                Err(_) if rest.len() > self.limit => {
+                    let found = format!("at least {}", rest.len());
+                    let fault = Fault::over_limit(found, "bytes in one JSON object", self.limit, "‹max_line_bytes›");
+                    return Err(fault.placed(format!("line {line}")));
                 }
-            }
-            let count = buffer.len();
-            self.text.consume(count);
-            if self.bytes.len() > self.limit {
-                let found = format!("at least {}", self.bytes.len());
-                let fault = Fault::over_limit(found, "bytes in one JSON object", self.limit, "‹max_line_bytes›");
-                return Err(fault.placed(format!("line {first_line}")));
+                Err(_) if self.read_more()? => {}
+                Err(_) => return Err(ends_early()),
             }
         }
     }
+
+    /// Passes what stands between records. False at the end of the text.
+    fn find_object(&mut self) -> Parsed<bool> {
+        while self.next < self.buffer.len() || self.read_more()? {
+            match (self.buffer[self.next], self.is_in_array) {
+                (b'{', _) => return Ok(true),
+                (b'[', false) | (b']', true) => self.is_in_array ^= true,
+                (b',', true) => {}
+                (space, _) if space.is_ascii_whitespace() => self.line += u64::from(space == b'\n'),
+                _ => {
+                    let problem = "a row is not a JSON object; write each as {\"name\": value, ...}";
+                    return Err(Fault::at(format!("line {}", self.line), problem));
+                }
+            }
+            self.next += 1;
+        }
+        Ok(false)
+    }
+
+    /// Doubles the unread text, so that all attempts to parse a long record take twice the time of the last.
+    fn read_more(&mut self) -> Parsed<bool> {
+        self.buffer.drain(..std::mem::take(&mut self.next));
+        let more = self.buffer.len().max(LEAST_READ).min(self.limit.saturating_add(1) - self.buffer.len());
+        memory::reserve(&mut self.buffer, more)?;
+        let count = self.text.by_ref().take(more as u64).read_to_end(&mut self.buffer)?;
+        memory::ensure_room(GROWTH * self.buffer.len())?;
+        Ok(count > 0)
+    }
 }
 
-/// Python writes `NaN` and `Infinity`, which JSON lacks. One at the end of `bytes` becomes null.
-fn replace_python_float(bytes: &mut Vec<u8>) {
-    if let Some(word) = ["NaN", "-Infinity", "Infinity"].iter().find(|word| bytes.ends_with(word.as_bytes())) {
-        bytes.truncate(bytes.len() - word.len());
-        bytes.extend(b"null");
-    }
+fn ends_early() -> Fault {
+    Fault::corrupt(FORMAT, "it ends early")
 }

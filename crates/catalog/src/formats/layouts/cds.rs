@@ -47,7 +47,8 @@ fn column(line: &str) -> Option<(Column, String)> {
     let mut column = Column::new(name, Some(unit.as_str()).filter(|unit| !unit.starts_with('-')), place);
     let marks = word(explanation).0;
     let null = marks.split_once("?=").map(|(_, null)| null).filter(|null| !null.is_empty());
-    (column.null, column.is_text) = (null.map(str::to_owned), is_text);
+    column.set_null(null);
+    column.is_text = is_text;
     (!name.is_empty()).then(|| (column, explanation.to_owned()))
 }
 

@@ -14,7 +14,8 @@ pub(super) struct Column {
     pub field: Field,
     /// In characters from the start of the line.
     pub place: Range<usize>,
-    pub null: Option<String>,
+    /// What stands for no value, and that as a number.
+    null: Option<(String, Option<f64>)>,
     /// Declared to be text, in which `-` and `007` mean themselves.
     pub is_text: bool,
 }
@@ -24,11 +25,15 @@ impl Column {
         Self { field: text_cells::field(name, unit, false), place, null: None, is_text: false }
     }
 
+    pub fn set_null(&mut self, null: Option<&str>) {
+        self.null = null.map(|null| (null.to_owned(), null.parse().ok()));
+    }
+
     fn is_null(&self, cell: &str) -> bool {
-        let number = |text: &str| text.parse::<f64>().ok();
-        let is_declared =
-            |null: &str| cell == null || !self.is_text && number(null).is_some() && number(null) == number(cell);
-        self.null.as_deref().is_some_and(is_declared) || !self.is_text && cell.bytes().all(|byte| byte == b'-')
+        let is_declared = |(text, number): &(String, Option<f64>)| {
+            cell == text || !self.is_text && number.is_some() && *number == cell.parse().ok()
+        };
+        self.null.as_ref().is_some_and(is_declared) || !self.is_text && cell.bytes().all(|byte| byte == b'-')
     }
 }
 
@@ -84,7 +89,9 @@ impl Rows {
         while self.text.advance()? {
             let line = &self.text.line;
             if !line.trim_start().starts_with(self.comments) && !self.header.contains(line) {
-                self.widest = self.widest.max(line.chars().count());
+                if line.len() > self.widest {
+                    self.widest = self.widest.max(line.chars().count());
+                }
                 return if self.is_cut() { Err(self.text.cut_short()) } else { self.push(out).map(|()| true) };
             }
         }

@@ -57,7 +57,7 @@ pub(super) fn open(mut text: Text, _: &ReadOptions) -> Parsed<Option<InputTable>
         let end = start + name.chars().count();
         let mut column =
             Column::new(name.trim_matches([' ', '-']), units.get(index).map(|unit| unit.trim()), start..end);
-        column.null = nulls.get(index).map(|null| null.trim().to_owned());
+        column.set_null(nulls.get(index).map(|null| null.trim()));
         column.is_text =
             types.get(index).is_some_and(|cell| is_type(cell, &["char", "date"]) && !is_type(cell, &["double"]));
         columns.push(column);
