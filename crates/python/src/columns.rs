@@ -12,9 +12,9 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field};
 use pyo3::IntoPyObjectExt;
-use pyo3::buffer::Element;
+use pyo3::buffer::{Element, PyBuffer};
 use pyo3::prelude::*;
-use pyo3::types::PyByteArray;
+use pyo3::types::PyString;
 
 use crate::{buffers, errors};
 
@@ -78,6 +78,9 @@ fn flags(array: &Bound<'_, PyAny>) -> PyResult<Vec<bool>> {
 pub type Converted<'py> = (&'static str, Bound<'py, PyAny>);
 
 pub fn to_numpy<'py>(py: Python<'py>, chunks: &[&dyn Array]) -> PyResult<Converted<'py>> {
+    if !chunks[0].data_type().is_numeric() && *chunks[0].data_type() != DataType::Boolean {
+        return objects(py, map_texts(chunks, |cell| cell.map(|text| PyString::new(py, text)))?.into_iter());
+    }
     let column = arrow_select::concat::concat(chunks).map_err(errors::invalid)?;
     let converted = |to: DataType| cast(&column, &to).map_err(errors::invalid);
     let (kind, is_whole) = (column.data_type(), column.null_count() == 0);
@@ -92,19 +95,31 @@ pub fn to_numpy<'py>(py: Python<'py>, chunks: &[&dyn Array]) -> PyResult<Convert
         let values = converted(DataType::Float64)?;
         let values = values.as_primitive::<Float64Type>().iter().map(|value| value.unwrap_or(f64::NAN));
         ("float64", buffers::write(py, &Vec::from_iter(values)))
-    } else if *kind == DataType::Boolean {
-        objects(py, column.as_boolean().iter())?
     } else {
-        objects(py, converted(DataType::LargeUtf8)?.as_string::<i64>().iter())?
+        objects(py, column.as_boolean().iter())?
     })
+}
+
+/// Converts each cell of a column, given as text.
+pub fn map_texts<T>(chunks: &[&dyn Array], convert: impl Fn(Option<&str>) -> T) -> PyResult<Vec<T>> {
+    let mut converted = Vec::new();
+    for chunk in chunks {
+        if let Some(texts) = chunk.as_string_opt::<i32>() {
+            converted.extend(texts.iter().map(&convert));
+        } else {
+            let texts = cast(*chunk, &DataType::LargeUtf8).map_err(errors::invalid)?;
+            converted.extend(texts.as_string::<i64>().iter().map(&convert));
+        }
+    }
+    Ok(converted)
 }
 
 fn objects<'py, T: IntoPyObject<'py>>(py: Python<'py>, values: impl Iterator<Item = T>) -> PyResult<Converted<'py>> {
     Ok(("object", Vec::from_iter(values).into_bound_py_any(py)?))
 }
 
-/// All vectors as float32, their width, and for sequences how many each row has.
-pub type Vectors<'py> = (Bound<'py, PyByteArray>, usize, Option<Vec<usize>>);
+/// All vectors as a float32 array, and for sequences how many each row has.
+pub type Vectors<'py> = (Bound<'py, PyAny>, Option<Vec<usize>>);
 
 /// A null vector becomes NaN, and a null sequence is empty.
 pub fn vectors<'py>(py: Python<'py>, chunks: &[&dyn Array]) -> PyResult<Vectors<'py>> {
@@ -123,19 +138,19 @@ pub fn vectors<'py>(py: Python<'py>, chunks: &[&dyn Array]) -> PyResult<Vectors<
         parts.push(vectors.ok_or_else(|| errors::invalid("the column `embedding` holds no vectors"))?.clone());
     }
     let width = parts[0].value_length() as usize;
-    let row_bytes = width * size_of::<f32>();
     let rows: usize = parts.iter().map(Array::len).sum();
     let missing = vec![f32::NAN; width];
-    let joined = PyByteArray::new_with(py, rows * row_bytes, |space| {
-        let mut targets = space.chunks_exact_mut(row_bytes);
-        for part in &parts {
-            let numbers = cast(part.values(), &DataType::Float32).map_err(errors::invalid)?;
-            let numbers = numbers.as_primitive::<Float32Type>().values().chunks_exact(width);
-            for ((row, vector), target) in numbers.enumerate().zip(&mut targets) {
-                target.copy_from_slice(bytemuck::cast_slice(if part.is_null(row) { &missing } else { vector }));
-            }
+    // NumPy asks for huge pages, which fill several times as fast as a bytearray's.
+    let joined = py.import("numpy")?.call_method1("empty", ((rows, width), "float32"))?;
+    let buffer = PyBuffer::<f32>::get(&joined)?;
+    let mut targets = buffer.as_mut_slice(py).expect("a new array is contiguous").chunks_exact(width);
+    for part in &parts {
+        let numbers = cast(part.values(), &DataType::Float32).map_err(errors::invalid)?;
+        let numbers = numbers.as_primitive::<Float32Type>().values().chunks_exact(width);
+        for ((row, vector), target) in numbers.enumerate().zip(&mut targets) {
+            let vector = if part.is_null(row) { &missing } else { vector };
+            target.iter().zip(vector).for_each(|(cell, value)| cell.set(*value));
         }
-        Ok(())
-    });
-    Ok((joined?, width, counts))
+    }
+    Ok((joined, counts))
 }

@@ -126,6 +126,11 @@ impl Table {
         columns::to_numpy(py, &self.chunks(name)?)
     }
 
+    /// Whether each row of a column has this text, as NumPy's booleans.
+    fn equals<'py>(&self, py: Python<'py>, name: &str, text: &str) -> PyResult<Bound<'py, PyAny>> {
+        Ok(buffers::write(py, &columns::map_texts(&self.chunks(name)?, |cell| cell == Some(text))?))
+    }
+
     fn vectors<'py>(&self, py: Python<'py>) -> PyResult<columns::Vectors<'py>> {
         columns::vectors(py, &self.chunks("embedding")?)
     }

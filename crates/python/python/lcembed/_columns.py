@@ -127,7 +127,10 @@ def _flat(given: Array) -> Column:
 
 def _typed(objects: Array, masked: Array) -> tuple[Array, Array]:
     """Python objects as an array of their one type, and which are missing."""
-    missing = masked | np.fromiter(map(_arrays.is_null, objects), bool, len(objects))
+    if set(map(type, objects)) <= {float, int, str}:
+        missing = masked | (objects != objects)
+    else:
+        missing = masked | np.fromiter(map(_arrays.is_null, objects), bool, len(objects))
     present = objects[~missing]
     types = set(map(type, present))
 

@@ -2,7 +2,8 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -163,33 +164,33 @@ class _Scalar:
 
 def _record_columns(records: Sequence[Mapping[Any, Any]]) -> list[tuple[str, Any]]:
     """Dicts, such as alerts, as columns. What they nest gets a dotted name, as in `prv_candidates.jd`."""
-    keys: dict[Any, Any] = {}
 
-    def add_keys(value: Any, known: dict[Any, Any]) -> None:
-        for item in value if isinstance(value, list | tuple) else [value]:
-            for key, inner in item.items() if isinstance(item, Mapping) else ():
-                below = known.setdefault(key, {})
-                if isinstance(inner, Mapping | list | tuple):
-                    add_keys(inner, below)
+    def dicts_in(values: Sequence[Any]) -> Iterable[Any]:
+        kinds = set(map(type, values))
+        if all(issubclass(kind, Mapping) for kind in kinds):
+            return values
+        if not any(issubclass(kind, Mapping | list | tuple) for kind in kinds):
+            return ()
+        return chain.from_iterable(dicts_in(value if isinstance(value, list | tuple) else [value]) for value in values)
 
     def pick(value: Any, key: Any) -> Any:
         if isinstance(value, list | tuple):
-            return [pick(item, key) for item in value]
+            return [item.get(key) if type(item) is dict else pick(item, key) for item in value]
         return value.get(key) if isinstance(value, Mapping) else None
 
-    def columns(prefix: str, values: Any, known: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
-        for key, below in known.items():
-            if below:
-                yield from columns(f"{prefix}{key}.", pick(values, key), below)
-            else:
-                yield f"{prefix}{key}", pick(values, key)
+    def columns(path: list[str], values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+        keys = dict.fromkeys(chain.from_iterable(dicts_in(values)))
+        if path and not keys:
+            yield ".".join(path), values
+        for key in keys:
+            yield from columns([*path, str(key)], pick(values, key))
 
-    add_keys(records, keys)
-    return list(columns("", records, keys))
+    return list(columns([], records))
 
 
 def _are_records(data: Any) -> bool:
-    return isinstance(data, list | tuple) and len(data) > 0 and all(isinstance(item, Mapping) for item in data)
+    kinds = set(map(type, data)) if isinstance(data, list | tuple) else set()
+    return bool(kinds) and all(issubclass(kind, Mapping) for kind in kinds)
 
 
 def _converter(data: Any) -> _Converter | None:

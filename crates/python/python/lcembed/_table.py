@@ -83,7 +83,7 @@ class Columns:
 
     def _column(self, name: str) -> Array:
         dtype, values = self._table.column(name)
-        return np.array(values, object) if isinstance(values, list) else np.frombuffer(values, dtype)
+        return np.fromiter(values, object, len(values)) if isinstance(values, list) else np.frombuffer(values, dtype)
 
     def _positions(self, key: Any) -> Array:
         if not isinstance(key, slice):
@@ -118,7 +118,7 @@ class Embeddings(Columns):
     @property
     def ok(self) -> NDArray[np.bool_]:
         """Which rows have an embedding."""
-        return np.asarray(self["status"] == "ok", bool)
+        return np.frombuffer(self._table.equals("status", "ok"), bool)
 
     def to_numpy(self) -> NDArray[np.float32]:
         """The embeddings as (n, D). Rows that are not `ok` are NaN."""
@@ -139,8 +139,7 @@ class Embeddings(Columns):
     def _column(self, name: str) -> Array:
         if name != "embedding":
             return super()._column(name)
-        numbers, width, counts = self._table.vectors()
-        vectors = np.frombuffer(numbers, np.float32).reshape(-1, width)
+        vectors, counts = self._table.vectors()
         return vectors if counts is None else np.fromiter(np.split(vectors, np.cumsum(counts))[:-1], object)
 
 
