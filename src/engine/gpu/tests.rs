@@ -34,7 +34,7 @@ impl Generated for Greedy {
 
 fn window(values: &[f32]) -> Tokens {
     let count = values.len();
-    Tokens { features: values.to_vec(), key_bias: vec![0.0; count], pooled: vec![true; count], rows: Vec::new() }
+    Tokens { features: values.to_vec(), key_bias: vec![0.0; count], pooled: vec![true; count], ..Tokens::default() }
 }
 
 fn pipeline() -> Pipeline {

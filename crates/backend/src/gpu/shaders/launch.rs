@@ -44,8 +44,8 @@ impl Operand {
     /// bits, and a full batch has more pairs of tokens than that.
     fn broadcast<const D: usize>(tensor: Tensor<D>, shape: [usize; D]) -> Self {
         let Self(mut tensor) = Self::new(tensor.expand(shape), shape);
-        for axis in 0..D {
-            if shape[axis] == 1 || tensor.meta.strides()[axis] == 0 {
+        for (axis, size) in shape.into_iter().enumerate() {
+            if size == 1 || tensor.meta.strides()[axis] == 0 {
                 (tensor.meta.shape_mut()[axis], tensor.meta.strides_mut()[axis]) = (1, 0);
             }
         }
