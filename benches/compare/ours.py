@@ -94,7 +94,8 @@ class Command:
         objects = 4
         while True:
             self.set_input(workloads.catalogue(workload, self.model, objects, self.settings.data))
-            spent = self.seconds(1) - startup
+            # A virtual machine can take as long again to hand out memory that is new to it.
+            spent = min(self.seconds(1) for _ in range(2)) - startup
             if spent > wanted / 6 or objects >= MOST_OBJECTS:
                 return min(MOST_OBJECTS, max(4, ceil(objects * wanted / max(spent, wanted / 6))))
             objects = ceil(objects * wanted / 3 / max(spent, wanted / 48))
