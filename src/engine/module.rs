@@ -14,7 +14,7 @@ use super::{Proof, calibration};
 use crate::families::{Inputs, Tokens};
 use crate::layers::{Calibrated, fill_all};
 use crate::weights::{Fault, WeightSource};
-use crate::{Error, Model, Pooling};
+use crate::{Brightness, Error, Model, Pooling};
 
 pub(crate) struct LoadedModule {
     model: Model,
@@ -49,6 +49,12 @@ impl LoadedModule {
 
     /// The batches run in turn, so that each map sees its inputs in one order whatever the threads.
     fn calibrate(&self, maps: &[Arc<Calibrated>], instructions: &str) -> Result<(), Error> {
+        // Flux is not scaled on its way in, so no simulated curves stand for all surveys: layers that passed on them
+        // lost 8% of the neighbours of bright stars.
+        if let Some(Brightness::Flux { .. }) = self.model.brightness() {
+            maps.iter().for_each(|map| map.settle(false));
+            return Ok(());
+        }
         let poolings = self.model.poolings();
         let pooling = if poolings.contains(&Pooling::Mean) { Pooling::Mean } else { poolings[0] };
         let batches = Vec::from_iter(calibration::batches(self.model).iter().map(|batch| self.tokens(batch, pooling)));

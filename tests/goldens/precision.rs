@@ -56,6 +56,14 @@ fn int8_is_within_two_percent_whatever_the_threads() {
 }
 
 #[test]
+#[ignore = "real-data suite; without VNNI it needs LCEMBED_EMULATE_INT8=1"]
+fn int8_leaves_a_model_of_unscaled_flux_as_close_as_int16() {
+    let embedder = in_int8("atat", Device::Cpu).unwrap();
+    let errors = Vec::from_iter(read("atat.seeded").iter().map(|golden| golden.error(&embedder)));
+    assert!(errors.iter().all(|&error| error < 1e-3), "{errors:?}");
+}
+
+#[test]
 fn another_device_refuses_int8() {
     assert!(matches!(in_int8("astromer1", Device::Flex), Err(Error::Device(DeviceError::NoInt8(Device::Flex)))));
 }
