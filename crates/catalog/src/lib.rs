@@ -13,6 +13,7 @@ mod error;
 mod extract;
 mod formats;
 mod group;
+mod hashing;
 mod input;
 mod mapping;
 mod memory;

@@ -10,11 +10,17 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use super::{BATCH_BYTES, BATCH_VALUES, Batch, InputTable, UNIT, UNTYPED};
 use crate::error::{Fault, Parsed, quoted};
 
-/// A field of text that may hold numbers, or of lists of such text.
+/// A field whose text may hold numbers.
+pub(super) fn untyped_field(name: &str, data_type: DataType) -> Field {
+    let mut field = Field::new(name, data_type, true);
+    field.metadata_mut().insert(UNTYPED.to_owned(), String::new());
+    field
+}
+
+/// A field of such text, or of lists of it.
 pub(super) fn field(name: &str, unit: Option<&str>, is_array: bool) -> Field {
     let list = || DataType::LargeList(Arc::new(Field::new_list_field(DataType::LargeUtf8, true)));
-    let mut field = Field::new(name, if is_array { list() } else { DataType::LargeUtf8 }, true);
-    field.metadata_mut().insert(UNTYPED.to_owned(), String::new());
+    let mut field = untyped_field(name, if is_array { list() } else { DataType::LargeUtf8 });
     if let Some(unit) = unit {
         field.metadata_mut().insert(UNIT.to_owned(), unit.to_owned());
     }

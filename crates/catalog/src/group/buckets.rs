@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::hash::BuildHasher;
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
 
@@ -13,16 +12,6 @@ const BYTES_PER_BUCKET: usize = 4 << 10;
 const CACHED_BYTES: usize = 4 << 20;
 #[cfg(target_arch = "x86_64")]
 const CACHE_LINE: usize = 64;
-
-/// Each level of splitting needs a hash of its own.
-pub(super) fn hasher(level: u64) -> ahash::RandomState {
-    ahash::RandomState::with_seeds(level, 1, 2, 3)
-}
-
-/// For a table of ids. Its seed is the standard library's, as ahash's own source of seeds panics without `/dev`.
-pub(super) fn random_hasher() -> ahash::RandomState {
-    hasher(std::hash::RandomState::new().hash_one(0))
-}
 
 /// Whole records, in the order in which they were added: first those in the file, then the held ones.
 #[derive(Default)]

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::buckets::{self, Buckets};
+use super::buckets::Buckets;
 use crate::extract::{Block, Pass, Piece, Scan, check_size};
+use crate::hashing;
 use crate::mapping::LastPlan;
 use crate::{Error, Input, ObjectColumns, ReadOptions};
 
@@ -24,8 +25,8 @@ pub(super) fn count_if_adjacent(
         let bytes = block.bytes();
         (block.pieces, bytes)
     });
-    let (hasher, mut hashes) = (buckets::hasher(0), Buckets::new(HELD_BYTES.min(options.limits.memory / 8)));
-    let mut watched = HashSet::with_hasher(buckets::random_hasher());
+    let (hasher, mut hashes) = (hashing::hasher(0), Buckets::new(HELD_BYTES.min(options.limits.memory / 8)));
+    let mut watched = HashSet::with_hasher(hashing::random_hasher());
     let (mut current, mut count) = (None::<Piece>, 0);
     while let Some(pieces) = scan.next()? {
         for piece in pieces {

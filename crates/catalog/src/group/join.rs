@@ -5,10 +5,11 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::buckets::{self, Bucket, Buckets};
+use super::buckets::{Bucket, Buckets};
 use super::record::{self, Key, Record};
 use crate::error::Fault;
 use crate::extract::check_size;
+use crate::hashing;
 use crate::read_ahead::Step;
 use crate::{Error, Input, ReadOptions, memory};
 
@@ -69,7 +70,7 @@ impl Grouper {
 
     fn split(&self, bucket: &Bucket, level: u64) -> io::Result<Vec<Bucket>> {
         let count = (2 * bucket.len() / self.largest_bucket).clamp(16, 256);
-        let (mut smaller, hasher) = (Buckets::at_most(count, self.largest_bucket), buckets::hasher(level));
+        let (mut smaller, hasher) = (Buckets::at_most(count, self.largest_bucket), hashing::hasher(level));
         for segment in bucket.segments() {
             for (record, bytes) in Record::all(&segment?) {
                 smaller.push(hasher.hash_one(record.id), |held| held.extend_from_slice(bytes))?;
@@ -79,7 +80,7 @@ impl Grouper {
     }
 
     fn join(&self, records: &[u8]) -> Result<Run, Error> {
-        let mut numbers = HashMap::with_hasher(buckets::random_hasher());
+        let mut numbers = HashMap::with_hasher(hashing::random_hasher());
         // Each object's first record, with the count of all its points, and then the bytes of those.
         let mut objects = Vec::<(Record, usize)>::new();
         let mut object_of_record = Vec::new();

@@ -4,11 +4,12 @@ use std::io;
 use std::sync::Arc;
 
 use super::Build;
-use super::buckets::{self, Buckets};
+use super::buckets::Buckets;
 use super::join::Grouper;
 use super::merge::{BLOCK_BYTES, Merge};
 use super::record::{self, Key, Record};
 use crate::extract::{Block, Dictionary, Pass, Piece, Point, Scan};
+use crate::hashing;
 use crate::mapping::LastPlan;
 use crate::read_ahead::{ReadAhead, Step};
 use crate::{Error, Input, ObjectColumns, ReadOptions, Report, memory};
@@ -67,7 +68,7 @@ impl<T: Send + 'static> Scattered<T> {
 
 /// Puts every piece into a bucket by its id, with its points numbered by one dictionary.
 fn fill_buckets(scan: &mut Scan<Block>, inputs: &[Input], budget: usize) -> Result<(Buckets, Dictionary), Error> {
-    let (mut buckets, hasher) = (Buckets::new(budget), buckets::hasher(0));
+    let (mut buckets, hasher) = (Buckets::new(budget), hashing::hasher(0));
     let (mut dictionary, mut order) = (Dictionary::default(), 0);
     let mut cells = Vec::new();
     while let Some(block) = scan.next()? {

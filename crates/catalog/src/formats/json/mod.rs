@@ -38,7 +38,7 @@ pub(super) fn may_hold_curves(input: &Input) -> bool {
 }
 
 pub(super) fn open(contents: Contents, limits: Limits) -> Parsed<InputTable> {
-    let (mut records, mut shape) = (Records::new(&contents, limits.line_bytes), Shape::Object(Default::default()));
+    let (mut records, mut shape) = (Records::new(&contents, limits.line_bytes), Shape::empty_object());
     let (mut tape, mut rows, mut keys) = (Tape::default(), 0, 0);
     while records.read(&mut tape)?.is_some() {
         tape.values().for_each(|record| shape.add(record, &mut keys));

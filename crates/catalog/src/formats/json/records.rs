@@ -10,10 +10,10 @@ use crate::memory;
 
 /// The memory that one byte of JSON may take on a tape.
 const GROWTH: usize = 34;
-const LEAST_READ: usize = 64 << 10;
 
 pub(super) struct Records {
     text: Box<dyn Read + Send>,
+    least_read: usize,
     limit: usize,
     line: u64,
     /// Whether the records are the items of an array that is still open.
@@ -36,7 +36,8 @@ fn line_ends(text: &[u8]) -> u64 {
 impl Records {
     /// `limit` is on the bytes of one record.
     pub fn new(contents: &Contents, limit: usize) -> Self {
-        Self { text: contents.text(), limit, line: 1, is_in_array: false, buffer: Vec::new(), next: 0 }
+        let least_read = contents.buffer_bytes(64 << 10);
+        Self { text: contents.text(), least_read, limit, line: 1, is_in_array: false, buffer: Vec::new(), next: 0 }
     }
 
     /// Adds the next record to `tape`.
@@ -87,7 +88,7 @@ impl Records {
     /// Doubles the unread text, so that all attempts to parse a long record take twice the time of the last.
     fn read_more(&mut self) -> Parsed<bool> {
         self.buffer.drain(..std::mem::take(&mut self.next));
-        let more = self.buffer.len().max(LEAST_READ).min(self.limit.saturating_add(1) - self.buffer.len());
+        let more = self.buffer.len().max(self.least_read).min(self.limit.saturating_add(1) - self.buffer.len());
         memory::reserve(&mut self.buffer, more)?;
         let count = self.text.by_ref().take(more as u64).read_to_end(&mut self.buffer)?;
         memory::ensure_room(GROWTH * self.buffer.len())?;

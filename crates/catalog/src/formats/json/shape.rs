@@ -10,7 +10,8 @@ use arrow_schema::{DataType, Field, Fields};
 
 use super::tape::{Kind, Value};
 use crate::error::{Fault, Parsed};
-use crate::formats::UNTYPED;
+use crate::formats::text_cells::untyped_field;
+use crate::hashing::random_hasher;
 use crate::memory;
 
 type Members = HashMap<String, Shape, RandomState>;
@@ -32,6 +33,10 @@ fn by_name(shapes: &Members) -> Vec<(&str, &Shape)> {
 }
 
 impl Shape {
+    pub fn empty_object() -> Self {
+        Self::Object(Members::with_hasher(random_hasher()))
+    }
+
     /// Widens the shape to hold `value`, and counts the new keys. Where kinds are mixed, a nest wins over a scalar.
     pub fn add(&mut self, value: Value, keys: &mut usize) {
         if let Self::Null | Self::Scalar = self {
@@ -39,7 +44,7 @@ impl Shape {
                 Kind::Scalar => Self::Scalar,
                 _ if value.is_empty() => return,
                 _ if value.is_list() => Self::List(Box::default()),
-                _ => Self::Object(Members::default()),
+                _ => Self::empty_object(),
             };
         }
         match self {
@@ -63,9 +68,9 @@ impl Shape {
             Self::Null => DataType::Null,
             Self::Scalar => DataType::LargeUtf8,
             Self::List(item) => DataType::LargeList(Arc::new(Field::new_list_field(item.data_type(), true))),
-            Self::Object(shapes) => {
-                DataType::Struct(by_name(shapes).iter().map(|(key, shape)| field(key, shape.data_type())).collect())
-            }
+            Self::Object(shapes) => DataType::Struct(
+                by_name(shapes).iter().map(|(key, shape)| untyped_field(key, shape.data_type())).collect(),
+            ),
         }
     }
 
@@ -122,7 +127,7 @@ fn struct_array(
     wanted: &[usize],
     leaf: &mut usize,
 ) -> Parsed<StructArray> {
-    let (mut read, mut columns) = (Vec::new(), HashMap::with_hasher(RandomState::new()));
+    let (mut read, mut columns) = (Vec::new(), HashMap::with_hasher(random_hasher()));
     for (key, shape) in by_name(shapes) {
         let first_leaf = *leaf;
         *leaf += shape.leaves();
@@ -142,14 +147,8 @@ fn struct_array(
     let (mut fields, mut arrays) = (Vec::new(), Vec::new());
     for (key, shape, mut first_leaf) in read {
         let array = shape.array(key, &columns[key], wanted, &mut first_leaf)?;
-        fields.push(field(key, array.data_type().clone()));
+        fields.push(untyped_field(key, array.data_type().clone()));
         arrays.push(array);
     }
     Ok(StructArray::try_new_with_length(Fields::from(fields), arrays, None, objects.len())?)
-}
-
-fn field(name: &str, data_type: DataType) -> Field {
-    let mut field = Field::new(name, data_type, true);
-    field.metadata_mut().insert(UNTYPED.to_owned(), String::new());
-    field
 }
