@@ -23,6 +23,7 @@ import numpy as np
 import onnxruntime
 import pandas
 import pyarrow.parquet
+from compare.common import write_runnable
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("LCEMBED_DATA", ROOT.parent / "shared/data"))
@@ -107,8 +108,7 @@ def main() -> None:
         folder = Path(name)
         bolt_file = settings.bolt or folder / "bolt.onnx"
         if settings.bolt is None:
-            command = [sys.executable, "-m", "parity.runnable", "chronos-bolt-tiny", str(bolt_file)]
-            subprocess.run(command, cwd=ROOT / "tests", check=True)
+            write_runnable("chronos-bolt-tiny", bolt_file)
         print(f"| {settings.threads} thread(s) | Ours, curves/s | Theirs | Ratio | Target | |\n" + "|---" * 6 + "|")
         met = [
             single_calls(bolt(), bolt_file, [curve[1:] for curve in curves[::5]], settings),

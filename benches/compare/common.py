@@ -57,6 +57,12 @@ def run(command: Sequence[str | Path], cwd: Path = ROOT) -> subprocess.Completed
     return done
 
 
+def write_runnable(model: str, path: Path) -> Path:
+    """Our graph in the published signature, which the peers can run."""
+    run([sys.executable, "-m", "parity.runnable", model, path], cwd=ROOT / "tests")
+    return path
+
+
 def worst_error(found: np.ndarray, expected: np.ndarray) -> float:
     """The largest relative L2 error over the first axis; infinite for NaN or another shape."""
     if found.shape != expected.shape:

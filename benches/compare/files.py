@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 import onnx.inliner
 
-from compare.common import ROOT, Failure, Settings, progress, run
+from compare.common import ROOT, Failure, Settings, progress, run, write_runnable
 from compare.models import Model
 
 TESTS = ROOT / "tests"
@@ -77,7 +77,7 @@ def own_graph(model: Model, settings: Settings) -> Path:
     if not path.is_file():
         progress(f"Writing our graph of {model.name}")
         unfinished = path.with_name("unfinished.onnx")
-        run([sys.executable, "-m", "parity.runnable", model.name, unfinished], cwd=TESTS)
+        write_runnable(model.name, unfinished)
         # OpenVINO and the transformer optimiser do not look inside functions.
         onnx.save(onnx.inliner.inline_local_functions(onnx.load(unfinished)), unfinished)
         unfinished.replace(path)

@@ -9,13 +9,13 @@ from typing import Any
 import astropy.table
 import lcembed
 import numpy as np
-import onnxruntime
 import pandas
 import polars
 import pyarrow
 import pyarrow.compute
 import pyarrow.parquet
 from lcembed.sklearn import EmbeddingTransformer
+from ordinary_onnx import ort
 
 from .case import Case, Cases, curves, each_curve, embeddings, model, named, stored
 
@@ -86,9 +86,7 @@ def classifying(folder: Path, count: int) -> Case:
     """The peer gets arrays that are ready, and gives no table."""
     table, classifier = embeddings(count), lcembed.train(embeddings(30), "class", threads=1)
     classifier.save(folder / "model.onnx")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    session = ort(folder / "model.onnx")
     arrays = {given.name: np.zeros((len(table), given.shape[1]), np.float32) for given in session.get_inputs()}
     peer = partial(session.run, None, arrays | {"embedding": table.to_numpy()})
     return Case(partial(lcembed.classify, classifier, table, threads=1, quiet=True), "ORT", peer)

@@ -59,13 +59,6 @@ def stored(folder: Path, count: int) -> Path:
     return folder / "table.parquet"
 
 
-def exported(name: str, folder: Path) -> Path:
-    """Our graph in the published signature, which the peers can run."""
-    export = [sys.executable, "-m", "parity.runnable", name, str(folder / "model.onnx")]
-    subprocess.run(export, check=True, cwd=Path(__file__).resolve().parents[2] / "tests")
-    return folder / "model.onnx"
-
-
 def process(*words: object) -> Callable[[], object]:
     return partial(subprocess.run, list(map(str, words)), check=True, capture_output=True)
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+from compare.common import write_runnable
 
-from .case import Case, Cases, command, exported, script, stored
+from .case import Case, Cases, command, script, stored
 
 SESSION = """
 import numpy, onnxruntime
@@ -28,7 +29,7 @@ def inspecting(folder: Path, count: int) -> Case:
 
 
 def running(folder: Path, count: int) -> Case:
-    file, context = exported("chronos-bolt-tiny", folder), folder / "context.npy"
+    file, context = write_runnable("chronos-bolt-tiny", folder / "model.onnx"), folder / "context.npy"
     np.save(context, np.random.default_rng(0).random((count, 64), np.float32))
     peer = (
         f"numpy.save({str(folder / 'peer')!r}, session.run(['mean'], {{'context': numpy.load({str(context)!r})}})[0])"
@@ -38,7 +39,7 @@ def running(folder: Path, count: int) -> Case:
 
 
 def describing(folder: Path, _count: int) -> Case:
-    file = exported("chronos-bolt-tiny", folder)
+    file = write_runnable("chronos-bolt-tiny", folder / "model.onnx")
     return Case(
         command("onnx", "inspect", file), "onnx", script(f"import onnx; onnx.checker.check_model({str(file)!r})")
     )
@@ -50,10 +51,9 @@ def importing(_folder: Path, _count: int) -> Case:
 
 def first_curve(folder: Path, _count: int) -> Case:
     ours = f"import lcembed, numpy; lcembed.ChronosBolt.from_hf(size='base', threads=1)({SINE})"
+    file = write_runnable("chronos-bolt-base", folder / "model.onnx")
     peer = f"import light_curve.embed; light_curve.embed.ChronosBolt(session, size='base')({SINE})"
-    return Case(
-        script(ours), "light-curve", script(SESSION.format(file=str(exported("chronos-bolt-base", folder))) + peer)
-    )
+    return Case(script(ours), "light-curve", script(SESSION.format(file=str(file)) + peer))
 
 
 CASES: Cases = {"status --verify": verifying, "inspect a table": inspecting, "onnx run": running}
